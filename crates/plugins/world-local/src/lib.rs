@@ -1,0 +1,1 @@
+//! The execution world on this machine: files in process, commands under a confined supervisor.

@@ -1,0 +1,256 @@
+//! A policy worked out on one machine: real paths, each with a right.
+
+use std::path::{Component, Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::git::{self, Repository};
+use crate::paths::{Route, real_path};
+use crate::{Machine, Mode, Policy};
+
+/// What may be done at and below a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Right {
+    /// Nothing.
+    Hidden,
+    /// Reading and executing.
+    Read,
+    /// Anything.
+    Write,
+}
+
+/// A real path and the right that holds below it, unless a deeper layer says otherwise.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layer {
+    /// It need not exist.
+    pub path: PathBuf,
+    /// What may be done there.
+    pub right: Right,
+}
+
+/// A path in a writable folder whose content would later act outside the sandbox.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Guarded {
+    /// It need not exist. It is real, except that a [`Guard::Link`] is the link itself.
+    pub path: PathBuf,
+    /// What it is.
+    pub guard: Guard,
+}
+
+/// The kinds of [`Guarded`] path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    /// A git config file.
+    GitConfig,
+    /// A folder of git hooks.
+    GitHooks,
+    /// A `.git` or `commondir` file, which tells git where its config and hooks are.
+    GitPointer,
+    /// A symbolic link on the way to another guarded path.
+    Link,
+    /// An entry of [`Policy::protected`].
+    Listed,
+}
+
+/// The policy does not allow an operation on a path.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Denied {
+    /// It may hold secrets.
+    #[error("the sandbox hides {0}, which may hold secrets")]
+    Hidden(PathBuf),
+    /// It is guarded.
+    #[error("the sandbox protects {0}, because it can run code outside the sandbox")]
+    Protected(PathBuf),
+    /// It lies in no writable folder.
+    #[error("{0} is outside the folders that the sandbox lets you write")]
+    Outside(PathBuf),
+    /// Where it leads is unknown.
+    #[error("{0} passes through too many symbolic links")]
+    Endless(PathBuf),
+}
+
+/// What a [`Policy`] allows on one machine at this moment. Make a new one for each operation.
+#[derive(Debug, Clone)]
+pub struct Access {
+    workspace: PathBuf,
+    confined: bool,
+    layers: Vec<Layer>,
+    guarded: Vec<Guarded>,
+}
+
+impl Policy {
+    /// Works out what the policy allows on `machine`. This reads the file system.
+    pub fn access(&self, machine: &Machine) -> Access {
+        let workspace = real_path(&self.workspace);
+        let mut access = Access {
+            workspace: workspace.clone(),
+            confined: self.mode != Mode::DangerFullAccess,
+            layers: Vec::new(),
+            guarded: Vec::new(),
+        };
+        if !access.confined {
+            access.set("/".into(), Right::Write);
+            return access;
+        }
+        let follow = |path: &PathBuf| {
+            let (base, rest) = machine.anchor(&workspace, path);
+            Route::follow(base, rest)
+        };
+        let grants: Vec<_> = self.grants.iter().map(|path| follow(path).end).collect();
+        let mut repositories: Vec<_> = Repository::around(&workspace).into_iter().collect();
+
+        access.set("/".into(), Right::Read);
+        if self.mode == Mode::WorkspaceWrite {
+            let caches = machine.cache_dir(&self.workspace);
+            let roots = [
+                workspace.clone(),
+                caches.join("cargo"),
+                caches.join("tools"),
+            ];
+            let git_dirs = repositories.iter().flat_map(Repository::own_dirs);
+            for root in roots
+                .into_iter()
+                .chain(machine.temp.clone())
+                .chain(git_dirs)
+            {
+                access.set(root, Right::Write);
+            }
+        }
+        for path in &self.hidden {
+            access.set(follow(path).end, Right::Hidden);
+        }
+        let shown = self.shown.iter().map(|path| follow(path).end);
+        for path in shown.chain([machine.spill_dir(&self.workspace)]) {
+            if access.right(&path) == Right::Hidden {
+                access.set(path, Right::Read);
+            }
+        }
+        for path in &grants {
+            access.set(path.clone(), Right::Write);
+        }
+
+        repositories.extend(grants.iter().filter_map(|path| Repository::at(path)));
+        let listed = self
+            .protected
+            .iter()
+            .map(|path| (follow(path), Guard::Listed));
+        for (route, guard) in git::guarded(&workspace, repositories, &machine.home)
+            .into_iter()
+            .chain(listed)
+        {
+            // A person who grants exactly this path means it.
+            if !grants.contains(&route.end) {
+                route
+                    .links
+                    .into_iter()
+                    .for_each(|link| access.guard(link, Guard::Link));
+                access.guard(route.end, guard);
+            }
+        }
+        access.layers.sort_by(|a, b| a.path.cmp(&b.path));
+        access
+    }
+}
+
+impl Access {
+    /// The real path to open for reading `path`, which may be relative to the workspace.
+    pub fn read(&self, path: &Path) -> Result<PathBuf, Denied> {
+        let route = Route::follow(&self.workspace, path);
+        if route.is_endless() {
+            Err(Denied::Endless(path.to_owned()))
+        } else if self.hides(&route.end) {
+            Err(Denied::Hidden(route.end))
+        } else {
+            Ok(route.end)
+        }
+    }
+
+    /// The real path to open for writing `path`, which may be relative to the workspace.
+    pub fn write(&self, path: &Path) -> Result<PathBuf, Denied> {
+        let real = self.read(path)?;
+        if self
+            .guarded
+            .iter()
+            .any(|it| it.guard != Guard::Link && within(&real, &it.path))
+            && !self.is_granted_below_guard(&real)
+        {
+            Err(Denied::Protected(real))
+        } else if self.right(&real) == Right::Write {
+            Ok(real)
+        } else {
+            Err(Denied::Outside(real))
+        }
+    }
+
+    /// Whether the real path may not be read. It makes no system call, so a search can ask it of
+    /// every entry.
+    pub fn hides(&self, real: &Path) -> bool {
+        self.confined && (self.right(real) == Right::Hidden || is_process_state(real))
+    }
+
+    /// The real path of the workspace.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// Every layer, parents before their children. The first is `/`.
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    /// The paths that stay unwritable inside writable layers.
+    pub fn guarded(&self) -> &[Guarded] {
+        &self.guarded
+    }
+
+    /// The right that the layers give to a real path, guards aside.
+    pub fn right(&self, real: &Path) -> Right {
+        self.layer(real).map_or(Right::Hidden, |layer| layer.right)
+    }
+
+    fn layer(&self, real: &Path) -> Option<&Layer> {
+        let covering = self
+            .layers
+            .iter()
+            .filter(|layer| real.starts_with(&layer.path));
+        covering.max_by_key(|layer| layer.path.as_os_str().len())
+    }
+
+    fn is_granted_below_guard(&self, real: &Path) -> bool {
+        self.layer(real).is_some_and(|layer| {
+            let mut guards = self.guarded.iter().filter(|it| within(real, &it.path));
+            guards.all(|it| layer.path != it.path && layer.path.starts_with(&it.path))
+        })
+    }
+
+    fn set(&mut self, path: PathBuf, right: Right) {
+        self.layers.retain(|layer| layer.path != path);
+        self.layers.push(Layer { path, right });
+    }
+
+    fn guard(&mut self, path: PathBuf, guard: Guard) {
+        if self.right(&path) == Right::Write && self.guarded.iter().all(|it| it.path != path) {
+            self.guarded.push(Guarded { path, guard });
+        }
+    }
+}
+
+/// Like `starts_with`, but blind to case, as the file systems of macOS and Windows are.
+fn within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter();
+    folder.iter().all(|want| {
+        parts
+            .next()
+            .is_some_and(|part| part.eq_ignore_ascii_case(want))
+    })
+}
+
+/// `/proc/<pid>` shows a process's environment and memory, dsh's own included.
+fn is_process_state(real: &Path) -> bool {
+    let first = real
+        .strip_prefix("/proc")
+        .ok()
+        .and_then(|rest| rest.components().next());
+    matches!(first, Some(Component::Normal(name))
+        if name == "kcore" || name.as_encoded_bytes().iter().all(u8::is_ascii_digit))
+}

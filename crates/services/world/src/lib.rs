@@ -1,0 +1,21 @@
+//! The execution world: the seams through which tools reach files and processes.
+//!
+//! Operations are coarse and each carries its [`Policy`] as data, so one provider swap moves every
+//! tool to another machine. The provider turns a policy into an [`Access`] on the [`Machine`] where
+//! the work happens; file operations check it in process, and commands get it from the kernel.
+
+mod access;
+pub mod git;
+mod machine;
+mod paths;
+mod policy;
+mod process;
+
+pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
+pub use machine::Machine;
+pub use paths::real_path;
+pub use policy::{Mode, Policy};
+pub use process::{
+    Breach, Captured, Child, Command, Confinement, Control, Ending, Enforcement, Exit, Io, Limits,
+    LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
+};
