@@ -1,0 +1,211 @@
+//! `glob` and `grep`: ripgrep's walker and searcher, in process and on every core.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use dsh_world::{Access, Right};
+use dsh_world::fs::{Found, FsError, Grep, Line, LineMatch};
+use globset::{GlobBuilder, GlobMatcher};
+use grep_matcher::LineTerminator;
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
+use ignore::{WalkBuilder, WalkState};
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::target::{At, open_unless_link};
+use super::{Cancellable, cut_line};
+
+const VCS_FOLDERS: [&str; 6] = [".git", ".svn", ".hg", ".bzr", ".jj", ".sl"];
+/// A file with a longer line counts as unreadable.
+const MAX_LINE_BYTES: usize = 64 << 20;
+
+/// The newest `limit` files that match `pattern`.
+pub fn glob(access: &Access, path: &Path, pattern: &str, limit: usize, cancel: &CancellationToken) -> Result<Found<String>, FsError> {
+    access.read(path)?.metadata().at(path)?;
+    // Starting below the pattern's fixed folders is faster, and reaches into ignored ones.
+    let fixed = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
+    let (folders, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1));
+    let filter = Filter::new(rest, !pattern.contains('/'))?;
+    let start: PathBuf = path.join(folders).components().collect();
+    let walk = match Walk::new(access, &start, Some(filter), cancel) {
+        Err(FsError::NotFound(_)) => return Ok(Found { items: Vec::new(), total: 0, unreadable: 0 }),
+        walk => walk?,
+    };
+
+    let (newest, total) = (Mutex::new(BinaryHeap::new()), AtomicU64::new(0));
+    let unreadable = walk.run(Dotfiles::Visit, || {
+        |entry: &ignore::DirEntry| {
+            let metadata = entry.path().metadata().ok().filter(|metadata| metadata.is_file());
+            if let Some(modified) = metadata.and_then(|metadata| metadata.modified().ok()) {
+                total.fetch_add(1, Relaxed);
+                let item = (Reverse(modified), walk.shown(entry.path()));
+                let mut newest = newest.lock();
+                newest.push(item);
+                if newest.len() > limit {
+                    newest.pop();
+                }
+            }
+            Ok(())
+        }
+    });
+    let items = newest.into_inner().into_sorted_vec().into_iter().map(|(_, path)| path).collect();
+    Ok(Found { items, total: total.into_inner(), unreadable })
+}
+
+/// The first `query.limit` matching lines, in order of path and line.
+pub fn grep(access: &Access, path: &Path, query: &Grep, cancel: &CancellationToken) -> Result<Found<LineMatch>, FsError> {
+    let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&query.pattern);
+    let matcher = matcher.map_err(|error| FsError::Pattern(error.to_string()))?;
+    let filter = query.include.as_deref().map(|glob| Filter::new(glob.trim_start_matches("./"), !glob.contains('/')));
+    let walk = Walk::new(access, path, filter.transpose()?, cancel)?;
+
+    let matches = Mutex::new(Matches::default());
+    let unreadable = walk.run(Dotfiles::Skip, || {
+        let (matcher, matches, walk) = (matcher.clone(), &matches, &walk);
+        let mut searcher = SearcherBuilder::new()
+            .line_terminator(LineTerminator::crlf())
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(MAX_LINE_BYTES))
+            .build();
+        move |entry: &ignore::DirEntry| {
+            if !entry.file_type().is_some_and(|kind| kind.is_file()) {
+                return Ok(());
+            }
+            let (mut lines, mut count) = (Vec::new(), 0);
+            let sink = sinks::Lossy(|number, text| {
+                count += 1;
+                if lines.len() < query.limit {
+                    lines.push(cut_line(number, text.trim_end_matches(['\r', '\n']), query.max_line_bytes));
+                }
+                Ok(true)
+            });
+            let file = open_unless_link(entry.path())?;
+            let searched = searcher.search_reader(&matcher, Cancellable(&file, cancel), sink);
+            if count > 0 {
+                let path = walk.shown(entry.path());
+                matches.lock().add(path, lines, count, query.limit);
+            }
+            searched
+        }
+    });
+    let Matches { files, total, .. } = matches.into_inner();
+    let items = files.into_iter().flat_map(|(path, lines)| lines.into_iter().map(move |line| LineMatch { path: path.clone(), line }));
+    Ok(Found { items: items.take(query.limit).collect(), total, unreadable })
+}
+
+/// Keeps the files that sort first, so that the result does not depend on thread timing.
+#[derive(Default)]
+struct Matches {
+    files: BTreeMap<String, Vec<Line>>,
+    kept: usize,
+    total: u64,
+}
+
+impl Matches {
+    fn add(&mut self, path: String, lines: Vec<Line>, count: u64, limit: usize) {
+        self.total += count;
+        self.kept += lines.len();
+        self.files.insert(path, lines);
+        while let Some(last) = self.files.last_entry()
+            && self.kept - last.get().len() >= limit
+        {
+            self.kept -= last.remove().len();
+        }
+    }
+}
+
+/// A glob, for either a file's name or its path below the start of the walk.
+struct Filter {
+    glob: GlobMatcher,
+    name_only: bool,
+}
+
+impl Filter {
+    fn new(glob: &str, name_only: bool) -> Result<Self, FsError> {
+        let glob = GlobBuilder::new(glob).literal_separator(true).empty_alternates(true).build();
+        let glob = glob.map_err(|error| FsError::Pattern(error.to_string()))?.compile_matcher();
+        Ok(Self { glob, name_only })
+    }
+}
+
+#[derive(PartialEq)]
+enum Dotfiles {
+    Visit,
+    Skip,
+}
+
+struct Walk<'a> {
+    asked: &'a Path,
+    real: PathBuf,
+    /// Asked about every entry, if it may hide any. Nearly always it cannot.
+    access: Option<&'a Access>,
+    filter: Option<Filter>,
+    cancel: &'a CancellationToken,
+}
+
+impl<'a> Walk<'a> {
+    fn new(access: &'a Access, asked: &'a Path, filter: Option<Filter>, cancel: &'a CancellationToken) -> Result<Self, FsError> {
+        let real = access.read(asked)?;
+        real.metadata().at(asked)?;
+        let hidden = access.layers().iter().filter(|layer| layer.right == Right::Hidden);
+        let mut hidden = hidden.map(|layer| layer.path.as_path()).chain([Path::new("/proc")]);
+        let access = hidden.any(|path| path.starts_with(&real)).then_some(access);
+        Ok(Self { asked, real, access, filter, cancel })
+    }
+
+    /// Gives every file to one of several visitors, and returns how many could not be read.
+    fn run<V>(&self, dotfiles: Dotfiles, mut visitor: impl FnMut() -> V) -> u64
+    where
+        V: FnMut(&ignore::DirEntry) -> std::io::Result<()> + Send,
+    {
+        // Outside a repository `.gitignore` still counts; inside one, those above it must not.
+        let in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
+        let mut walker = WalkBuilder::new(&self.real);
+        walker.hidden(dotfiles == Dotfiles::Skip).require_git(in_repository);
+        let unreadable = &AtomicU64::new(0);
+        walker.build_parallel().run(|| {
+            let mut visit = visitor();
+            Box::new(move |entry| {
+                if self.cancel.is_cancelled() {
+                    return WalkState::Quit;
+                }
+                let failed = match entry {
+                    Ok(entry) if self.excludes(&entry) => return WalkState::Skip,
+                    Ok(entry) => self.wants(&entry) && visit(&entry).is_err(),
+                    Err(error) => error.is_io(),
+                };
+                if failed {
+                    unreadable.fetch_add(1, Relaxed);
+                }
+                WalkState::Continue
+            })
+        });
+        unreadable.load(Relaxed)
+    }
+
+    fn excludes(&self, entry: &ignore::DirEntry) -> bool {
+        let vcs = entry.depth() > 0 && VCS_FOLDERS.iter().any(|name| entry.file_name() == *name);
+        vcs || self.access.is_some_and(|access| access.hides(entry.path()))
+    }
+
+    fn wants(&self, entry: &ignore::DirEntry) -> bool {
+        !entry.file_type().is_some_and(|kind| kind.is_dir())
+            && self.filter.as_ref().is_none_or(|filter| {
+                let by_name = filter.name_only || entry.depth() == 0;
+                filter.glob.is_match(if by_name { Path::new(entry.file_name()) } else { self.below(entry.path()) })
+            })
+    }
+
+    fn below<'p>(&self, path: &'p Path) -> &'p Path {
+        path.strip_prefix(&self.real).unwrap_or(path)
+    }
+
+    fn shown(&self, path: &Path) -> String {
+        let mut shown = self.asked.to_owned();
+        shown.extend(self.below(path));
+        shown.to_string_lossy().into_owned()
+    }
+}
