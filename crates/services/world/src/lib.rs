@@ -5,6 +5,7 @@
 //! the work happens; file operations check it in process, and commands get it from the kernel.
 
 mod access;
+pub mod fs;
 pub mod git;
 mod machine;
 mod paths;
@@ -12,6 +13,7 @@ mod policy;
 mod process;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
+pub use fs::{Fs, FsError};
 pub use machine::Machine;
 pub use paths::real_path;
 pub use policy::{Mode, Policy};

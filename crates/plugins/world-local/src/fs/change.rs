@@ -25,40 +25,78 @@ pub fn write(target: &Target, bytes: &[u8], expect: Expect) -> Result<Changed, F
     let _changing = CHANGING.lock();
     match (target.open(OFlag::O_RDWR), expect) {
         (Err(FsError::NotFound(_)), Expect::Absent | Expect::Anything) => create(target, bytes),
-        (opened, _) => replace(target, opened, expect, |_, out| out.write_all(bytes).map(|()| 1).at(&target.real)),
+        (opened, _) => replace(target, opened, expect, |_, out| {
+            out.write_all(bytes).map(|()| 1).at(&target.real)
+        }),
     }
 }
 
 pub fn edit(target: &Target, edit: &Edit, expect: Expect) -> Result<Changed, FsError> {
     let _changing = CHANGING.lock();
     let path = target.real.clone();
-    replace(target, target.open(OFlag::O_RDWR), expect, |file, out| match edit {
-        Edit::Insert { after, text } => match splice::insert(BufReader::new(file), out, *after, text).at(&path)? {
-            Ok(()) => Ok(1),
-            Err(total) => Err(FsError::PastEnd { path, total }),
-        },
-        Edit::Replace { old, .. } if old.is_empty() => Err(FsError::NoMatch { path, closest: Vec::new() }),
-        Edit::Replace { old, new, all } => {
-            let found = Replacement { old, new, all: *all }.apply(file, out, CHUNK).at(&path)?;
-            match found.count {
-                0 => {
-                    let text = whole_text(file, MAX_HINT_BYTES).at(&path)?.unwrap_or_default();
-                    Err(FsError::NoMatch { path, closest: closest(&text, old) })
+    replace(
+        target,
+        target.open(OFlag::O_RDWR),
+        expect,
+        |file, out| match edit {
+            Edit::Insert { after, text } => {
+                match splice::insert(BufReader::new(file), out, *after, text).at(&path)? {
+                    Ok(()) => Ok(1),
+                    Err(total) => Err(FsError::PastEnd { path, total }),
                 }
-                count @ 2.. if !all => Err(FsError::Ambiguous { path, count, lines: found.first_lines }),
-                count => Ok(count),
             }
-        }
-    })
+            Edit::Replace { old, .. } if old.is_empty() => Err(FsError::NoMatch {
+                path,
+                closest: Vec::new(),
+            }),
+            Edit::Replace { old, new, all } => {
+                let found = Replacement {
+                    old,
+                    new,
+                    all: *all,
+                }
+                .apply(file, out, CHUNK)
+                .at(&path)?;
+                match found.count {
+                    0 => {
+                        let text = whole_text(file, MAX_HINT_BYTES)
+                            .at(&path)?
+                            .unwrap_or_default();
+                        Err(FsError::NoMatch {
+                            path,
+                            closest: closest(&text, old),
+                        })
+                    }
+                    count @ 2.. if !all => Err(FsError::Ambiguous {
+                        path,
+                        count,
+                        lines: found.first_lines,
+                    }),
+                    count => Ok(count),
+                }
+            }
+        },
+    )
 }
 
 fn create(target: &Target, bytes: &[u8]) -> Result<Changed, FsError> {
     let (real, folder) = (&target.real, target.make_folder()?);
     let mut new = NewFile::create(&folder, target.name().into(), 0o666).at(real)?;
-    (&new.file).write_all(bytes).and_then(|()| new.file.sync_data()).at(real)?;
+    (&new.file)
+        .write_all(bytes)
+        .and_then(|()| new.file.sync_data())
+        .at(real)?;
     new.keep = true;
-    let texts = whole_text(&new.file, SMALL_FILE).at(real)?.map(|after| (String::new(), after));
-    Ok(Changed { real: real.clone(), version: version(&new.file).at(real)?, created: true, places: 1, texts })
+    let texts = whole_text(&new.file, SMALL_FILE)
+        .at(real)?
+        .map(|after| (String::new(), after));
+    Ok(Changed {
+        real: real.clone(),
+        version: version(&new.file).at(real)?,
+        created: true,
+        places: 1,
+        texts,
+    })
 }
 
 /// Has `fill` write the new contents aside, and swaps them in only if it succeeds.
@@ -70,26 +108,35 @@ fn replace(
 ) -> Result<Changed, FsError> {
     let real = &target.real;
     let old = match (opened, expect) {
-        (Err(FsError::NotFound(_)), Expect::Version(_)) => return Err(FsError::Stale(real.clone())),
+        (Err(FsError::NotFound(_)), Expect::Version(_)) => {
+            return Err(FsError::Stale(real.clone()));
+        }
         (opened, _) => opened?,
     };
     match expect {
         Expect::Absent => return Err(FsError::Exists(real.clone())),
-        Expect::Version(seen) if seen != version(&old).at(real)? => return Err(FsError::Stale(real.clone())),
+        Expect::Version(seen) if seen != version(&old).at(real)? => {
+            return Err(FsError::Stale(real.clone()));
+        }
         Expect::Version(_) | Expect::Anything => {}
     }
     let before = whole_text(&old, SMALL_FILE).at(real)?;
 
     let folder = target.folder()?;
     let mut sibling = stand_in(&folder, &old);
-    let draft = sibling.as_ref().map_or_else(tempfile::tempfile, |new| new.file.try_clone()).at(real)?;
+    let draft = sibling
+        .as_ref()
+        .map_or_else(tempfile::tempfile, |new| new.file.try_clone())
+        .at(real)?;
     let mut out = BufWriter::with_capacity(CHUNK, &draft);
     let places = fill(&old, &mut out)?;
     out.flush().at(real)?;
 
     // A rename is atomic, but a file that is a mount point refuses one.
     if let Some(new) = &mut sibling {
-        draft.set_permissions(old.metadata().at(real)?.permissions()).at(real)?;
+        draft
+            .set_permissions(old.metadata().at(real)?.permissions())
+            .at(real)?;
         draft.sync_all().at(real)?;
         new.keep = renameat(&folder, new.name.as_os_str(), &folder, target.name()).is_ok();
     }
@@ -100,7 +147,13 @@ fn replace(
         &old
     };
     let texts = before.zip(whole_text(current, SMALL_FILE).at(real)?);
-    Ok(Changed { real: real.clone(), version: version(current).at(real)?, created: false, places, texts })
+    Ok(Changed {
+        real: real.clone(),
+        version: version(current).at(real)?,
+        created: false,
+        places,
+        texts,
+    })
 }
 
 /// An empty file that can be renamed over `old`, unless that would break a hard link or change
@@ -109,13 +162,18 @@ fn stand_in<'a>(folder: &'a OwnedFd, old: &File) -> Option<NewFile<'a>> {
     let old = old.metadata().ok().filter(|old| old.nlink() == 1)?;
     let name = format!(".dsh-{:016x}.tmp", fastrand::u64(..));
     let new = NewFile::create(folder, name.into(), 0o600).ok()?;
-    fchown(&new.file, Some(old.uid()), Some(old.gid())).ok().map(|()| new)
+    fchown(&new.file, Some(old.uid()), Some(old.gid()))
+        .ok()
+        .map(|()| new)
 }
 
 /// Copies `draft` over `file`. Growth goes first, so that a full disk leaves the old text whole.
 fn overwrite(mut file: &File, mut draft: &File) -> io::Result<()> {
     let (old_size, new_size) = (file.metadata()?.len(), draft.metadata()?.len());
-    for (start, size) in [(old_size, new_size.saturating_sub(old_size)), (0, old_size.min(new_size))] {
+    for (start, size) in [
+        (old_size, new_size.saturating_sub(old_size)),
+        (0, old_size.min(new_size)),
+    ] {
         file.seek(SeekFrom::Start(start))?;
         draft.seek(SeekFrom::Start(start))?;
         if let Err(error) = io::copy(&mut draft.take(size), &mut file) {
@@ -148,17 +206,36 @@ struct NewFile<'a> {
 }
 
 impl<'a> NewFile<'a> {
-    fn create(folder: &'a OwnedFd, name: std::ffi::OsString, mode: nix::libc::mode_t) -> io::Result<Self> {
+    fn create(
+        folder: &'a OwnedFd,
+        name: std::ffi::OsString,
+        mode: nix::libc::mode_t,
+    ) -> io::Result<Self> {
         let flags = OFlag::O_RDWR | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-        let file = openat(folder, name.as_os_str(), flags, Mode::from_bits_truncate(mode))?.into();
-        Ok(Self { folder, name, file, keep: false })
+        let file = openat(
+            folder,
+            name.as_os_str(),
+            flags,
+            Mode::from_bits_truncate(mode),
+        )?
+        .into();
+        Ok(Self {
+            folder,
+            name,
+            file,
+            keep: false,
+        })
     }
 }
 
 impl Drop for NewFile<'_> {
     fn drop(&mut self) {
         if !self.keep {
-            let _ = unlinkat(self.folder, self.name.as_os_str(), UnlinkatFlags::NoRemoveDir);
+            let _ = unlinkat(
+                self.folder,
+                self.name.as_os_str(),
+                UnlinkatFlags::NoRemoveDir,
+            );
         }
     }
 }

@@ -24,7 +24,11 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
                 *lack -= 1;
             }
         }
-        for word in last.checked_sub(height).into_iter().flat_map(|gone| words(lines[gone])) {
+        for word in last
+            .checked_sub(height)
+            .into_iter()
+            .flat_map(|gone| words(lines[gone]))
+        {
             if let Some(lack) = lacking.get_mut(word) {
                 *lack += 1;
                 shared -= usize::from(*lack > 0);
@@ -39,11 +43,14 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
         return Vec::new();
     }
     let run = (1..).zip(lines).skip(first).take(height.min(MAX_LINES));
-    run.map(|(number, text)| super::cut_line(number, text, MAX_LINE_BYTES)).collect()
+    run.map(|(number, text)| super::cut_line(number, text, MAX_LINE_BYTES))
+        .collect()
 }
 
 /// Runs of letters and digits, and single marks. Spacing is what most often differs.
 fn words(text: &str) -> impl Iterator<Item = &str> {
     let marks = text.matches(|c: char| c.is_ascii_punctuation());
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).chain(marks)
+    text.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .chain(marks)
 }

@@ -12,8 +12,14 @@ pub const BOM: &[u8] = "\u{feff}".as_bytes();
 const MAX_COUNTED_BYTES: u64 = 64 << 20;
 
 /// The lines in `window`, the file's line count if it was cheap to find, and what the lines hide.
-pub fn read(mut file: impl BufRead, window: Window) -> io::Result<(Vec<Line>, Option<u64>, Quirks)> {
-    let mut quirks = Quirks { bom: file.fill_buf()?.starts_with(BOM), ..Quirks::default() };
+pub fn read(
+    mut file: impl BufRead,
+    window: Window,
+) -> io::Result<(Vec<Line>, Option<u64>, Quirks)> {
+    let mut quirks = Quirks {
+        bom: file.fill_buf()?.starts_with(BOM),
+        ..Quirks::default()
+    };
     if quirks.bom {
         file.consume(BOM.len());
     }
@@ -33,13 +39,21 @@ pub fn read(mut file: impl BufRead, window: Window) -> io::Result<(Vec<Line>, Op
             file.skip_until(b'\n')?;
         }
         let text = String::from_utf8_lossy(&raw);
-        let end = text.char_indices().nth(window.max_line_chars).map_or(text.len(), |(at, _)| at);
+        let end = text
+            .char_indices()
+            .nth(window.max_line_chars)
+            .map_or(text.len(), |(at, _)| at);
         size += end + 1;
         if size > window.max_bytes && !lines.is_empty() {
             break;
         }
-        quirks.lossy |= matches!(text, Cow::Owned(_)) && text[..end].contains(char::REPLACEMENT_CHARACTER);
-        lines.push(Line { number, text: text[..end].into(), cut: end < text.len() });
+        quirks.lossy |=
+            matches!(text, Cow::Owned(_)) && text[..end].contains(char::REPLACEMENT_CHARACTER);
+        lines.push(Line {
+            number,
+            text: text[..end].into(),
+            cut: end < text.len(),
+        });
     }
     quirks.crlf = all_crlf == Some(true);
     let rest = skip(file.by_ref().take(MAX_COUNTED_BYTES), u64::MAX)?;

@@ -17,7 +17,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use dsh_world::Machine;
-use dsh_world::fs::{Contents, DirEntry, FileKind, FileVersion, Fs, FsError, FsOp, FsReply, FsRequest, Line, Lines, Stat, Window};
+use dsh_world::fs::{
+    Contents, DirEntry, FileKind, FileVersion, Fs, FsError, FsOp, FsReply, FsRequest, Line, Lines,
+    Stat, Window,
+};
 use nix::fcntl::OFlag;
 use tokio_util::sync::CancellationToken;
 
@@ -38,7 +41,9 @@ pub struct LocalFs {
 impl LocalFs {
     /// Touches nothing until the first operation.
     pub fn new(machine: impl Into<Arc<Machine>>) -> Self {
-        Self { machine: machine.into() }
+        Self {
+            machine: machine.into(),
+        }
     }
 }
 
@@ -48,11 +53,16 @@ impl Fs for LocalFs {
         let (machine, cancel) = (self.machine.clone(), CancellationToken::new());
         let _cancel_when_dropped = cancel.clone().drop_guard();
         let task = tokio::task::spawn_blocking(move || execute(&machine, request, &cancel));
-        task.await.map_err(|error| FsError::Unavailable(error.to_string()))?
+        task.await
+            .map_err(|error| FsError::Unavailable(error.to_string()))?
     }
 }
 
-fn execute(machine: &Machine, request: FsRequest, cancel: &CancellationToken) -> Result<FsReply, FsError> {
+fn execute(
+    machine: &Machine,
+    request: FsRequest,
+    cancel: &CancellationToken,
+) -> Result<FsReply, FsError> {
     let FsRequest { policy, path, op } = request;
     let access = policy.access(machine);
     let readable = || access.read(&path).map(|real| Target { real });
@@ -62,24 +72,44 @@ fn execute(machine: &Machine, request: FsRequest, cancel: &CancellationToken) ->
         FsOp::List {} => FsReply::List(list(&readable()?.real).at(&path)?),
         FsOp::Read { max_bytes } => FsReply::Read(read(readable()?, max_bytes)?),
         FsOp::ReadLines { window } => FsReply::ReadLines(read_lines(readable()?, window, cancel)?),
-        FsOp::Write { bytes, expect } => FsReply::Write(change::write(&writable()?, &bytes, expect)?),
+        FsOp::Write { bytes, expect } => {
+            FsReply::Write(change::write(&writable()?, &bytes, expect)?)
+        }
         FsOp::Edit { edit, expect } => FsReply::Edit(change::edit(&writable()?, &edit, expect)?),
-        FsOp::Glob { pattern, limit } => FsReply::Glob(search::glob(&access, &path, &pattern, limit, cancel)?),
+        FsOp::Glob { pattern, limit } => {
+            FsReply::Glob(search::glob(&access, &path, &pattern, limit, cancel)?)
+        }
         FsOp::Grep { query } => FsReply::Grep(search::grep(&access, &path, &query, cancel)?),
-        FsOp::Spill { bytes } => FsReply::Spill(spill::save(&machine.spill_dir(&policy.workspace), &path, &bytes)?),
+        FsOp::Spill { bytes } => FsReply::Spill(spill::save(
+            &machine.spill_dir(&policy.workspace),
+            &path,
+            &bytes,
+        )?),
     })
 }
 
 fn stat(Target { real }: Target) -> Result<Stat, FsError> {
     let metadata = real.symlink_metadata().at(&real)?;
-    Ok(Stat { kind: kind(&metadata), size: metadata.len(), modified: metadata.modified().at(&real)?, real })
+    Ok(Stat {
+        kind: kind(&metadata),
+        size: metadata.len(),
+        modified: metadata.modified().at(&real)?,
+        real,
+    })
 }
 
 fn list(folder: &Path) -> io::Result<Vec<DirEntry>> {
     let entries = fs::read_dir(folder)?.map(|entry| {
         let entry = entry?;
-        let kind = entry.path().metadata().as_ref().map_or(FileKind::Other, kind);
-        Ok(DirEntry { name: entry.file_name().to_string_lossy().into_owned(), kind })
+        let kind = entry
+            .path()
+            .metadata()
+            .as_ref()
+            .map_or(FileKind::Other, kind);
+        Ok(DirEntry {
+            name: entry.file_name().to_string_lossy().into_owned(),
+            kind,
+        })
     });
     let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
     entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -98,13 +128,25 @@ fn read(target: Target, max_bytes: u64) -> Result<Contents, FsError> {
     let (file, real) = (target.open(OFlag::O_RDONLY)?, target.real);
     let version = version(&file).at(&real)?;
     let mut bytes = Vec::new();
-    let size = file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes).at(&real)?;
+    let size = file
+        .take(max_bytes.saturating_add(1))
+        .read_to_end(&mut bytes)
+        .at(&real)?;
     let truncated = size as u64 > max_bytes;
     bytes.truncate(size - usize::from(truncated));
-    Ok(Contents { real, version, bytes: bytes.into(), truncated })
+    Ok(Contents {
+        real,
+        version,
+        bytes: bytes.into(),
+        truncated,
+    })
 }
 
-fn read_lines(target: Target, window: Window, cancel: &CancellationToken) -> Result<Lines, FsError> {
+fn read_lines(
+    target: Target,
+    window: Window,
+    cancel: &CancellationToken,
+) -> Result<Lines, FsError> {
     let (file, real) = (target.open(OFlag::O_RDONLY)?, target.real);
     let version = version(&file).at(&real)?;
     let mut reader = BufReader::with_capacity(CHUNK, Cancellable(&file, cancel));
@@ -113,7 +155,13 @@ fn read_lines(target: Target, window: Window, cancel: &CancellationToken) -> Res
         return Err(FsError::NotText(real));
     }
     let (lines, total, quirks) = lines::read(reader, window).at(&real)?;
-    Ok(Lines { real, version, lines, total, quirks })
+    Ok(Lines {
+        real,
+        version,
+        lines,
+        total,
+        quirks,
+    })
 }
 
 /// Small files go by their contents, so that `chmod`, `touch` or a formatter with nothing to do
@@ -127,7 +175,12 @@ fn version(mut file: &File) -> io::Result<FileVersion> {
         file.rewind()?;
         bytes.hash(&mut hasher);
     } else {
-        let times = (meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec());
+        let times = (
+            meta.mtime(),
+            meta.mtime_nsec(),
+            meta.ctime(),
+            meta.ctime_nsec(),
+        );
         (meta.dev(), meta.ino(), meta.len(), times).hash(&mut hasher);
     }
     Ok(FileVersion(hasher.finish()))
@@ -135,7 +188,11 @@ fn version(mut file: &File) -> io::Result<FileVersion> {
 
 fn cut_line(number: u64, text: &str, max_bytes: usize) -> Line {
     let end = text.floor_char_boundary(max_bytes);
-    Line { number, text: text[..end].into(), cut: end < text.len() }
+    Line {
+        number,
+        text: text[..end].into(),
+        cut: end < text.len(),
+    }
 }
 
 /// A file that fails to read once nobody waits for the result.

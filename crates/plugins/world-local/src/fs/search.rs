@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use dsh_world::{Access, Right};
 use dsh_world::fs::{Found, FsError, Grep, Line, LineMatch};
+use dsh_world::{Access, Right};
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::LineTerminator;
 use grep_regex::RegexMatcherBuilder;
@@ -23,22 +23,40 @@ const VCS_FOLDERS: [&str; 6] = [".git", ".svn", ".hg", ".bzr", ".jj", ".sl"];
 const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// The newest `limit` files that match `pattern`.
-pub fn glob(access: &Access, path: &Path, pattern: &str, limit: usize, cancel: &CancellationToken) -> Result<Found<String>, FsError> {
+pub fn glob(
+    access: &Access,
+    path: &Path,
+    pattern: &str,
+    limit: usize,
+    cancel: &CancellationToken,
+) -> Result<Found<String>, FsError> {
     access.read(path)?.metadata().at(path)?;
     // Starting below the pattern's fixed folders is faster, and reaches into ignored ones.
-    let fixed = &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())];
+    let fixed = &pattern[..pattern
+        .find(['*', '?', '[', '{', '\\'])
+        .unwrap_or(pattern.len())];
     let (folders, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1));
     let filter = Filter::new(rest, !pattern.contains('/'))?;
     let start: PathBuf = path.join(folders).components().collect();
     let walk = match Walk::new(access, &start, Some(filter), cancel) {
-        Err(FsError::NotFound(_)) => return Ok(Found { items: Vec::new(), total: 0, unreadable: 0 }),
+        Err(FsError::NotFound(_)) => {
+            return Ok(Found {
+                items: Vec::new(),
+                total: 0,
+                unreadable: 0,
+            });
+        }
         walk => walk?,
     };
 
     let (newest, total) = (Mutex::new(BinaryHeap::new()), AtomicU64::new(0));
     let unreadable = walk.run(Dotfiles::Visit, || {
         |entry: &ignore::DirEntry| {
-            let metadata = entry.path().metadata().ok().filter(|metadata| metadata.is_file());
+            let metadata = entry
+                .path()
+                .metadata()
+                .ok()
+                .filter(|metadata| metadata.is_file());
             if let Some(modified) = metadata.and_then(|metadata| metadata.modified().ok()) {
                 total.fetch_add(1, Relaxed);
                 let item = (Reverse(modified), walk.shown(entry.path()));
@@ -51,15 +69,35 @@ pub fn glob(access: &Access, path: &Path, pattern: &str, limit: usize, cancel: &
             Ok(())
         }
     });
-    let items = newest.into_inner().into_sorted_vec().into_iter().map(|(_, path)| path).collect();
-    Ok(Found { items, total: total.into_inner(), unreadable })
+    let items = newest
+        .into_inner()
+        .into_sorted_vec()
+        .into_iter()
+        .map(|(_, path)| path)
+        .collect();
+    Ok(Found {
+        items,
+        total: total.into_inner(),
+        unreadable,
+    })
 }
 
 /// The first `query.limit` matching lines, in order of path and line.
-pub fn grep(access: &Access, path: &Path, query: &Grep, cancel: &CancellationToken) -> Result<Found<LineMatch>, FsError> {
-    let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&query.pattern);
+pub fn grep(
+    access: &Access,
+    path: &Path,
+    query: &Grep,
+    cancel: &CancellationToken,
+) -> Result<Found<LineMatch>, FsError> {
+    let matcher = RegexMatcherBuilder::new()
+        .multi_line(true)
+        .crlf(true)
+        .build(&query.pattern);
     let matcher = matcher.map_err(|error| FsError::Pattern(error.to_string()))?;
-    let filter = query.include.as_deref().map(|glob| Filter::new(glob.trim_start_matches("./"), !glob.contains('/')));
+    let filter = query
+        .include
+        .as_deref()
+        .map(|glob| Filter::new(glob.trim_start_matches("./"), !glob.contains('/')));
     let walk = Walk::new(access, path, filter.transpose()?, cancel)?;
 
     let matches = Mutex::new(Matches::default());
@@ -78,7 +116,11 @@ pub fn grep(access: &Access, path: &Path, query: &Grep, cancel: &CancellationTok
             let sink = sinks::Lossy(|number, text| {
                 count += 1;
                 if lines.len() < query.limit {
-                    lines.push(cut_line(number, text.trim_end_matches(['\r', '\n']), query.max_line_bytes));
+                    lines.push(cut_line(
+                        number,
+                        text.trim_end_matches(['\r', '\n']),
+                        query.max_line_bytes,
+                    ));
                 }
                 Ok(true)
             });
@@ -92,8 +134,17 @@ pub fn grep(access: &Access, path: &Path, query: &Grep, cancel: &CancellationTok
         }
     });
     let Matches { files, total, .. } = matches.into_inner();
-    let items = files.into_iter().flat_map(|(path, lines)| lines.into_iter().map(move |line| LineMatch { path: path.clone(), line }));
-    Ok(Found { items: items.take(query.limit).collect(), total, unreadable })
+    let items = files.into_iter().flat_map(|(path, lines)| {
+        lines.into_iter().map(move |line| LineMatch {
+            path: path.clone(),
+            line,
+        })
+    });
+    Ok(Found {
+        items: items.take(query.limit).collect(),
+        total,
+        unreadable,
+    })
 }
 
 /// Keeps the files that sort first, so that the result does not depend on thread timing.
@@ -125,8 +176,13 @@ struct Filter {
 
 impl Filter {
     fn new(glob: &str, name_only: bool) -> Result<Self, FsError> {
-        let glob = GlobBuilder::new(glob).literal_separator(true).empty_alternates(true).build();
-        let glob = glob.map_err(|error| FsError::Pattern(error.to_string()))?.compile_matcher();
+        let glob = GlobBuilder::new(glob)
+            .literal_separator(true)
+            .empty_alternates(true)
+            .build();
+        let glob = glob
+            .map_err(|error| FsError::Pattern(error.to_string()))?
+            .compile_matcher();
         Ok(Self { glob, name_only })
     }
 }
@@ -147,13 +203,29 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(access: &'a Access, asked: &'a Path, filter: Option<Filter>, cancel: &'a CancellationToken) -> Result<Self, FsError> {
+    fn new(
+        access: &'a Access,
+        asked: &'a Path,
+        filter: Option<Filter>,
+        cancel: &'a CancellationToken,
+    ) -> Result<Self, FsError> {
         let real = access.read(asked)?;
         real.metadata().at(asked)?;
-        let hidden = access.layers().iter().filter(|layer| layer.right == Right::Hidden);
-        let mut hidden = hidden.map(|layer| layer.path.as_path()).chain([Path::new("/proc")]);
+        let hidden = access
+            .layers()
+            .iter()
+            .filter(|layer| layer.right == Right::Hidden);
+        let mut hidden = hidden
+            .map(|layer| layer.path.as_path())
+            .chain([Path::new("/proc")]);
         let access = hidden.any(|path| path.starts_with(&real)).then_some(access);
-        Ok(Self { asked, real, access, filter, cancel })
+        Ok(Self {
+            asked,
+            real,
+            access,
+            filter,
+            cancel,
+        })
     }
 
     /// Gives every file to one of several visitors, and returns how many could not be read.
@@ -162,9 +234,14 @@ impl<'a> Walk<'a> {
         V: FnMut(&ignore::DirEntry) -> std::io::Result<()> + Send,
     {
         // Outside a repository `.gitignore` still counts; inside one, those above it must not.
-        let in_repository = self.real.ancestors().any(|folder| folder.join(".git").exists());
+        let in_repository = self
+            .real
+            .ancestors()
+            .any(|folder| folder.join(".git").exists());
         let mut walker = WalkBuilder::new(&self.real);
-        walker.hidden(dotfiles == Dotfiles::Skip).require_git(in_repository);
+        walker
+            .hidden(dotfiles == Dotfiles::Skip)
+            .require_git(in_repository);
         let unreadable = &AtomicU64::new(0);
         walker.build_parallel().run(|| {
             let mut visit = visitor();
@@ -195,7 +272,11 @@ impl<'a> Walk<'a> {
         !entry.file_type().is_some_and(|kind| kind.is_dir())
             && self.filter.as_ref().is_none_or(|filter| {
                 let by_name = filter.name_only || entry.depth() == 0;
-                filter.glob.is_match(if by_name { Path::new(entry.file_name()) } else { self.below(entry.path()) })
+                filter.glob.is_match(if by_name {
+                    Path::new(entry.file_name())
+                } else {
+                    self.below(entry.path())
+                })
             })
     }
 

@@ -16,11 +16,22 @@ const KEEP_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 /// Saves `bytes` in a new file of `folder`, whose name ends with what is safe of `label`.
 pub fn save(folder: &Path, label: &Path, bytes: &[u8]) -> Result<PathBuf, FsError> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).at(folder)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .at(folder)?;
     remove_old(folder);
-    let label = label.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let label = label
+        .to_string_lossy()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     let suffix = format!("-{label:.64}.txt");
-    let mut file = tempfile::Builder::new().prefix("").rand_bytes(12).suffix(&suffix).tempfile_in(folder).at(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix("")
+        .rand_bytes(12)
+        .suffix(&suffix)
+        .tempfile_in(folder)
+        .at(folder)?;
     file.write_all(bytes).at(folder)?;
     file.into_temp_path().keep().at(folder)
 }

@@ -31,11 +31,20 @@ pub struct Replacement<'a> {
 
 impl Replacement<'_> {
     /// Copies `source` to `out` with the replacement made, reading about `chunk` bytes at a time.
-    pub fn apply(&self, mut source: impl Read, out: &mut impl Write, chunk: usize) -> io::Result<Occurrences> {
+    pub fn apply(
+        &self,
+        mut source: impl Read,
+        out: &mut impl Write,
+        chunk: usize,
+    ) -> io::Result<Occurrences> {
         let (old, new) = (self.old.as_bytes(), self.new.as_bytes());
         let literal = old.contains(&b'\r');
         // What both texts share is copied from the file, so those lines keep their own endings.
-        let (prefix, suffix) = if new.contains(&b'\r') { (0, 0) } else { shared_ends(old, new) };
+        let (prefix, suffix) = if new.contains(&b'\r') {
+            (0, 0)
+        } else {
+            shared_ends(old, new)
+        };
         let middle = &new[prefix..new.len() - suffix];
         let finder = memmem::Finder::new(old);
         // An occurrence is at most twice as long as `old`, when all of it is line endings.
@@ -45,7 +54,11 @@ impl Replacement<'_> {
         let mut found = Occurrences::default();
         let (mut buffer, mut line, mut usual_ending) = (Vec::new(), 1, &b"\n"[..]);
         loop {
-            let last = source.by_ref().take(chunk as u64).read_to_end(&mut buffer)? < chunk;
+            let last = source
+                .by_ref()
+                .take(chunk as u64)
+                .read_to_end(&mut buffer)?
+                < chunk;
             if let Some(at @ 1..) = memrchr(b'\n', &buffer) {
                 usual_ending = ending_at(&buffer, at);
             }
@@ -54,7 +67,9 @@ impl Replacement<'_> {
             for at in finder.find_iter(&folded.text) {
                 found.count += 1;
                 if found.first_lines.len() < MAX_REPORTED {
-                    found.first_lines.push(line + count_lines(&folded.text[..at]));
+                    found
+                        .first_lines
+                        .push(line + count_lines(&folded.text[..at]));
                 }
                 let (start, end) = (folded.raw(at + prefix), folded.raw(at + old.len() - suffix));
                 let after = folded.raw(at + old.len());
@@ -73,7 +88,11 @@ impl Replacement<'_> {
                 }
                 done = after;
             }
-            let settled = if last { buffer.len() } else { done.max(buffer.len() - overlap) };
+            let settled = if last {
+                buffer.len()
+            } else {
+                done.max(buffer.len() - overlap)
+            };
             out.write_all(&buffer[done..settled])?;
             if last {
                 return Ok(found);
@@ -86,7 +105,12 @@ impl Replacement<'_> {
 
 /// Copies `source` to `out` with `text` as whole lines after line `after`. If there are fewer
 /// lines than that, returns how many.
-pub fn insert(mut source: impl BufRead, out: &mut impl Write, after: u64, text: &str) -> io::Result<Result<(), u64>> {
+pub fn insert(
+    mut source: impl BufRead,
+    out: &mut impl Write,
+    after: u64,
+    text: &str,
+) -> io::Result<Result<(), u64>> {
     if source.fill_buf()?.starts_with(BOM) {
         source.consume(BOM.len());
         out.write_all(BOM)?;
@@ -104,18 +128,31 @@ pub fn insert(mut source: impl BufRead, out: &mut impl Write, after: u64, text: 
     }
     let text = text.strip_suffix('\n').unwrap_or(text);
     let unfinished = !line.is_empty() && !line.ends_with(b"\n");
-    let text = if unfinished { format!("\n{text}") } else { format!("{text}\n") };
+    let text = if unfinished {
+        format!("\n{text}")
+    } else {
+        format!("{text}\n")
+    };
     write_lines(out, text.as_bytes(), source.fill_buf()?, 0, ending)?;
     io::copy(&mut source, out).map(|_| Ok(()))
 }
 
 /// Writes `text` in place of the first `replaced` bytes of `nearby`. Its bare LFs take the endings
 /// of the replaced lines in turn, and then that of the line where they stop.
-fn write_lines(out: &mut impl Write, text: &[u8], nearby: &[u8], replaced: usize, mut ending: &'static [u8]) -> io::Result<()> {
+fn write_lines(
+    out: &mut impl Write,
+    text: &[u8],
+    nearby: &[u8],
+    replaced: usize,
+    mut ending: &'static [u8],
+) -> io::Result<()> {
     let mut endings = memchr_iter(b'\n', nearby);
     let mut settled = false;
     for line in text.split_inclusive(|&byte| byte == b'\n') {
-        match line.strip_suffix(b"\n").filter(|body| !body.ends_with(b"\r")) {
+        match line
+            .strip_suffix(b"\n")
+            .filter(|body| !body.ends_with(b"\r"))
+        {
             Some(body) => {
                 if !settled && let Some(at) = endings.next() {
                     (ending, settled) = (ending_at(nearby, at), at >= replaced);
@@ -130,7 +167,11 @@ fn write_lines(out: &mut impl Write, text: &[u8], nearby: &[u8], replaced: usize
 }
 
 fn ending_at(text: &[u8], line_feed: usize) -> &'static [u8] {
-    if text[..line_feed].ends_with(b"\r") { b"\r\n" } else { b"\n" }
+    if text[..line_feed].ends_with(b"\r") {
+        b"\r\n"
+    } else {
+        b"\n"
+    }
 }
 
 fn count_lines(text: &[u8]) -> u64 {
@@ -162,10 +203,16 @@ impl<'a> Folded<'a> {
             }
         }
         if folds.is_empty() {
-            return Self { text: raw.into(), folds };
+            return Self {
+                text: raw.into(),
+                folds,
+            };
         }
         text.extend_from_slice(&raw[done..]);
-        Self { text: text.into(), folds }
+        Self {
+            text: text.into(),
+            folds,
+        }
     }
 
     /// An offset at a folded LF maps to its CR, so that no range splits the pair.
@@ -182,22 +229,42 @@ mod tests {
 
     fn replace(text: &str, old: &str, new: &str, chunk: usize) -> (String, Occurrences) {
         let mut out = Vec::new();
-        let found = Replacement { old, new, all: true }.apply(text.as_bytes(), &mut out, chunk).unwrap();
+        let found = Replacement {
+            old,
+            new,
+            all: true,
+        }
+        .apply(text.as_bytes(), &mut out, chunk)
+        .unwrap();
         (String::from_utf8(out).unwrap(), found)
     }
 
     #[test]
     fn f8_new_lines_take_the_ending_of_their_neighbours() {
         for (text, old, new, expected) in [
-            ("\u{feff}a\r\nb\r\nc\r\n", "a\nb", "1\n2\n3", "\u{feff}1\r\n2\r\n3\r\nc\r\n"),
+            (
+                "\u{feff}a\r\nb\r\nc\r\n",
+                "a\nb",
+                "1\n2\n3",
+                "\u{feff}1\r\n2\r\n3\r\nc\r\n",
+            ),
             ("a\r\nb\nc\r\nd", "a\nb\nc", "1\n2\n3", "1\r\n2\n3\r\nd"),
-            ("a\r\nb\nc\r\nd", "a\nb\nc", "a\nb\nc\nx", "a\r\nb\nc\r\nx\r\nd"),
+            (
+                "a\r\nb\nc\r\nd",
+                "a\nb\nc",
+                "a\nb\nc\nx",
+                "a\r\nb\nc\r\nx\r\nd",
+            ),
             ("a\r\nb\nc\r\nd", "b", "1\n2\n3", "a\r\n1\n2\n3\nc\r\nd"),
             ("a\r\nb", "b", "b\nc", "a\r\nb\r\nc"),
             ("a\r\nb\r\n", "a\r\n", "a\n", "a\nb\r\n"),
             ("a\r\nb\r\n", "a\n", "x\r\n", "x\r\nb\r\n"),
         ] {
-            assert_eq!(replace(text, old, new, 1000).0, expected, "{old:?} in {text:?}");
+            assert_eq!(
+                replace(text, old, new, 1000).0,
+                expected,
+                "{old:?} in {text:?}"
+            );
         }
     }
 

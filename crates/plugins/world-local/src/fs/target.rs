@@ -13,7 +13,10 @@ use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
 
 /// Never waits for a pipe, and never adopts a terminal.
-const CAREFUL: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
+const CAREFUL: OFlag = OFlag::O_NOFOLLOW
+    .union(OFlag::O_NONBLOCK)
+    .union(OFlag::O_NOCTTY)
+    .union(OFlag::O_CLOEXEC);
 
 #[cfg(target_os = "linux")]
 const PASS_THROUGH: OFlag = OFlag::O_PATH;
@@ -37,7 +40,9 @@ impl Target {
         // Merely opening a device can have effects, so look first.
         let stat = fstatat(&folder, self.name(), AtFlags::AT_SYMLINK_NOFOLLOW).at(&self.real)?;
         match SFlag::from_bits_truncate(stat.st_mode) & SFlag::S_IFMT {
-            SFlag::S_IFREG => openat(&folder, self.name(), access | CAREFUL, Mode::empty()).map(File::from).at(&self.real),
+            SFlag::S_IFREG => openat(&folder, self.name(), access | CAREFUL, Mode::empty())
+                .map(File::from)
+                .at(&self.real),
             SFlag::S_IFDIR => Err(FsError::IsFolder(self.real.clone())),
             _ => Err(FsError::NotRegular(self.real.clone())),
         }
@@ -53,7 +58,10 @@ impl Target {
         self.descend(|parent, name| mkdirat(parent, name, Mode::from_bits_truncate(0o777)))
     }
 
-    fn descend(&self, on_missing: impl Fn(&OwnedFd, &OsStr) -> nix::Result<()>) -> Result<OwnedFd, FsError> {
+    fn descend(
+        &self,
+        on_missing: impl Fn(&OwnedFd, &OsStr) -> nix::Result<()>,
+    ) -> Result<OwnedFd, FsError> {
         let flags = PASS_THROUGH | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let root = open("/", flags, Mode::empty()).at(&self.real)?;
         let mut names = self.real.parent().into_iter().flatten().skip(1);
@@ -80,10 +88,14 @@ pub trait At<T> {
 
 impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     fn at(self, path: &Path) -> Result<T, FsError> {
-        self.map_err(Into::into).map_err(|error: io::Error| match error.kind() {
-            ErrorKind::NotFound => FsError::NotFound(path.into()),
-            ErrorKind::AlreadyExists => FsError::Exists(path.into()),
-            _ => FsError::Io { path: path.into(), message: error.to_string() },
-        })
+        self.map_err(Into::into)
+            .map_err(|error: io::Error| match error.kind() {
+                ErrorKind::NotFound => FsError::NotFound(path.into()),
+                ErrorKind::AlreadyExists => FsError::Exists(path.into()),
+                _ => FsError::Io {
+                    path: path.into(),
+                    message: error.to_string(),
+                },
+            })
     }
 }
