@@ -51,7 +51,11 @@ impl Plan {
     pub fn args(&self) -> Vec<OsString> {
         let mut args: Vec<OsString> = Vec::new();
         for (grant, path) in &self.paths {
-            let flag = GRANT_FLAGS.iter().find(|(_, it)| it == grant).expect("each has a flag").0;
+            let flag = GRANT_FLAGS
+                .iter()
+                .find(|(_, it)| it == grant)
+                .expect("each has a flag")
+                .0;
             args.extend([flag.into(), path.into()]);
         }
         let switches = [
@@ -60,7 +64,12 @@ impl Plan {
             ("--no-network", self.no_network),
             ("--no-unix-sockets", self.no_unix_sockets),
         ];
-        args.extend(switches.iter().filter(|(_, on)| *on).map(|(flag, _)| flag.into()));
+        args.extend(
+            switches
+                .iter()
+                .filter(|(_, on)| *on)
+                .map(|(flag, _)| flag.into()),
+        );
         if let Some(abi) = self.max_abi {
             args.extend(["--abi".into(), abi.to_string().into()]);
         }
@@ -86,7 +95,8 @@ impl Plan {
                 "--no-unix-sockets" => plan.no_unix_sockets = true,
                 "--abi" => {
                     let abi = value("a number")?.to_string_lossy().parse();
-                    plan.max_abi = Some(abi.map_err(|_| Error::Usage("--abi needs a number".into()))?);
+                    plan.max_abi =
+                        Some(abi.map_err(|_| Error::Usage("--abi needs a number".into()))?);
                 }
                 "--probe" => return Err(Error::Usage("--probe takes no other argument".into())),
                 _ => match GRANT_FLAGS.iter().find(|(name, _)| *name == flag) {
@@ -110,7 +120,9 @@ mod tests {
     #[test]
     fn a_plan_survives_its_own_arguments() {
         let plan = Plan {
-            paths: GRANT_FLAGS.map(|(flag, grant)| (grant, format!("/a \"{flag}").into())).into(),
+            paths: GRANT_FLAGS
+                .map(|(flag, grant)| (grant, format!("/a \"{flag}").into()))
+                .into(),
             namespaces: true,
             reap: true,
             no_network: true,

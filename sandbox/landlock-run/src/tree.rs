@@ -46,7 +46,10 @@ pub fn kill_descendants() {
     while let Ok(status) = waitpid(None, Some(WaitPidFlag::WNOHANG)) {
         if status == WaitStatus::StillAlive {
             let living = descendants();
-            let killed = living.iter().filter(|it| kill(it.pid, Signal::SIGKILL).is_ok()).count();
+            let killed = living
+                .iter()
+                .filter(|it| kill(it.pid, Signal::SIGKILL).is_ok())
+                .count();
             // What is left cannot be seen or signalled, so waiting for it could take forever.
             if killed == 0 {
                 return;
@@ -60,9 +63,16 @@ fn inspect(pid: i32) -> Option<Process> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes in parentheses and may hold any byte.
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
-    let fields: Vec<_> = str::from_utf8(after_name).ok()?.split_whitespace().collect();
+    let fields: Vec<_> = str::from_utf8(after_name)
+        .ok()?
+        .split_whitespace()
+        .collect();
     let id = |index: usize| fields.get(index)?.parse().ok().map(Pid::from_raw);
     // A process whose first thread has ended shows as a zombie while its other threads run on.
     let exited = *fields.first()? == "Z" && *fields.get(17)? == "1";
-    (!exited).then_some(Process { pid: Pid::from_raw(pid), parent: id(1)?, group: id(2)? })
+    (!exited).then_some(Process {
+        pid: Pid::from_raw(pid),
+        parent: id(1)?,
+        group: id(2)?,
+    })
 }

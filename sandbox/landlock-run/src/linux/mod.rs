@@ -18,10 +18,17 @@ use crate::{ABI_DEVICES, Error, Grant, Plan, tree};
 
 /// Really enforces a ruleset: some kernels have the system call and still refuse.
 pub fn probe() -> Result<u8, Error> {
-    let plan = Plan { paths: vec![(Grant::Read, "/".into())], ..Plan::default() };
+    let plan = Plan {
+        paths: vec![(Grant::Read, "/".into())],
+        ..Plan::default()
+    };
     let abi = rules::usable_abi(&plan)?;
     rules::enforce(&plan, abi)?;
-    let extent = if abi < ABI_DEVICES { "partially enforced (older ABI)" } else { "fully enforced" };
+    let extent = if abi < ABI_DEVICES {
+        "partially enforced (older ABI)"
+    } else {
+        "fully enforced"
+    };
     println!("landlock: {extent}");
     Ok(0)
 }
@@ -45,11 +52,15 @@ pub fn launch(plan: &Plan, command: &[OsString]) -> Result<u8, Error> {
     }
     privileges::drop_capabilities().during("drop capabilities")?;
     rules::enforce(plan, abi)?;
-    privileges::filter_sockets(plan).map_err(io::Error::other).during("filter system calls")?;
+    privileges::filter_sockets(plan)
+        .map_err(io::Error::other)
+        .during("filter system calls")?;
     if abi < ABI_DEVICES {
         eprintln!("landlock-run: partial enforcement (older Landlock ABI)");
     }
-    Err(Error::Exec(Command::new(&command[0]).args(&command[1..]).exec()))
+    Err(Error::Exec(
+        Command::new(&command[0]).args(&command[1..]).exec(),
+    ))
 }
 
 /// A stopped command counts as ended, since it could no longer clean up after itself.

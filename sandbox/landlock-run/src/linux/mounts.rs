@@ -41,18 +41,22 @@ pub fn unshare(plan: &Plan) -> Result<(), Error> {
 pub fn arrange(plan: &Plan) -> Result<(), Error> {
     prctl::set_pdeathsig(Signal::SIGKILL).during("follow the launcher's end")?;
     let cwd = env::current_dir();
-    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE).during("detach the mounts")?;
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)
+        .during("detach the mounts")?;
 
     let mut paths = plan.paths.clone();
-    for (_, path) in &mut paths {
-        *path = std::path::absolute(&path).map_err(|error| Error::RulePath(path.clone(), error))?;
+    for (_, path) in paths.iter_mut().filter(|(grant, _)| *grant != Grant::Pin) {
+        *path = path
+            .canonicalize()
+            .map_err(|error| Error::RulePath(path.clone(), error))?;
     }
     paths.sort_by(|a, b| a.1.cmp(&b.1));
 
     // Every cover is cut from the untouched tree, before anything is laid over it.
     let mut covers = Vec::new();
     for (grant, path) in paths.iter().filter(|(_, path)| path != "/") {
-        let cover = Cover::cut(*grant, path).map_err(|error| Error::RulePath(path.clone(), error))?;
+        let cover =
+            Cover::cut(*grant, path).map_err(|error| Error::RulePath(path.clone(), error))?;
         covers.extend(cover.map(|cover| (path, cover)));
     }
     // The kernel renames no mount point, not even a covered one. Since the covers bury these
@@ -61,22 +65,37 @@ pub fn arrange(plan: &Plan) -> Result<(), Error> {
         let pinned = clone_tree(path).and_then(|tree| attach(&tree, path));
         pinned.during(format_args!("pin {}", path.display()))?;
     }
-    if !paths.iter().any(|(grant, path)| *grant == Grant::Write && path == "/") {
+    if !paths
+        .iter()
+        .any(|(grant, path)| *grant == Grant::Write && path == "/")
+    {
         let root = fs::File::open("/").and_then(|root| restrict(&root, MOUNT_ATTR_RDONLY));
         root.during("make the file system read-only")?;
     }
     for (path, cover) in &covers {
-        cover.lay(path).during(format_args!("mount {}", path.display()))?;
+        cover
+            .lay(path)
+            .during(format_args!("mount {}", path.display()))?;
     }
     let inert = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC | MsFlags::MS_RDONLY;
-    for (path, _) in covers.iter().filter(|(_, cover)| matches!(cover, Cover::EmptyFolder)) {
-        mount(NONE, *path, NONE, MsFlags::MS_REMOUNT | MsFlags::MS_BIND | inert, NONE)
-            .during(format_args!("seal {}", path.display()))?;
+    for (path, _) in covers
+        .iter()
+        .filter(|(_, cover)| matches!(cover, Cover::EmptyFolder))
+    {
+        mount(
+            NONE,
+            *path,
+            NONE,
+            MsFlags::MS_REMOUNT | MsFlags::MS_BIND | inert,
+            NONE,
+        )
+        .during(format_args!("seal {}", path.display()))?;
     }
     mount(Some("proc"), "/proc", Some("proc"), inert, NONE).during("mount /proc")?;
     private_terminals().during("mount /dev/pts")?;
     // The working folder still points into the tree below the covers.
-    cwd.and_then(env::set_current_dir).during("enter the working folder")
+    cwd.and_then(env::set_current_dir)
+        .during("enter the working folder")
 }
 
 /// What is mounted over a path.
@@ -103,7 +122,11 @@ impl Cover {
         };
         let tree = clone_tree(source)?;
         restrict(&tree, attributes)?;
-        Ok(Some(if kind.is_dir() { Self::Folder(tree) } else { Self::File(tree) }))
+        Ok(Some(if kind.is_dir() {
+            Self::Folder(tree)
+        } else {
+            Self::File(tree)
+        }))
     }
 
     fn lay(&self, path: &Path) -> io::Result<()> {
@@ -118,9 +141,13 @@ impl Cover {
         }
         match self {
             Self::Folder(tree) | Self::File(tree) => attach(tree, path),
-            Self::EmptyFolder => {
-                Ok(mount(Some("tmpfs"), path, Some("tmpfs"), MsFlags::empty(), Some("mode=755"))?)
-            }
+            Self::EmptyFolder => Ok(mount(
+                Some("tmpfs"),
+                path,
+                Some("tmpfs"),
+                MsFlags::empty(),
+                Some("mode=755"),
+            )?),
         }
     }
 }
@@ -128,15 +155,30 @@ impl Cover {
 /// Puts the user's own terminals out of reach, while new ones can still be opened.
 fn private_terminals() -> io::Result<()> {
     let options = Some("newinstance,ptmxmode=0666,mode=620");
-    mount(Some("devpts"), "/dev/pts", Some("devpts"), MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC, options)?;
-    Ok(mount(Some("/dev/pts/ptmx"), "/dev/ptmx", NONE, MsFlags::MS_BIND, NONE)?)
+    mount(
+        Some("devpts"),
+        "/dev/pts",
+        Some("devpts"),
+        MsFlags::MS_NOSUID | MsFlags::MS_NOEXEC,
+        options,
+    )?;
+    Ok(mount(
+        Some("/dev/pts/ptmx"),
+        "/dev/ptmx",
+        NONE,
+        MsFlags::MS_BIND,
+        NONE,
+    )?)
 }
 
 /// A detached copy of the mounts at `path`. A link is copied, not followed.
 fn clone_tree(path: &Path) -> io::Result<OwnedFd> {
-    let flags = libc::OPEN_TREE_CLONE | (libc::O_CLOEXEC | AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW) as u32;
+    let flags =
+        libc::OPEN_TREE_CLONE | (libc::O_CLOEXEC | AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW) as u32;
     // SAFETY: the path is a C string that outlives the call.
-    let fd = path.with_nix_path(|path| unsafe { syscall(libc::SYS_open_tree, AT_FDCWD, path.as_ptr(), flags) })?;
+    let fd = path.with_nix_path(|path| unsafe {
+        syscall(libc::SYS_open_tree, AT_FDCWD, path.as_ptr(), flags)
+    })?;
     // SAFETY: on success the call returns a new descriptor that nothing else owns.
     Ok(unsafe { OwnedFd::from_raw_fd(Errno::result(fd)? as i32) })
 }
@@ -145,28 +187,53 @@ fn attach(tree: &OwnedFd, path: &Path) -> io::Result<()> {
     let (tree, flags) = (tree.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
     // SAFETY: both paths are C strings that outlive the call.
     let status = path.with_nix_path(|path| unsafe {
-        syscall(libc::SYS_move_mount, tree, c"".as_ptr(), AT_FDCWD, path.as_ptr(), flags)
+        syscall(
+            libc::SYS_move_mount,
+            tree,
+            c"".as_ptr(),
+            AT_FDCWD,
+            path.as_ptr(),
+            flags,
+        )
     })?;
     Ok(Errno::result(status).map(drop)?)
 }
 
 /// Sets attributes on a mount and all below it.
 fn restrict(tree: &impl AsRawFd, attributes: u64) -> io::Result<()> {
-    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let change = libc::mount_attr {
+        attr_set: attributes,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let (tree, flags) = (tree.as_raw_fd(), AT_EMPTY_PATH | AT_RECURSIVE);
     // SAFETY: the call reads the C string, and `change` up to the size given.
     let status = unsafe {
-        syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, &change, size_of_val(&change))
+        syscall(
+            libc::SYS_mount_setattr,
+            tree,
+            c"".as_ptr(),
+            flags,
+            &change,
+            size_of_val(&change),
+        )
     };
     Ok(Errno::result(status).map(drop)?)
 }
 
 fn raise_loopback() -> nix::Result<()> {
-    let socket = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)?;
+    let socket = socket(
+        AddressFamily::Inet,
+        SockType::Datagram,
+        SockFlag::SOCK_CLOEXEC,
+        None,
+    )?;
     // SAFETY: `ifreq` is plain data, for which all zeroes is a value.
     let mut request: libc::ifreq = unsafe { mem::zeroed() };
     request.ifr_name[..2].copy_from_slice(&[b'l' as _, b'o' as _]);
     request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
     // SAFETY: this request reads one `ifreq`.
-    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) }).map(drop)
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &request) })
+        .map(drop)
 }

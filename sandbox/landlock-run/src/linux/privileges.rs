@@ -33,14 +33,22 @@ pub fn drop_capabilities() -> nix::Result<()> {
     // SAFETY: version 3 takes a header of two words and fills two sets, which is what it gets.
     Errno::result(unsafe { libc::syscall(libc::SYS_capget, &mut header, &mut sets) })?;
     let kept = sets[0].permitted & KEPT_CAPABILITIES;
-    sets = [Capabilities { effective: kept, permitted: kept, inheritable: 0 }, Capabilities::default()];
+    sets = [
+        Capabilities {
+            effective: kept,
+            permitted: kept,
+            inheritable: 0,
+        },
+        Capabilities::default(),
+    ];
     // SAFETY: the same layout, which this call only reads.
     Errno::result(unsafe { libc::syscall(libc::SYS_capset, &mut header, &sets) }).map(drop)
 }
 
 /// Refuses the socket families that the plan rules out.
 pub fn filter_sockets(plan: &Plan) -> Result<(), seccompiler::Error> {
-    let family = |op, family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, op, family as u64);
+    let family =
+        |op, family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, op, family as u64);
     let mut refused = Vec::new();
     if plan.no_network {
         let mut local = vec![libc::AF_UNIX, libc::AF_NETLINK];
@@ -51,13 +59,19 @@ pub fn filter_sockets(plan: &Plan) -> Result<(), seccompiler::Error> {
         refused.push(SeccompRule::new(others.collect::<Result<_, _>>()?)?);
     }
     if plan.no_unix_sockets {
-        refused.push(SeccompRule::new(vec![family(SeccompCmpOp::Eq, libc::AF_UNIX)?])?);
+        refused.push(SeccompRule::new(vec![family(
+            SeccompCmpOp::Eq,
+            libc::AF_UNIX,
+        )?])?);
     }
     if refused.is_empty() {
         return Ok(());
     }
     // io_uring can make sockets without the system call.
-    let calls = [(libc::SYS_socket, refused), (libc::SYS_io_uring_setup, Vec::new())];
+    let calls = [
+        (libc::SYS_socket, refused),
+        (libc::SYS_io_uring_setup, Vec::new()),
+    ];
     let rules: BTreeMap<_, _> = calls
         .into_iter()
         .flat_map(|(call, rules)| [(call | X32_BIT, rules.clone()), (call, rules)])

@@ -17,7 +17,12 @@ pub fn kernel_abi() -> u8 {
     let no_ruleset = ptr::null::<u8>();
     // SAFETY: with this flag the call reads no memory and only returns a number.
     let abi = unsafe {
-        libc::syscall(libc::SYS_landlock_create_ruleset, no_ruleset, 0usize, CREATE_RULESET_VERSION)
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            no_ruleset,
+            0usize,
+            CREATE_RULESET_VERSION,
+        )
     };
     u8::try_from(abi).unwrap_or(0)
 }
@@ -38,7 +43,10 @@ pub(crate) fn enforce(plan: &Plan, version: u8) -> Result<(), Error> {
     if version >= ABI_SCOPES {
         ruleset = ruleset.scope(Scope::AbstractUnixSocket | Scope::Signal)?;
     }
-    let hidden = plan.paths.iter().filter(|(grant, _)| *grant == Grant::Hide && !plan.namespaces);
+    let hidden = plan
+        .paths
+        .iter()
+        .filter(|(grant, _)| *grant == Grant::Hide && !plan.namespaces);
     let mut rules = Rules {
         ruleset: ruleset.create()?,
         abi,
