@@ -1,0 +1,134 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use dsh_runtime::{
+    Catalog, Ctx, Event, NoConfig, Plugin, Registry, Result, Scope, Service, Waterfall,
+};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+
+use crate::{CallConfig, Chunk, Failure, Request, code};
+
+/// A reply as it arrives. Dropping it cancels the request.
+pub type ChunkStream = BoxStream<'static, Chunk>;
+
+/// Speaks to one provider.
+#[async_trait]
+pub trait Adapter: Send + Sync {
+    /// What is known of a model. Any id is allowed.
+    async fn model(&self, id: &str) -> ModelInfo;
+
+    /// Sends a request once. It does not retry, and every failure is a `finish` chunk.
+    fn stream(&self, request: Request) -> ChunkStream;
+}
+
+/// What an adapter knows of a model.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ModelInfo {
+    pub context_window: Option<u64>,
+    pub takes_images: bool,
+}
+
+/// The model that an agent calls unless an `agent/request` listener picks another.
+pub struct DefaultModel(pub CallConfig);
+
+impl Service for DefaultModel {
+    const NAME: &'static str = "defaultModel";
+}
+
+/// Wraps every model request, whatever its purpose.
+pub struct Streaming {
+    pub request: Request,
+    pub scope: Option<Scope>,
+}
+
+impl Event for Streaming {
+    const NAME: &'static str = "llm/stream";
+
+    fn scope(&self) -> Option<&Scope> {
+        self.scope.as_ref()
+    }
+}
+
+impl Waterfall for Streaming {
+    type Output = ChunkStream;
+}
+
+/// A check on a request that is about to be sent.
+pub type Guard = dyn Fn(&Request) -> Result<(), Failure> + Send + Sync;
+
+/// Routes requests to adapters.
+pub struct Llm {
+    ctx: Ctx,
+    /// By provider name.
+    pub adapters: Registry<dyn Adapter>,
+    /// These see each request last, after every listener, and can only refuse it.
+    pub guards: Registry<Guard>,
+}
+
+impl Llm {
+    /// The adapter for a provider.
+    pub fn adapter(
+        &self,
+        scope: Option<&Scope>,
+        provider: &str,
+    ) -> Result<Arc<dyn Adapter>, Failure> {
+        self.adapters.get(scope, provider).ok_or_else(|| {
+            let known = Vec::from_iter(self.adapters.list(scope).into_keys()).join(", ");
+            Failure::new(
+                code::NO_ADAPTER,
+                format!("no provider is named `{provider}`; there are: {known}"),
+            )
+        })
+    }
+
+    /// Sends a request through `llm/stream` to its adapter.
+    pub async fn stream(self: &Arc<Self>, scope: Option<&Scope>, request: Request) -> ChunkStream {
+        let llm = self.clone();
+        let send = |Streaming { request, scope }| async move {
+            llm.guards
+                .list(scope.as_ref())
+                .values()
+                .try_for_each(|guard| guard(&request))?;
+            Ok(llm
+                .adapter(scope.as_ref(), &request.header.config.provider)?
+                .stream(request))
+        };
+        let sent = self
+            .ctx
+            .waterfall(
+                Streaming {
+                    request,
+                    scope: scope.cloned(),
+                },
+                send,
+            )
+            .await;
+        sent.unwrap_or_else(|fault| stream::iter([Failure::from(fault).into()]).boxed())
+    }
+}
+
+impl Service for Llm {
+    const NAME: &'static str = "llm";
+}
+
+impl Plugin for Llm {
+    const NAME: &'static str = "llm";
+    type Config = NoConfig;
+
+    async fn apply(ctx: Ctx, _: NoConfig) -> Result {
+        ctx.provide(Arc::new(Self {
+            ctx: ctx.clone(),
+            adapters: Registry::default(),
+            guards: Registry::default(),
+        }))?;
+        Ok(())
+    }
+}
+
+/// Lists this crate's plugin.
+pub fn register(catalog: &mut Catalog) {
+    catalog.add::<Llm>();
+}
