@@ -1,0 +1,229 @@
+//! The records that every session has.
+
+use std::{borrow::Cow, sync::Arc};
+
+use dsh_llm::{Block, CallId, Chunk, Failure, Header, Message, Role, Source, Usage};
+use serde::{Deserialize, Serialize};
+
+use crate::{Entry, View};
+
+crate::records! {
+    TurnStart = "turn/start",
+    TurnEnd = "turn/end",
+    StepStart = "step/start",
+    StepEnd = "step/end",
+    UserMessage = "user/message",
+    AssistantChunk = "assistant/chunk",
+    AssistantMessage = "assistant/message",
+    ToolCalled = "tool/call",
+    ToolResult = "tool/result",
+    RequestHeader = "request/header",
+    RequestContext = "request/context",
+    RequestSent = "request/sent",
+    EndSeed = "session/end-seed",
+}
+
+/// A step: one model request and its tools. Both numbers count from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub turn: u32,
+    pub step: u32,
+}
+
+/// The agent took up an input.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TurnStart {
+    pub turn: u32,
+}
+
+/// The agent stopped working on an input.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TurnEnd {
+    pub turn: u32,
+    pub reason: Ending,
+}
+
+/// Why a turn ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Ending {
+    Completed,
+    /// A plugin rejected the step.
+    Blocked(Rejection),
+    MaxTokens,
+    /// The process died; this was written at the next load.
+    Interrupted,
+    Error {
+        error: Failure,
+    },
+    Aborted {
+        reason: Cause,
+    },
+}
+
+/// Who kept a step from running, and why.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// The plugin's name.
+    pub by: String,
+    /// For the user: the cause and the way on.
+    pub message: String,
+    /// Set when a limit was hit, such as `budget-limit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
+}
+
+/// Who cancelled a turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Cause {
+    User,
+    Parent,
+    /// A plugin or a user's hook.
+    Hook {
+        reason: String,
+    },
+    Disposed,
+}
+
+/// A step began.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StepStart(pub Step);
+
+/// A step ended, however that came about.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StepEnd(pub Step);
+
+/// Input that entered a step, from a human or a plugin.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UserMessage(pub Arc<Message>);
+
+/// A piece of a reply, as it arrived.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AssistantChunk {
+    #[serde(flatten)]
+    pub at: Step,
+    pub chunk: Chunk,
+}
+
+/// A whole reply.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct AssistantMessage {
+    #[serde(flatten)]
+    pub at: Step,
+    pub message: Arc<Message>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+}
+
+/// A call is about to run.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolCalled {
+    #[serde(flatten)]
+    pub at: Step,
+    pub call_id: CallId,
+    pub name: String,
+    pub arguments: String,
+}
+
+/// What a call gave.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolResult {
+    #[serde(flatten)]
+    pub at: Step,
+    /// Holds one `tool-result` block.
+    pub message: Arc<Message>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorInfo>,
+    /// How front ends draw it. The model never sees this.
+    #[serde(default, rename = "meta", skip_serializing_if = "Option::is_none")]
+    pub view: Option<View>,
+}
+
+/// Marks a result as a failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorInfo {
+    pub code: Cow<'static, str>,
+}
+
+impl ToolResult {
+    /// A result with no view.
+    pub fn new(at: Step, call_id: CallId, content: Vec<Block>, error: Option<ErrorInfo>) -> Self {
+        let block = Block::ToolResult {
+            tool_call_id: call_id.clone(),
+            content,
+            is_error: error.is_some(),
+        };
+        Self {
+            at,
+            message: Message::new(Role::User, vec![block], Source::Tool { call_id }),
+            error,
+            view: None,
+        }
+    }
+
+    /// The call that it answers and what the model is told. A log holds no result without them.
+    pub fn parts(&self) -> Option<(&CallId, &[Block])> {
+        match &self.message.content[..] {
+            [
+                Block::ToolResult {
+                    tool_call_id,
+                    content,
+                    ..
+                },
+            ] => Some((tool_call_id, content)),
+            _ => None,
+        }
+    }
+}
+
+/// The model settings, system prompt and tools of the requests that follow.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RequestHeader {
+    pub header: Arc<Header>,
+    pub reason: HeaderReason,
+}
+
+/// Why a header was written.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HeaderReason {
+    Initial,
+    Resume,
+    Change,
+}
+
+/// The route of the requests that follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestContext {
+    pub provider: String,
+    pub model: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context_window: Option<u64>,
+}
+
+/// A request left; see [`History::request_digest`](crate::History::request_digest).
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RequestSent {
+    #[serde(flatten)]
+    pub at: Step,
+    pub digest: String,
+}
+
+/// What comes before this was written by another process, or copied by a fork.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EndSeed {}
+
+impl Entry {
+    /// The message that this entry puts on the surface.
+    pub fn message(&self) -> Option<&Arc<Message>> {
+        let said = self.get::<UserMessage>().map(|it| &it.0);
+        let replied = || self.get::<AssistantMessage>().map(|it| &it.message);
+        said.or_else(replied)
+            .or_else(|| self.get::<ToolResult>().map(|it| &it.message))
+    }
+}

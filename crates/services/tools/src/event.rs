@@ -1,0 +1,85 @@
+//! The `tools/*` events, in the order that a call meets them.
+
+use std::sync::Arc;
+
+use dsh_agent::{Agent, agent_events};
+use dsh_llm::CallId;
+use dsh_runtime::{Emit, Event, Scope, Waterfall};
+
+use crate::{Call, Output, ToolError};
+
+macro_rules! call_events {
+    ($($event:ty = $name:literal),+) => {
+        $(impl Event for $event {
+            const NAME: &'static str = $name;
+
+            fn scope(&self) -> Option<&Scope> {
+                Some(self.call.agent.scope())
+            }
+        })+
+    };
+}
+
+call_events!(
+    PreExecute = "tools/pre-execute",
+    Execute = "tools/execute",
+    PostExecute = "tools/post-execute",
+    Finished = "tools/result"
+);
+agent_events!(Progress = "tools/progress");
+
+/// Decides whether a call runs.
+pub struct PreExecute {
+    pub call: Call,
+}
+
+impl Waterfall for PreExecute {
+    type Output = Permission;
+}
+
+/// The answer to [`PreExecute`].
+#[derive(Debug)]
+pub enum Permission {
+    Allow,
+    Deny(ToolError),
+    /// Runs only if a person approves.
+    Ask {
+        reason: String,
+    },
+}
+
+/// Wraps the lookup, the validation and the body. This is the only stage where calls overlap.
+pub struct Execute {
+    pub call: Call,
+}
+
+impl Waterfall for Execute {
+    type Output = Output;
+}
+
+/// More of a running call's output.
+pub struct Progress {
+    pub agent: Arc<Agent>,
+    pub call_id: CallId,
+    pub text: String,
+}
+
+impl Emit for Progress {}
+
+/// May change, replace or add to a result, also a denial or an error, before it is logged.
+pub struct PostExecute {
+    pub call: Call,
+    pub output: Output,
+}
+
+impl Waterfall for PostExecute {
+    type Output = Output;
+}
+
+/// A result is final.
+pub struct Finished {
+    pub call: Call,
+    pub output: Output,
+}
+
+impl Emit for Finished {}

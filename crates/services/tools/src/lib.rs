@@ -1,0 +1,23 @@
+//! The tool registry, and the pipeline that every call goes through.
+//!
+//! A plugin implements [`Tool`] and registers it with [`Tools`]. The model sees its name,
+//! description, argument schema and guidance, and nothing at all of a tool that is filtered out.
+//! A failed call is a result that the model can read; it never ends the turn.
+
+mod call;
+pub mod event;
+mod pipeline;
+mod registry;
+mod schema;
+mod tool;
+
+pub use call::{Call, Output, ToolError};
+pub use dsh_session::{FileDiff, Hunk, View};
+pub use registry::{RUN_CODE, Tools};
+pub use schema::parameters;
+pub use tool::{Action, AnyTool, Conduct, Preview, Tool};
+
+/// Lists this crate's plugin.
+pub fn register(catalog: &mut dsh_runtime::Catalog) {
+    catalog.add::<Tools>();
+}
