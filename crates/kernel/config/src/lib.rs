@@ -1,0 +1,30 @@
+//! Decides which plugins run, and with what settings.
+//!
+//! A [`Tree`] of rows starts as a [`Bundle`] from a [`Shelf`]. A [`Stack`] of [`Layer`]s patches
+//! it, and every value remembers the file and line that set it, for errors and for
+//! [`Tree::dump`]. [`Tree::plan`] checks the rows against the catalog, [`Plan::mount`] starts them,
+//! and [`Mounted::update`] restarts the ones that changed.
+//!
+//! This crate knows no plugin by name, and nothing of agents.
+
+mod bundle;
+mod dump;
+mod error;
+mod layer;
+mod mount;
+mod node;
+mod plan;
+mod row;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod yaml;
+
+pub use bundle::{Bundle, Shelf, is_id};
+pub use error::{ConfigError, Origin, unknown};
+pub use layer::{Layer, Stack};
+pub use mount::{MountError, Mounted};
+pub use plan::Plan;
+pub use schema::schema;
+pub use tree::Tree;
