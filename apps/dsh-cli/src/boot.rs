@@ -1,0 +1,71 @@
+//! Starts the plugin tree, runs one piece of work on it, and shuts it down.
+
+use std::{sync::Arc, time::Duration};
+
+use dsh_config::Plan;
+use dsh_frontend::{CancellationToken, Exit, Frontend, Usage};
+use dsh_runtime::{Ctx, Result, Root};
+
+use crate::{
+    process::{self, LogTo, Signals},
+    setup::Setup,
+};
+
+/// How long the work gets to return after a signal, and then how long plugins get to clean up.
+const GRACE: Duration = Duration::from_secs(5);
+
+impl Setup {
+    /// Runs the front end of the profile that `--profile` names, else of `usual`.
+    pub fn run_front_end(self, usual: &str) -> Result<Exit> {
+        let profile = self.shipped_profile(usual).to_owned();
+        self.run(&profile, async |ctx, stop| {
+            let missing = || Usage(format!("no row of the `{profile}` profile is a front end; see --dump-config"));
+            ctx.get::<dyn Frontend>().ok_or_else(missing)?.run(stop).await
+        })
+    }
+
+    /// Mounts `profile` and does `work`, whose token is cancelled by a signal. A subcommand that
+    /// needs services runs on `base`.
+    pub fn run(self, profile: &str, work: impl AsyncFnOnce(&Ctx, CancellationToken) -> Result<Exit>) -> Result<Exit> {
+        process::start_log(&self.host, if profile == "tui" { LogTo::File } else { LogTo::Stderr })?;
+        let (tree, _stack) = self.compose(profile)?;
+        let plan = tree.plan(&self.catalog, &self.host)?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let exit = runtime.block_on(async {
+            let mut signals = Signals::listen()?;
+            let (root, stop) = (Root::default(), CancellationToken::new());
+            let mut signalled = None;
+            let outcome = tokio::select! {
+                outcome = async {
+                    self.start(root.ctx(), plan).await?;
+                    work(root.ctx(), stop.clone()).await
+                } => outcome,
+                exit = async {
+                    let exit = *signalled.insert(signals.next().await);
+                    stop.cancel();
+                    if tokio::time::timeout(GRACE, signals.next()).await.is_ok() {
+                        std::process::exit(exit.0.into());
+                    }
+                    exit
+                } => Ok(exit),
+            };
+            tokio::select! {
+                clean = root.shutdown(GRACE) => tracing::debug!(clean, "shut down"),
+                exit = signals.next() => signalled = signalled.or(Some(exit)),
+            }
+            signalled.map_or(outcome, Ok)
+        });
+        // A thread may be blocked on a read of stdin for ever.
+        runtime.shutdown_background();
+        exit
+    }
+
+    async fn start(self, ctx: &Ctx, plan: Plan) -> Result {
+        ctx.provide(Arc::new(self.host))?;
+        ctx.provide(Arc::new(self.catalog))?;
+        ctx.provide(Arc::new(self.launch))?;
+        plan.mount(ctx).await?;
+        tracing::debug!("mounted");
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! Turns a command line into one thing to do.
+
+use std::io::{self, IsTerminal, Write};
+
+use clap::CommandFactory;
+use dsh_frontend::{Exit, Usage};
+use dsh_runtime::{Catalog, Result};
+
+use crate::{args::Args, process, setup::Setup};
+
+/// A subcommand's arguments and logic live in the crate that owns its subject.
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Serve an editor over the Agent Client Protocol on stdio
+    Acp,
+    /// Print a completion script for your shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
+    let host = process::host(args.directory.as_deref())?;
+    let dumps = args.config.dump_config || args.config.dump_default_config;
+    let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
+    let one_shot = args.print || args.json;
+    let front_end = if one_shot || !(attended || dumps) { "headless" } else { "tui" };
+    let setup = Setup::new(host, catalog, &args);
+
+    let Some(command) = args.command.take() else {
+        return match &args.config {
+            config if config.dump_config_schema => print(format!("{:#}\n", setup.schema())),
+            config if config.dump_default_config => print(setup.dump_shipped(front_end)?),
+            config if config.dump_config => print(setup.dump(front_end)?),
+            _ => setup.run_front_end(front_end),
+        };
+    };
+    if args.print || args.task.is_some() {
+        let advice = "that word is one of dsh's commands; to send it as the task, put `--` before it";
+        return Err(Usage(advice.into()).into());
+    }
+    match command {
+        Command::Acp => setup.run_front_end("acp"),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "dsh", &mut script);
+            print(script)
+        }
+        Command::Man => {
+            clap_mangen::Man::new(Args::command()).render(&mut io::stdout())?;
+            Ok(Exit::DONE)
+        }
+    }
+}
+
+fn print(text: impl AsRef<[u8]>) -> Result<Exit> {
+    io::stdout().write_all(text.as_ref())?;
+    Ok(Exit::DONE)
+}

@@ -1,0 +1,3 @@
+description: The Agent Client Protocol on stdio, for editors
+extends: base
+rows:

@@ -1,0 +1,19 @@
+# The host: what all sessions of one process share. Every profile extends it.
+# Row order is for the reader; plugins start when the services they inject exist.
+description: The shared host, with no front end
+rows:
+  # Registries and the loop
+
+  # Models
+
+  # The session log
+
+  # Files, processes and the sandbox
+
+  # Goals and limits
+
+  # Delegation and background work
+
+  # Scripts, hooks and MCP
+
+  # Presets and reloading

@@ -1,0 +1,3 @@
+description: One task, then exit
+extends: base
+rows:

@@ -1,0 +1,3 @@
+description: The terminal interface
+extends: base
+rows:

@@ -1,0 +1,9 @@
+//! End-to-end tests: the real binary against a scripted model server.
+
+mod cli;
+mod layers;
+
+/// A fresh home, workspace and model for the binary under test.
+fn desk() -> dsh_support::Desk {
+    dsh_support::Desk::new(env!("CARGO_BIN_EXE_dsh"))
+}
