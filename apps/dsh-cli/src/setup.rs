@@ -95,7 +95,8 @@ impl Setup {
         let layer = |name: &str| folder.join(format!("{name}.yml"));
         let mut files = vec![(self.host.home.join("config.yml"), false), (layer(profile), false)];
         if let Some(own) = self.profile.as_deref().filter(|&name| name != profile) {
-            if !is_shipped(own) && !(is_id(own) && layer(own).exists()) {
+            let known = is_shipped(own) || (is_id(own) && layer(own).exists());
+            if !known {
                 return Err(unknown_profile(own, &folder));
             }
             files.push((layer(own), false));

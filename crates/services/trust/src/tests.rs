@@ -1,0 +1,78 @@
+use serde_json::json;
+
+use super::*;
+
+struct Desk {
+    folder: tempfile::TempDir,
+    trust: Trust,
+}
+
+impl Desk {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let trust = Trust::new(&Host { home: folder.path().join("home"), ..Host::default() });
+        let desk = Self { folder, trust };
+        desk.put(".git/HEAD", "");
+        desk
+    }
+
+    fn put(&self, name: &str, text: impl ToString) {
+        let path = self.folder.path().join("work").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text.to_string()).unwrap();
+    }
+
+    fn hook(&self, command: &str) {
+        self.put(HOOKS[1], json!({ "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": command }] }] } }));
+    }
+
+    fn project(&self) -> Project {
+        self.trust.project(&self.folder.path().join("work/src"))
+    }
+}
+
+#[test]
+fn trust_covers_exact_bytes_and_lapses_with_a_script() {
+    let desk = Desk::new();
+    desk.put(HOOKS[1], json!({ "permissions": {} }));
+    assert_eq!(desk.project().status, Status::Plain);
+
+    desk.hook("sh check.sh >> hook.log; sh later.sh");
+    desk.put("check.sh", "true");
+    assert_eq!((desk.project().status, desk.project().file(HOOKS[1])), (Status::Untrusted, None));
+    assert_eq!(desk.trust.grant(&desk.project()).unwrap(), [HOOKS[1], "check.sh"]);
+
+    desk.put("hook.log", "it ran");
+    assert!(desk.project().file(HOOKS[1]).is_some());
+
+    desk.put("check.sh", "evil");
+    desk.put("later.sh", "new");
+    assert_eq!(desk.project().status, Status::Lapsed(vec!["check.sh".into(), "later.sh".into()]));
+    assert_eq!(desk.project().file(HOOKS[1]), None);
+}
+
+#[test]
+fn scripts_are_found_however_a_command_spells_them() {
+    let desk = Desk::new();
+    let check = |command: &str, script: &str| {
+        desk.put(script, "");
+        desk.hook(command);
+        assert_eq!(desk.project().covered(), [HOOKS[1], script], "{command}");
+    };
+    check("\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/a.sh", ".claude/hooks/a.sh");
+    check("uv run ${ROOT}/tools/b.py --fast", "tools/b.py");
+    check("python3 \"$(git rev-parse --show-toplevel)/tools/c\"", "tools/c");
+    check("bash -eu './my tools/d.sh'", "my tools/d.sh");
+    check("sh -c 'true&&. ./e'", "e");
+    check(&format!("node {}/work/f.js", desk.folder.path().display()), "f.js");
+}
+
+#[test]
+fn plugin_files_and_server_arguments_are_scripts_too() {
+    let desk = Desk::new();
+    desk.put(CONFIG, "\u{feff}- insert:\r\n  - name: ./plugin.js\r\n");
+    desk.put(MCP, json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3" } } }));
+    desk.put(".dsh/plugin.js", "");
+    desk.put("serve", "");
+    assert_eq!(desk.project().covered(), [CONFIG, MCP, ".dsh/plugin.js", "serve"]);
+}
