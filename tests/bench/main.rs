@@ -16,10 +16,18 @@ const GROUPS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
     for (name, run) in GROUPS {
         if wanted.is_empty() || wanted.iter().any(|part| name.contains(part)) {
-            println!("\n| {name:<56} | {:>12} |\n|{}|{}:|", "", "-".repeat(58), "-".repeat(13));
+            println!(
+                "\n| {name:<56} | {:>12} |\n|{}|{}:|",
+                "",
+                "-".repeat(58),
+                "-".repeat(13)
+            );
             run();
         }
     }

@@ -6,8 +6,16 @@ use crate::desk;
 fn help_version_completions_and_the_man_page_need_no_config() {
     let desk = desk();
     desk.config("not: [valid");
-    assert!(desk.run(&["--help"]).ok().out.contains("dsh -p \"fix the failing test\""));
-    assert_eq!(desk.run(&["--version"]).ok().out, concat!("dsh ", env!("CARGO_PKG_VERSION"), "\n"));
+    assert!(
+        desk.run(&["--help"])
+            .ok()
+            .out
+            .contains("dsh -p \"fix the failing test\"")
+    );
+    assert_eq!(
+        desk.run(&["--version"]).ok().out,
+        concat!("dsh ", env!("CARGO_PKG_VERSION"), "\n")
+    );
     assert!(desk.run(&["man"]).ok().out.contains(".TH dsh 1"));
     desk.put("dsh.bash", desk.run(&["completions", "bash"]).ok().out);
     let offered = desk.sh("source dsh.bash; COMP_WORDS=(dsh --verif); COMP_CWORD=1; _dsh dsh --verif dsh; echo ${COMPREPLY[@]}");
@@ -23,8 +31,14 @@ fn a_wrong_command_line_exits_2_and_says_what_to_do() {
     check(&["-C", "nowhere", "-p", "Go."], "cannot work in nowhere");
     check(&["--profile", "headles", "Go."], "did you mean `headless`?");
     check(&["--profile", "../config", "Go."], "unknown profile");
-    check(&["--patch", "gone.yml", "-p", "Go."], "gone.yml: there is no such file");
-    check(&["--dump-default-config", "--patch", "x.yml"], "cannot be used with");
+    check(
+        &["--patch", "gone.yml", "-p", "Go."],
+        "gone.yml: there is no such file",
+    );
+    check(
+        &["--dump-default-config", "--patch", "x.yml"],
+        "cannot be used with",
+    );
     check(&["-p", "man"], "put `--` before it");
     assert!(desk.model.requests().is_empty());
 }

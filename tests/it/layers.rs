@@ -22,23 +22,46 @@ fn layer(folder: &Path) -> Option<Layer> {
         ("crates/frontends", Layer::Plugin),
         ("apps", Layer::App),
     ];
-    layers.into_iter().find(|(parent, _)| folder.parent().is_some_and(|it| it.ends_with(parent))).map(|(_, layer)| layer)
+    layers
+        .into_iter()
+        .find(|(parent, _)| folder.parent().is_some_and(|it| it.ends_with(parent)))
+        .map(|(_, layer)| layer)
 }
 
 #[test]
 fn no_crate_depends_upwards_and_no_plugin_on_another() {
-    let output = Command::new(env!("CARGO")).args(["metadata", "--no-deps", "--offline", "--format-version=1"]).output().unwrap();
+    let output = Command::new(env!("CARGO"))
+        .args(["metadata", "--no-deps", "--offline", "--format-version=1"])
+        .output()
+        .unwrap();
     let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
     let (mut edges, mut faults) = (0, Vec::new());
     for package in metadata["packages"].as_array().unwrap() {
-        let Some(from) = layer(Path::new(package["manifest_path"].as_str().unwrap()).parent().unwrap()) else { continue };
+        let Some(from) = layer(
+            Path::new(package["manifest_path"].as_str().unwrap())
+                .parent()
+                .unwrap(),
+        ) else {
+            continue;
+        };
         // Tests may mount real plugins from any layer.
-        for dependency in package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"] != "dev") {
-            let Some(path) = dependency["path"].as_str() else { continue };
+        for dependency in package["dependencies"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["kind"] != "dev")
+        {
+            let Some(path) = dependency["path"].as_str() else {
+                continue;
+            };
             edges += 1;
-            let allowed = layer(Path::new(path)).is_some_and(|to| to < from || (to == from && from <= Layer::Service));
+            let allowed = layer(Path::new(path))
+                .is_some_and(|to| to < from || (to == from && from <= Layer::Service));
             if !allowed {
-                faults.push(format!("{} ({from:?}) depends on {}", package["name"], dependency["name"]));
+                faults.push(format!(
+                    "{} ({from:?}) depends on {}",
+                    package["name"], dependency["name"]
+                ));
             }
         }
     }

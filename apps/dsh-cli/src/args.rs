@@ -111,11 +111,19 @@ impl Args {
     pub fn launch(&self, cwd: &std::path::Path) -> Launch {
         let opening = match &self.session {
             SessionArgs { latest: true, .. } => Opening::Latest,
-            SessionArgs { resume: Some(id), .. } => id.clone().map_or(Opening::Pick, Opening::Resume),
+            SessionArgs {
+                resume: Some(id), ..
+            } => id.clone().map_or(Opening::Pick, Opening::Resume),
             SessionArgs { fork: Some(id), .. } => Opening::Fork(id.clone()),
             SessionArgs { .. } => Opening::New,
         };
         let images = self.images.iter().map(|image| cwd.join(image)).collect();
-        Launch { task: self.task.clone(), images, json: self.json, opening, preset: self.preset.clone() }
+        Launch {
+            task: self.task.clone(),
+            images,
+            json: self.json,
+            opening,
+            preset: self.preset.clone(),
+        }
     }
 }

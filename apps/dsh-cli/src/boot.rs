@@ -19,18 +19,38 @@ impl Setup {
     pub fn run_front_end(self, usual: &str) -> Result<Exit> {
         let profile = self.shipped_profile(usual).to_owned();
         self.run(&profile, async |ctx, stop| {
-            let missing = || Usage(format!("no row of the `{profile}` profile is a front end; see --dump-config"));
-            ctx.get::<dyn Frontend>().ok_or_else(missing)?.run(stop).await
+            let missing = || {
+                Usage(format!(
+                    "no row of the `{profile}` profile is a front end; see --dump-config"
+                ))
+            };
+            ctx.get::<dyn Frontend>()
+                .ok_or_else(missing)?
+                .run(stop)
+                .await
         })
     }
 
     /// Mounts `profile` and does `work`, whose token is cancelled by a signal. A subcommand that
     /// needs services runs on `base`.
-    pub fn run(self, profile: &str, work: impl AsyncFnOnce(&Ctx, CancellationToken) -> Result<Exit>) -> Result<Exit> {
-        process::start_log(&self.host, if profile == "tui" { LogTo::File } else { LogTo::Stderr })?;
+    pub fn run(
+        self,
+        profile: &str,
+        work: impl AsyncFnOnce(&Ctx, CancellationToken) -> Result<Exit>,
+    ) -> Result<Exit> {
+        process::start_log(
+            &self.host,
+            if profile == "tui" {
+                LogTo::File
+            } else {
+                LogTo::Stderr
+            },
+        )?;
         let (tree, _stack) = self.compose(profile)?;
         let plan = tree.plan(&self.catalog, &self.host)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
         let exit = runtime.block_on(async {
             let mut signals = Signals::listen()?;
             let (root, stop) = (Root::default(), CancellationToken::new());

@@ -12,7 +12,10 @@ pub const PROFILES: &[(&str, &str)] = &[
 
 /// Agent presets, by id.
 pub const PRESETS: &[(&str, &str)] = &[
-    ("standard", include_str!("../../../presets/agents/standard.yml")),
+    (
+        "standard",
+        include_str!("../../../presets/agents/standard.yml"),
+    ),
     // Each further preset takes a line here.
 ];
 

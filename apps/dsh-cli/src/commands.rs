@@ -24,7 +24,11 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
     let dumps = args.config.dump_config || args.config.dump_default_config;
     let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
     let one_shot = args.print || args.json;
-    let front_end = if one_shot || !(attended || dumps) { "headless" } else { "tui" };
+    let front_end = if one_shot || !(attended || dumps) {
+        "headless"
+    } else {
+        "tui"
+    };
     let setup = Setup::new(host, catalog, &args);
 
     let Some(command) = args.command.take() else {
@@ -36,7 +40,8 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         };
     };
     if args.print || args.task.is_some() {
-        let advice = "that word is one of dsh's commands; to send it as the task, put `--` before it";
+        let advice =
+            "that word is one of dsh's commands; to send it as the task, put `--` before it";
         return Err(Usage(advice.into()).into());
     }
     match command {

@@ -9,7 +9,13 @@ use serde_json::{Value, json};
 #[derive(Debug, clap::Args)]
 pub struct Flags {
     /// The model, as NAME or PROVIDER/NAME; `dsh models` lists them
-    #[arg(short, long, value_name = "NAME", global = true, help_heading = "Model")]
+    #[arg(
+        short,
+        long,
+        value_name = "NAME",
+        global = true,
+        help_heading = "Model"
+    )]
     model: Option<String>,
 
     /// Send requests to this Chat Completions endpoint
@@ -57,24 +63,67 @@ pub struct Flags {
 impl Flags {
     /// One layer for each flag that was given, so that errors and dumps name the flag.
     pub fn layers(&self, cwd: &Path) -> Vec<Layer> {
-        let added = Vec::from_iter(self.add_dir.iter().map(|dir| cwd.join(dir).to_string_lossy().into_owned()));
+        let added = Vec::from_iter(
+            self.add_dir
+                .iter()
+                .map(|dir| cwd.join(dir).to_string_lossy().into_owned()),
+        );
         // The flag, the row that it configures, the key, and the value: null if it was not given.
         let settings = [
             ("--model", "agent-default-model", "model", json!(self.model)),
-            ("--base-url", "agent-default-model", "baseUrl", json!(self.base_url)),
-            ("--effort", "agent-default-model", "reasoningEffort", json!(self.effort)),
+            (
+                "--base-url",
+                "agent-default-model",
+                "baseUrl",
+                json!(self.base_url),
+            ),
+            (
+                "--effort",
+                "agent-default-model",
+                "reasoningEffort",
+                json!(self.effort),
+            ),
             //
-            ("--permission", "sandbox-policy", "mode", json!(self.permission)),
-            ("--add-dir", "sandbox-policy", "addDirs", json!((!added.is_empty()).then_some(added))),
-            ("--no-network", "sandbox-policy", "network", json!(self.no_network.then_some(false))),
+            (
+                "--permission",
+                "sandbox-policy",
+                "mode",
+                json!(self.permission),
+            ),
+            (
+                "--add-dir",
+                "sandbox-policy",
+                "addDirs",
+                json!((!added.is_empty()).then_some(added)),
+            ),
+            (
+                "--no-network",
+                "sandbox-policy",
+                "network",
+                json!(self.no_network.then_some(false)),
+            ),
             //
             ("--verify", "goal-verify", "command", json!(self.verify)),
-            ("--max-rounds", "budget", "maxRounds", json!(self.max_rounds)),
+            (
+                "--max-rounds",
+                "budget",
+                "maxRounds",
+                json!(self.max_rounds),
+            ),
             ("--max-cost", "budget", "maxCost", json!(self.max_cost)),
-            ("--max-tokens", "budget", "maxTokens", json!(self.max_tokens)),
+            (
+                "--max-tokens",
+                "budget",
+                "maxTokens",
+                json!(self.max_tokens),
+            ),
             ("--max-time", "budget", "maxTime", json!(self.max_time)),
         ];
-        let given = settings.into_iter().filter(|(.., value)| *value != Value::Null);
-        given.map(|(flag, row, key, value)| Layer::setting(flag, row, json!({ key: value }))).collect()
+        let given = settings
+            .into_iter()
+            .filter(|(.., value)| *value != Value::Null);
+        given
+            .map(|(flag, row, key, value)| Layer::setting(flag, row, json!({ key: value })))
+            .collect()
     }
 }

@@ -19,16 +19,24 @@ use dsh_frontend::{Exit, Usage};
 use dsh_runtime::{Fault, describe};
 
 fn main() -> ExitCode {
-    let exit = commands::run(args::Args::parse(), catalog::plugins()).unwrap_or_else(|fault| report(&fault));
+    let exit = commands::run(args::Args::parse(), catalog::plugins())
+        .unwrap_or_else(|fault| report(&fault));
     ExitCode::from(exit.0)
 }
 
 fn report(fault: &Fault) -> Exit {
     // The reader has left, as `head` does, and there is nobody to tell.
-    if fault.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+    if fault
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
         return Exit::FAILED;
     }
-    _ = writeln!(io::stderr(), "dsh: {}", dsh_text::clean(&describe(&**fault)));
+    _ = writeln!(
+        io::stderr(),
+        "dsh: {}",
+        dsh_text::clean(&describe(&**fault))
+    );
     let usage = fault.is::<Usage>() || fault.is::<ConfigError>() || fault.is::<MountError>();
     if usage { Exit::USAGE } else { Exit::FAILED }
 }

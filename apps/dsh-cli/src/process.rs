@@ -13,14 +13,24 @@ use tracing_subscriber::{filter::Targets, fmt::writer::BoxMakeWriter, prelude::*
 
 /// Moves to `directory`, if given, and freezes the surroundings.
 pub fn host(directory: Option<&Path>) -> Result<Host, Usage> {
-    let user_home = env::home_dir().ok_or_else(|| Usage("cannot find your home folder; set HOME".into()))?;
-    let home = env::var_os("DSH_HOME").filter(|home| !home.is_empty()).map_or_else(|| user_home.join(".dsh"), Into::into);
+    let user_home =
+        env::home_dir().ok_or_else(|| Usage("cannot find your home folder; set HOME".into()))?;
+    let home = env::var_os("DSH_HOME")
+        .filter(|home| !home.is_empty())
+        .map_or_else(|| user_home.join(".dsh"), Into::into);
     // A relative `DSH_HOME` means the folder that dsh was started in.
-    let home = path::absolute(home).map_err(|error| Usage(format!("cannot resolve DSH_HOME: {error}")))?;
+    let home =
+        path::absolute(home).map_err(|error| Usage(format!("cannot resolve DSH_HOME: {error}")))?;
     let directory = directory.unwrap_or(Path::new("."));
     let cwd = env::set_current_dir(directory).and_then(|()| env::current_dir());
-    let cwd = cwd.map_err(|error| Usage(format!("cannot work in {}: {error}", directory.display())))?;
-    Ok(Host { cwd, home, user_home, vars: env::vars_os().collect() })
+    let cwd =
+        cwd.map_err(|error| Usage(format!("cannot work in {}: {error}", directory.display())))?;
+    Ok(Host {
+        cwd,
+        home,
+        user_home,
+        vars: env::vars_os().collect(),
+    })
 }
 
 /// Where the debug log goes.
@@ -32,17 +42,32 @@ pub enum LogTo {
 
 /// Starts the debug log if `DSH_LOG` asks for it.
 pub fn start_log(host: &Host, to: LogTo) -> Result {
-    let Some(filter) = host.var("DSH_LOG") else { return Ok(()) };
-    let filter: Targets = filter.parse().map_err(|error| Usage(format!("DSH_LOG: {error}; try DSH_LOG=debug")))?;
+    let Some(filter) = host.var("DSH_LOG") else {
+        return Ok(());
+    };
+    let filter: Targets = filter
+        .parse()
+        .map_err(|error| Usage(format!("DSH_LOG: {error}; try DSH_LOG=debug")))?;
     let writer = match to {
         LogTo::Stderr => BoxMakeWriter::new(io::stderr),
         LogTo::File => {
             fs::create_dir_all(&host.home)?;
-            BoxMakeWriter::new(fs::File::options().create(true).append(true).mode(0o600).open(host.home.join("debug.log"))?)
+            BoxMakeWriter::new(
+                fs::File::options()
+                    .create(true)
+                    .append(true)
+                    .mode(0o600)
+                    .open(host.home.join("debug.log"))?,
+            )
         }
     };
-    let lines = tracing_subscriber::fmt::layer().with_timer(tracing_subscriber::fmt::time::uptime()).with_writer(writer);
-    Ok(tracing_subscriber::registry().with(filter).with(lines).try_init()?)
+    let lines = tracing_subscriber::fmt::layer()
+        .with_timer(tracing_subscriber::fmt::time::uptime())
+        .with_writer(writer);
+    Ok(tracing_subscriber::registry()
+        .with(filter)
+        .with(lines)
+        .try_init()?)
 }
 
 /// The signals that ask dsh to stop.

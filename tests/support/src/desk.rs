@@ -37,12 +37,20 @@ impl Desk {
     /// An empty desk for the binary at `program`.
     pub fn new(program: impl Into<PathBuf>) -> Self {
         let real_home = env::home_dir().expect("tests need a home folder");
-        let scratch = TempDir::with_prefix_in(".dsh-test-", real_home).expect("the home folder is writable");
-        let root = scratch.path().canonicalize().expect("the folder was just made");
+        let scratch =
+            TempDir::with_prefix_in(".dsh-test-", real_home).expect("the home folder is writable");
+        let root = scratch
+            .path()
+            .canonicalize()
+            .expect("the folder was just made");
         let (home, work) = (root.join("home"), root.join("work"));
         let dsh_home = home.join(".dsh");
         for folder in [&dsh_home, &work] {
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).expect("the scratch folder is writable");
+            fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)
+                .expect("the scratch folder is writable");
         }
         let model = Model::start();
         let env = [
@@ -56,7 +64,16 @@ impl Desk {
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into();
-        Self { program: program.into(), root, home, dsh_home, work, env, model, _scratch: scratch }
+        Self {
+            program: program.into(),
+            root,
+            home,
+            dsh_home,
+            work,
+            env,
+            model,
+            _scratch: scratch,
+        }
     }
 
     /// Sets a variable for later runs.
@@ -67,7 +84,8 @@ impl Desk {
     /// Writes a file and its folders. A relative path is in the workspace.
     pub fn put(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
         let path = self.work.join(path);
-        fs::create_dir_all(path.parent().expect("a file has a folder")).expect("the desk is writable");
+        fs::create_dir_all(path.parent().expect("a file has a folder"))
+            .expect("the desk is writable");
         fs::write(&path, content).expect("the desk is writable");
         path
     }
@@ -87,13 +105,18 @@ impl Desk {
     /// Runs an unconfined shell script in the workspace, to set up or inspect it. Returns its output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        Running::spawn(self.prepare("bash").args(["-ec", script])).wait().ok().out
+        Running::spawn(self.prepare("bash").args(["-ec", script]))
+            .wait()
+            .ok()
+            .out
     }
 
     /// Makes the workspace a git repository with one empty commit.
     pub fn git_init(&self) {
-        self.sh("git init -q; git config user.name Test; git config user.email test@example.invalid
-                 git commit -q --allow-empty -m Start");
+        self.sh(
+            "git init -q; git config user.name Test; git config user.email test@example.invalid
+                 git commit -q --allow-empty -m Start",
+        );
     }
 
     /// dsh with these arguments, in the workspace, with an empty stdin.
@@ -121,7 +144,11 @@ impl Desk {
 
     /// [`play`](Self::play) with more flags, such as `-c`.
     #[track_caller]
-    pub fn play_with(&self, flags: &[&str], replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
+    pub fn play_with(
+        &self,
+        flags: &[&str],
+        replies: impl IntoIterator<Item = Reply>,
+    ) -> Vec<String> {
         self.model.reply(replies);
         self.run(&[flags, &["-p", "Go."]].concat()).ok();
         self.model.last().results()
@@ -129,9 +156,18 @@ impl Desk {
 
     /// The log file of every session, oldest first.
     pub fn log_paths(&self) -> Vec<PathBuf> {
-        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let entries = |folder: PathBuf| {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+        };
         let sessions = entries(self.dsh_home.join("sessions")).flat_map(entries);
-        let mut logs: Vec<_> = sessions.map(|folder| folder.join("session.jsonl")).filter(|log| log.exists()).collect();
+        let mut logs: Vec<_> = sessions
+            .map(|folder| folder.join("session.jsonl"))
+            .filter(|log| log.exists())
+            .collect();
         logs.sort_by_key(|log| log.metadata().and_then(|about| about.created()).ok());
         logs
     }
@@ -139,30 +175,48 @@ impl Desk {
     /// The log file of the first session.
     #[track_caller]
     pub fn log_path(&self) -> PathBuf {
-        self.log_paths().into_iter().next().expect("no session was logged")
+        self.log_paths()
+            .into_iter()
+            .next()
+            .expect("no session was logged")
     }
 
     /// The id of the first session.
     #[track_caller]
     pub fn session_id(&self) -> String {
-        self.log()[0]["id"].as_str().expect("the header has an id").to_owned()
+        self.log()[0]["id"]
+            .as_str()
+            .expect("the header has an id")
+            .to_owned()
     }
 
     /// Every line of the first session's log, the header first.
     #[track_caller]
     pub fn log(&self) -> Vec<Value> {
-        self.read(self.log_path()).lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+        self.read(self.log_path())
+            .lines()
+            .map(|line| serde_json::from_str(line).expect("each line is JSON"))
+            .collect()
     }
 
     /// The `data` of each event of one type in the first session's log.
     #[track_caller]
     pub fn logged(&self, kind: &str) -> Vec<Value> {
-        self.log().into_iter().filter(|event| event["type"] == kind).map(|mut event| event["data"].take()).collect()
+        self.log()
+            .into_iter()
+            .filter(|event| event["type"] == kind)
+            .map(|mut event| event["data"].take())
+            .collect()
     }
 
     fn prepare(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.work).env_clear().envs(&self.env).stdin(Stdio::null()).process_group(0);
+        command
+            .current_dir(&self.work)
+            .env_clear()
+            .envs(&self.env)
+            .stdin(Stdio::null())
+            .process_group(0);
         command
     }
 }

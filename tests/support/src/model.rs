@@ -34,16 +34,27 @@ impl Model {
         let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
         let address = listener.local_addr().expect("the listener is bound");
         let script: Script = Box::new(|_| Reply::done());
-        let state = Arc::new(State { script: script.into(), pages: Mutex::default(), requests: Mutex::default() });
+        let state = Arc::new(State {
+            script: script.into(),
+            pages: Mutex::default(),
+            requests: Mutex::default(),
+        });
         let weak = Arc::downgrade(&state);
         thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| weak.strong_count() > 0) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| weak.strong_count() > 0)
+            {
                 let weak = weak.clone();
                 // A killed client resets its connection, so an error here means nothing.
                 thread::spawn(move || serve(&stream, &weak).ok());
             }
         });
-        Self { address, state: Some(state) }
+        Self {
+            address,
+            state: Some(state),
+        }
     }
 
     /// The base URL, with no trailing slash.
@@ -81,12 +92,16 @@ impl Model {
     /// Waits for request number `count`, counted from 1.
     #[track_caller]
     pub fn wait_for(&self, count: usize) -> Arc<Request> {
-        until(&format!("request {count}"), || self.state().requests.lock().len() >= count);
+        until(&format!("request {count}"), || {
+            self.state().requests.lock().len() >= count
+        });
         self.requests().swap_remove(count - 1)
     }
 
     fn state(&self) -> &State {
-        self.state.as_ref().expect("the state is there until the drop")
+        self.state
+            .as_ref()
+            .expect("the state is there until the drop")
     }
 }
 
@@ -101,7 +116,12 @@ impl Drop for Model {
 impl State {
     fn answer(&self, request: &Arc<Request>) -> Reply {
         if request.method == "GET" {
-            return self.pages.lock().get(&request.path).cloned().unwrap_or_else(|| Reply::error(404, "not found"));
+            return self
+                .pages
+                .lock()
+                .get(&request.path)
+                .cloned()
+                .unwrap_or_else(|| Reply::error(404, "not found"));
         }
         if asks_for_a_title(request) {
             return Reply::text("Title");
@@ -114,21 +134,41 @@ impl State {
 
 /// No tools and a tiny output limit. The size comes first to spare long requests the parsing.
 fn asks_for_a_title(request: &Request) -> bool {
-    let tiny = |key| request.body()[key].as_u64().is_some_and(|tokens| tokens <= 256);
-    request.bytes.len() < 8192 && request.tools().is_empty() && ["max_tokens", "max_output_tokens"].into_iter().any(tiny)
+    let tiny = |key| {
+        request.body()[key]
+            .as_u64()
+            .is_some_and(|tokens| tokens <= 256)
+    };
+    request.bytes.len() < 8192
+        && request.tools().is_empty()
+        && ["max_tokens", "max_output_tokens"].into_iter().any(tiny)
 }
 
 fn serve(mut stream: &TcpStream, state: &Weak<State>) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     while let Some(request) = Request::read(&mut reader)?.map(Arc::new) {
-        let Some(mut reply) = state.upgrade().map(|state| state.answer(&request)) else { break };
-        let body = reply.raw.take().unwrap_or_else(|| wire::stream(&request, &reply).into_bytes());
-        let mut head = format!("HTTP/1.1 {} Scripted\r\ncontent-length: {}\r\n", reply.status, body.len());
+        let Some(mut reply) = state.upgrade().map(|state| state.answer(&request)) else {
+            break;
+        };
+        let body = reply
+            .raw
+            .take()
+            .unwrap_or_else(|| wire::stream(&request, &reply).into_bytes());
+        let mut head = format!(
+            "HTTP/1.1 {} Scripted\r\ncontent-length: {}\r\n",
+            reply.status,
+            body.len()
+        );
         if !reply.headers.iter().any(|(name, _)| name == "content-type") {
             head += "content-type: text/event-stream\r\n";
         }
-        head.extend(reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        head.extend(
+            reply
+                .headers
+                .iter()
+                .map(|(name, value)| format!("{name}: {value}\r\n")),
+        );
 
         if let Delivery::After(gate) = &reply.delivery {
             gate.wait();

@@ -43,7 +43,12 @@ impl Running {
         let shared = |file: &File| file.try_clone().expect("a free descriptor");
         command.stdout(shared(&stdout)).stderr(shared(&stderr));
         let started = Instant::now();
-        Self { child: command.spawn().expect("the program starts"), stdout, stderr, started }
+        Self {
+            child: command.spawn().expect("the program starts"),
+            stdout,
+            stderr,
+            started,
+        }
     }
 
     /// The process id.
@@ -58,7 +63,8 @@ impl Running {
 
     /// Sends a signal to this process alone.
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.pid().cast_signed()), signal).expect("the process has not been reaped");
+        kill(Pid::from_raw(self.pid().cast_signed()), signal)
+            .expect("the process has not been reaped");
     }
 
     /// Standard output so far.
@@ -73,8 +79,12 @@ impl Running {
 
     /// Its peak resident memory so far, in MB. Linux only.
     pub fn peak_mb(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("/proc is readable");
-        let kb = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<f64>().ok());
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("/proc is readable");
+        let kb = status
+            .split("VmHWM:")
+            .nth(1)
+            .and_then(|rest| rest.split_whitespace().next()?.parse::<f64>().ok());
         kb.expect("the process is still running") / 1024.0
     }
 
@@ -94,8 +104,16 @@ impl Running {
         });
         let status = self.child.wait().expect("the process is our child");
         let elapsed = self.started.elapsed();
-        let code = status.code().or(status.signal().map(|signal| -signal)).expect("it exited or was killed");
-        Outcome { code, out: self.out(), err: self.err(), elapsed }
+        let code = status
+            .code()
+            .or(status.signal().map(|signal| -signal))
+            .expect("it exited or was killed");
+        Outcome {
+            code,
+            out: self.out(),
+            err: self.err(),
+            elapsed,
+        }
     }
 }
 
@@ -116,27 +134,39 @@ impl Outcome {
     /// Asserts the exit code.
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "\n--- stdout\n{}\n--- stderr\n{}", self.out, self.err);
+        assert_eq!(
+            self.code, code,
+            "\n--- stdout\n{}\n--- stderr\n{}",
+            self.out, self.err
+        );
         self
     }
 
     /// Asserts that standard error holds `text`.
     #[track_caller]
     pub fn warns(self, text: &str) -> Self {
-        assert!(self.err.contains(text), "no {text:?} on stderr:\n{}", self.err);
+        assert!(
+            self.err.contains(text),
+            "no {text:?} on stderr:\n{}",
+            self.err
+        );
         self
     }
 
     /// Standard output as JSON lines.
     #[track_caller]
     pub fn events(&self) -> Vec<Value> {
-        self.out.lines().map(|line| serde_json::from_str(line).expect("each line is JSON")).collect()
+        self.out
+            .lines()
+            .map(|line| serde_json::from_str(line).expect("each line is JSON"))
+            .collect()
     }
 }
 
 /// Reads by position, because the child shares the file's offset.
 fn text(file: &File) -> String {
     let mut bytes = vec![0; file.metadata().expect("the file is open").len() as usize];
-    file.read_exact_at(&mut bytes, 0).expect("output only grows");
+    file.read_exact_at(&mut bytes, 0)
+        .expect("output only grows");
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -80,13 +80,23 @@ impl Reply {
 
     /// One `bash` call.
     pub fn bash(command: impl AsRef<str>) -> Self {
-        Self::call("bash", json!({ "command": command.as_ref(), "description": "Run a command" }))
+        Self::call(
+            "bash",
+            json!({ "command": command.as_ref(), "description": "Run a command" }),
+        )
     }
 
     /// An HTTP error with the usual JSON body.
     pub fn error(status: u16, message: &str) -> Self {
-        let kind = if status == 400 { "invalid_request_error" } else { "api_error" };
-        Self { status, ..Self::json(&json!({ "error": { "message": message, "type": kind } })) }
+        let kind = if status == 400 {
+            "invalid_request_error"
+        } else {
+            "api_error"
+        };
+        Self {
+            status,
+            ..Self::json(&json!({ "error": { "message": message, "type": kind } }))
+        }
     }
 
     /// A JSON body instead of a stream.
@@ -96,20 +106,30 @@ impl Reply {
 
     /// Exactly these bytes, as an event stream unless a header says otherwise.
     pub fn raw(body: impl Into<Vec<u8>>) -> Self {
-        Self { raw: Some(body.into()), ..Self::text("") }
+        Self {
+            raw: Some(body.into()),
+            ..Self::text("")
+        }
     }
 
     /// Adds a tool call with an id of its own.
     pub fn and_call(mut self, name: &str, arguments: impl ToString) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let id = format!("call_{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        self.calls.push(Call { id, name: name.to_owned(), arguments: arguments.to_string() });
+        self.calls.push(Call {
+            id,
+            name: name.to_owned(),
+            arguments: arguments.to_string(),
+        });
         self
     }
 
     /// Thinks before it answers.
     pub fn thinking(self, reasoning: impl Into<String>) -> Self {
-        Self { reasoning: reasoning.into(), ..self }
+        Self {
+            reasoning: reasoning.into(),
+            ..self
+        }
     }
 
     /// Sets a response header.

@@ -27,7 +27,8 @@ pub struct Request {
 impl Request {
     /// The JSON body, or null.
     pub fn body(&self) -> &Value {
-        self.body.get_or_init(|| serde_json::from_slice(&self.bytes).unwrap_or_default())
+        self.body
+            .get_or_init(|| serde_json::from_slice(&self.bytes).unwrap_or_default())
     }
 
     /// The conversation.
@@ -37,7 +38,10 @@ impl Request {
 
     /// The names of the tools on offer.
     pub fn tools(&self) -> Vec<&str> {
-        list(&self.body()["tools"]).iter().filter_map(|tool| tool["function"]["name"].as_str()).collect()
+        list(&self.body()["tools"])
+            .iter()
+            .filter_map(|tool| tool["function"]["name"].as_str())
+            .collect()
     }
 
     /// The system prompt.
@@ -56,14 +60,21 @@ impl Request {
     }
 
     fn texts(&self, role: &str) -> Vec<String> {
-        let messages = self.messages().iter().filter(|message| message["role"] == role);
-        messages.map(|message| flatten(&message["content"])).collect()
+        let messages = self
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == role);
+        messages
+            .map(|message| flatten(&message["content"]))
+            .collect()
     }
 
     /// The next request on a connection, or `None` once the client has closed it.
     pub(crate) fn read(stream: &mut impl BufRead) -> io::Result<Option<Self>> {
         let start = line(stream)?;
-        let [method, path, _] = start.split(' ').collect::<Vec<_>>()[..] else { return Ok(None) };
+        let [method, path, _] = start.split(' ').collect::<Vec<_>>()[..] else {
+            return Ok(None);
+        };
         let mut headers = HashMap::new();
         while let Some((name, value)) = line(stream)?.split_once(':') {
             headers.insert(name.to_lowercase(), value.trim().to_owned());

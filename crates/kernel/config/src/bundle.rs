@@ -36,13 +36,22 @@ pub struct Bundle {
 impl Shelf {
     /// Every id, the shipped ones first. Reads the folder anew each time.
     pub fn ids(&self) -> Vec<String> {
-        let files = self.folder.iter().flat_map(fs::read_dir).flatten().flatten();
+        let files = self
+            .folder
+            .iter()
+            .flat_map(fs::read_dir)
+            .flatten()
+            .flatten();
         let mut own: Vec<_> = files
             .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".yml")?.to_owned()))
             .filter(|id| is_id(id) && self.shipped_text(id).is_none())
             .collect();
         own.sort();
-        self.shipped.iter().map(|(id, _)| id.to_string()).chain(own).collect()
+        self.shipped
+            .iter()
+            .map(|(id, _)| id.to_string())
+            .chain(own)
+            .collect()
     }
 
     /// Loads the bundle `id`, which was asked for at `asked`.
@@ -50,12 +59,22 @@ impl Shelf {
         self.load_under(id, asked, &mut Vec::new())
     }
 
-    fn load_under(&self, id: &str, asked: &Origin, extenders: &mut Vec<String>) -> Result<Bundle, ConfigError> {
+    fn load_under(
+        &self,
+        id: &str,
+        asked: &Origin,
+        extenders: &mut Vec<String>,
+    ) -> Result<Bundle, ConfigError> {
         const MAX_CHAIN: usize = 16;
         if extenders.iter().any(|extender| extender == id) {
-            return Err(asked.error(format!("`{id}` extends itself: {} -> {id}", extenders.join(" -> "))));
+            return Err(asked.error(format!(
+                "`{id}` extends itself: {} -> {id}",
+                extenders.join(" -> ")
+            )));
         } else if extenders.len() == MAX_CHAIN {
-            return Err(asked.error(format!("`extends` goes deeper than the limit of {MAX_CHAIN} files")));
+            return Err(asked.error(format!(
+                "`extends` goes deeper than the limit of {MAX_CHAIN} files"
+            )));
         }
         extenders.push(id.to_owned());
 
@@ -63,21 +82,29 @@ impl Shelf {
         let mut bundle = Bundle::default();
         let (mut rows, mut patch) = (Some(&root), None);
         if let Value::Map(_) = root.value {
-            let map = root.fields(self.kind, &["description", "order", "extends", "rows", "patch"])?;
+            let map = root.fields(
+                self.kind,
+                &["description", "order", "extends", "rows", "patch"],
+            )?;
             if let Some(base) = map.get("extends") {
-                bundle.tree = self.load_under(base.text("extends")?, &base.origin, extenders)?.tree;
+                bundle.tree = self
+                    .load_under(base.text("extends")?, &base.origin, extenders)?
+                    .tree;
             }
             if let Some(description) = map.get("description") {
                 bundle.description = description.text("description")?.trim().to_owned();
             }
             if let Some(order) = map.get("order") {
                 let number = order.text("order")?.parse();
-                bundle.order = Some(number.map_err(|_| order.origin.error("`order` must be a whole number"))?);
+                bundle.order =
+                    Some(number.map_err(|_| order.origin.error("`order` must be a whole number"))?);
             }
             (rows, patch) = (map.get("rows"), map.get("patch"));
         }
         if let Some(rows) = rows {
-            bundle.tree.apply(&Patch::Append(Row::parse_list(rows, "`rows`")?))?;
+            bundle
+                .tree
+                .apply(&Patch::Append(Row::parse_list(rows, "`rows`")?))?;
         }
         if let Some(patch) = patch {
             bundle.tree.patch(&Layer::from_node(patch)?)?;
@@ -91,20 +118,36 @@ impl Shelf {
             (Some(text), _) => (file, Some(Cow::Borrowed(text))),
             (None, Some(folder)) if is_id(id) => {
                 let path = folder.join(file);
-                (path.to_string_lossy().into_owned(), yaml::read(&path)?.map(Cow::Owned))
+                (
+                    path.to_string_lossy().into_owned(),
+                    yaml::read(&path)?.map(Cow::Owned),
+                )
             }
             (None, _) => (file, None),
         };
-        let text = text.ok_or_else(|| asked.error(unknown(self.kind, id, self.ids().iter().map(String::as_str))))?;
+        let text = text.ok_or_else(|| {
+            asked.error(unknown(
+                self.kind,
+                id,
+                self.ids().iter().map(String::as_str),
+            ))
+        })?;
         yaml::parse(&label, &text)
     }
 
     fn shipped_text(&self, id: &str) -> Option<&'static str> {
-        self.shipped.iter().find(|(shipped, _)| *shipped == id).map(|(_, text)| *text)
+        self.shipped
+            .iter()
+            .find(|(shipped, _)| *shipped == id)
+            .map(|(_, text)| *text)
     }
 }
 
 /// Lower-case letters, digits and inner dashes, so an id can never lead out of its folder.
 pub fn is_id(id: &str) -> bool {
-    !id.is_empty() && !id.starts_with('-') && id.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+    !id.is_empty()
+        && !id.starts_with('-')
+        && id
+            .bytes()
+            .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }

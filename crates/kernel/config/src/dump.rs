@@ -23,15 +23,22 @@ struct Dump(String);
 
 impl Dump {
     fn row(&mut self, indent: &str, row: &Row) {
-        self.line(&format!("{indent}- id: {}", key(&row.id)), Some(&row.origin));
+        self.line(
+            &format!("{indent}- id: {}", key(&row.id)),
+            Some(&row.origin),
+        );
         let indent = format!("{indent}  ");
         if let Value::Map(fields) = &row.fields.0.value {
-            fields.iter().for_each(|(name, node)| self.node(&indent, &format!("{name}:"), node, &row.origin));
+            fields.iter().for_each(|(name, node)| {
+                self.node(&indent, &format!("{name}:"), node, &row.origin)
+            });
         }
         if let Some(children) = &row.children {
             self.line(&format!("{indent}group: true"), None);
             self.line(&format!("{indent}config:"), None);
-            children.iter().for_each(|child| self.row(&format!("{indent}  "), child));
+            children
+                .iter()
+                .for_each(|child| self.row(&format!("{indent}  "), child));
         }
     }
 
@@ -49,27 +56,39 @@ impl Dump {
         self.line(&format!("{indent}{head}{value}"), label);
         let indent = format!("{indent}  ");
         match &node.value {
-            Value::List(items) => items.iter().for_each(|item| self.node(&indent, "-", item, row)),
-            Value::Map(map) => map.iter().for_each(|(name, entry)| self.node(&indent, &format!("{}:", key(name)), entry, row)),
+            Value::List(items) => items
+                .iter()
+                .for_each(|item| self.node(&indent, "-", item, row)),
+            Value::Map(map) => map.iter().for_each(|(name, entry)| {
+                self.node(&indent, &format!("{}:", key(name)), entry, row)
+            }),
             Value::Plain(_) | Value::Text(_) => {}
         }
     }
 
     fn line(&mut self, text: &str, label: Option<&Origin>) {
         self.0 += &match label {
-            Some(origin) => format!("{text:LABEL_COLUMN$} # {}\n", origin.to_string().replace(char::is_control, "?")),
+            Some(origin) => format!(
+                "{text:LABEL_COLUMN$} # {}\n",
+                origin.to_string().replace(char::is_control, "?")
+            ),
             None => format!("{text}\n"),
         };
     }
 }
 
 fn key(text: &str) -> String {
-    if reads_back(text) { text.to_owned() } else { quoted(text) }
+    if reads_back(text) {
+        text.to_owned()
+    } else {
+        quoted(text)
+    }
 }
 
 /// Whether `text`, written bare, parses to itself.
 fn reads_back(text: &str) -> bool {
-    !text.is_empty() && yaml::parse("", text).is_ok_and(|node| node.value == Value::Plain(text.to_owned()))
+    !text.is_empty()
+        && yaml::parse("", text).is_ok_and(|node| node.value == Value::Plain(text.to_owned()))
 }
 
 /// A JSON string is a YAML one.

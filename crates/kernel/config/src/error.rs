@@ -14,12 +14,18 @@ pub struct Origin {
 impl Origin {
     /// A layer as a whole.
     pub fn of(layer: &str) -> Self {
-        Self { layer: layer.into(), line: None }
+        Self {
+            layer: layer.into(),
+            line: None,
+        }
     }
 
     /// A fault at this place.
     pub fn error(&self, message: impl fmt::Display) -> ConfigError {
-        ConfigError { origin: self.clone(), message: message.to_string() }
+        ConfigError {
+            origin: self.clone(),
+            message: message.to_string(),
+        }
     }
 }
 
@@ -49,8 +55,12 @@ pub fn unknown<'a>(kind: &str, name: &str, known: impl IntoIterator<Item = &'a s
     // The cut keeps a pasted wall of text from costing quadratic time.
     let name: String = name.chars().take(100).collect();
     let lowered = name.to_lowercase();
-    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&lowered, &other.to_lowercase());
-    let hint = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    let likeness =
+        |other: &str| strsim::normalized_damerau_levenshtein(&lowered, &other.to_lowercase());
+    let hint = match known
+        .iter()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    {
         None => "there are none".to_owned(),
         Some(nearest) if likeness(nearest) >= 0.5 => format!("did you mean `{nearest}`?"),
         Some(nearest) if known.len() > SHORT_LIST => format!("the nearest is `{nearest}`"),

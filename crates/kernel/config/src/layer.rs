@@ -22,7 +22,12 @@ pub(crate) enum Patch {
     /// Adds rows at the top level.
     Append(Vec<Row>),
     /// Changes the row `id`, and adds rows to it if it is a group.
-    Change { id: String, origin: Origin, fields: Fields, insert: Vec<Row> },
+    Change {
+        id: String,
+        origin: Origin,
+        fields: Fields,
+        insert: Vec<Row>,
+    },
 }
 
 impl Layer {
@@ -33,27 +38,46 @@ impl Layer {
 
     /// Reads a layer from a file, if there is one.
     pub fn read(path: &Path) -> Result<Option<Self>, ConfigError> {
-        yaml::read(path)?.map(|text| Self::parse(&path.to_string_lossy(), &text)).transpose()
+        yaml::read(path)?
+            .map(|text| Self::parse(&path.to_string_lossy(), &text))
+            .transpose()
     }
 
     /// A layer that merges `config` into the row `id`, with no variables replaced.
     pub fn setting(label: &str, id: &str, config: Json) -> Self {
         let origin = Origin::of(label);
-        let fields = Fields(Node::literal(serde_json::json!({ "config": config }), &origin));
-        Self { patches: vec![Patch::Change { id: id.to_owned(), origin, fields, insert: Vec::new() }] }
+        let fields = Fields(Node::literal(
+            serde_json::json!({ "config": config }),
+            &origin,
+        ));
+        Self {
+            patches: vec![Patch::Change {
+                id: id.to_owned(),
+                origin,
+                fields,
+                insert: Vec::new(),
+            }],
+        }
     }
 
     pub(crate) fn from_node(node: &Node) -> Result<Self, ConfigError> {
         let patches = node.items("a layer of patches")?.iter().map(Patch::parse);
-        Ok(Self { patches: patches.collect::<Result<_, _>>()? })
+        Ok(Self {
+            patches: patches.collect::<Result<_, _>>()?,
+        })
     }
 }
 
 impl Patch {
     fn parse(node: &Node) -> Result<Self, ConfigError> {
-        let keys = ["id", "insert", "name", "config", "disabled", "inject", "isolate"];
+        let keys = [
+            "id", "insert", "name", "config", "disabled", "inject", "isolate",
+        ];
         let mut map = node.fields("a patch", &keys)?.clone();
-        let insert = map.shift_remove("insert").map(|rows| Row::parse_list(&rows, "`insert`")).transpose()?;
+        let insert = map
+            .shift_remove("insert")
+            .map(|rows| Row::parse_list(&rows, "`insert`"))
+            .transpose()?;
         match (map.shift_remove("id"), insert) {
             (Some(id), insert) => Ok(Self::Change {
                 id: id.text("id")?.to_owned(),
@@ -62,7 +86,9 @@ impl Patch {
                 insert: insert.unwrap_or_default(),
             }),
             (None, Some(rows)) if map.is_empty() => Ok(Self::Append(rows)),
-            (None, _) => Err(node.origin.error("a patch needs the `id` of a row; to add a row, put it under `- insert:`")),
+            (None, _) => Err(node
+                .origin
+                .error("a patch needs the `id` of a row; to add a row, put it under `- insert:`")),
         }
     }
 }
@@ -84,7 +110,11 @@ impl Stack {
 
     /// Patches the main tree. An id that it lacks is an error unless one of the `others` has it;
     /// they are only loaded if there is such an id.
-    pub fn compose(&self, mut main: Tree, others: impl FnOnce() -> Vec<Tree>) -> Result<Tree, ConfigError> {
+    pub fn compose(
+        &self,
+        mut main: Tree,
+        others: impl FnOnce() -> Vec<Tree>,
+    ) -> Result<Tree, ConfigError> {
         let mut others = LazyCell::new(others);
         for patch in &self.patches {
             if let Some((id, origin)) = main.apply(patch)? {
@@ -94,7 +124,8 @@ impl Stack {
                     found |= other.apply(patch)?.is_none();
                 }
                 if !found {
-                    let mut ids: Vec<_> = others.iter().chain([&main]).flat_map(Tree::ids).collect();
+                    let mut ids: Vec<_> =
+                        others.iter().chain([&main]).flat_map(Tree::ids).collect();
                     ids.sort_unstable();
                     ids.dedup();
                     return Err(origin.error(unknown("row", id, ids)));
@@ -106,7 +137,11 @@ impl Stack {
 
     /// Patches one of the other trees.
     pub fn overlay(&self, mut tree: Tree) -> Result<Tree, ConfigError> {
-        for patch in self.patches.iter().filter(|patch| matches!(patch, Patch::Change { .. })) {
+        for patch in self
+            .patches
+            .iter()
+            .filter(|patch| matches!(patch, Patch::Change { .. }))
+        {
             tree.apply(patch)?;
         }
         Ok(tree)

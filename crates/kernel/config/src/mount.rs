@@ -31,7 +31,12 @@ pub enum MountError {
 impl Plan {
     /// Starts every row under `ctx`. Unless all become active, none is left running.
     pub async fn mount(self, ctx: &Ctx) -> Result<Mounted, MountError> {
-        let mut mounted = Mounted { ctx: ctx.fork()?, plan: Plan::default(), fibers: HashMap::new(), realms: HashMap::new() };
+        let mut mounted = Mounted {
+            ctx: ctx.fork()?,
+            plan: Plan::default(),
+            fibers: HashMap::new(),
+            realms: HashMap::new(),
+        };
         match mounted.switch_to(self).await {
             Ok(()) => Ok(mounted),
             Err(error) => {
@@ -53,7 +58,9 @@ impl Mounted {
     pub async fn update(&mut self, plan: Plan) -> Result<Vec<String>, MountError> {
         let old = self.plan.clone();
         let changed = old.changes(&plan);
-        let Err(error) = self.switch_to(plan).await else { return Ok(changed) };
+        let Err(error) = self.switch_to(plan).await else {
+            return Ok(changed);
+        };
         self.switch_to(old).await?;
         Err(error)
     }
@@ -81,19 +88,33 @@ impl Mounted {
         for entry in &self.plan.entries {
             if !self.fibers.contains_key(&entry.id) {
                 let ctx = entry.realms.iter().fold(self.ctx.clone(), |ctx, key| {
-                    let realm = self.realms.entry(key.clone()).or_insert_with(Realm::private);
+                    let realm = self
+                        .realms
+                        .entry(key.clone())
+                        .or_insert_with(Realm::private);
                     ctx.isolate(key.service.clone(), realm.clone())
                 });
-                let fiber = ctx.mount(entry.id.clone(), entry.plugin.clone(), entry.config.clone())?;
+                let fiber =
+                    ctx.mount(entry.id.clone(), entry.plugin.clone(), entry.config.clone())?;
                 self.fibers.insert(entry.id.clone(), fiber);
             }
         }
         self.ctx.settled().await;
 
-        let states = self.plan.entries.iter().map(|entry| (entry, self.fibers[&entry.id].state()));
+        let states = self
+            .plan
+            .entries
+            .iter()
+            .map(|entry| (entry, self.fibers[&entry.id].state()));
         let inactive = states.filter(|(_, state)| *state != State::Active);
-        let inactive: Vec<_> = inactive.map(|(entry, state)| (entry.id.clone(), entry.origin.clone(), state)).collect();
-        if inactive.is_empty() { Ok(()) } else { Err(MountError::Inactive(inactive)) }
+        let inactive: Vec<_> = inactive
+            .map(|(entry, state)| (entry.id.clone(), entry.origin.clone(), state))
+            .collect();
+        if inactive.is_empty() {
+            Ok(())
+        } else {
+            Err(MountError::Inactive(inactive))
+        }
     }
 }
 
@@ -101,14 +122,26 @@ impl Plan {
     /// The ids of the rows that `next` adds, changes or removes.
     pub fn changes(&self, next: &Plan) -> Vec<String> {
         let (before, after) = (by_id(self), by_id(next));
-        let touched = next.entries.iter().filter(|entry| before.get(entry.id.as_str()) != Some(entry));
-        let removed = self.entries.iter().filter(|entry| !after.contains_key(entry.id.as_str()));
-        touched.chain(removed).map(|entry| entry.id.clone()).collect()
+        let touched = next
+            .entries
+            .iter()
+            .filter(|entry| before.get(entry.id.as_str()) != Some(entry));
+        let removed = self
+            .entries
+            .iter()
+            .filter(|entry| !after.contains_key(entry.id.as_str()));
+        touched
+            .chain(removed)
+            .map(|entry| entry.id.clone())
+            .collect()
     }
 }
 
 fn by_id(plan: &Plan) -> HashMap<&str, &Entry> {
-    plan.entries.iter().map(|entry| (entry.id.as_str(), entry)).collect()
+    plan.entries
+        .iter()
+        .map(|entry| (entry.id.as_str(), entry))
+        .collect()
 }
 
 /// One line for each row. After a failure the rows that merely wait share a line, so the cause stands out.
@@ -116,13 +149,22 @@ struct Inactive<'a>(&'a [(String, Origin, State)]);
 
 impl fmt::Display for Inactive<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut failed, mut waiting): (Vec<_>, Vec<_>) = self.0.iter().partition(|(.., state)| matches!(state, State::Failed(_)));
+        let (mut failed, mut waiting): (Vec<_>, Vec<_>) = self
+            .0
+            .iter()
+            .partition(|(.., state)| matches!(state, State::Failed(_)));
         if failed.is_empty() {
             failed = std::mem::take(&mut waiting);
         }
-        let mut lines: Vec<_> = failed.iter().map(|(id, origin, state)| format!("row `{id}` ({origin}) {state}")).collect();
+        let mut lines: Vec<_> = failed
+            .iter()
+            .map(|(id, origin, state)| format!("row `{id}` ({origin}) {state}"))
+            .collect();
         if !waiting.is_empty() {
-            lines.push(format!("also not started: {}", Vec::from_iter(waiting.iter().map(|(id, ..)| id.as_str())).join(", ")));
+            lines.push(format!(
+                "also not started: {}",
+                Vec::from_iter(waiting.iter().map(|(id, ..)| id.as_str())).join(", ")
+            ));
         }
         f.write_str(&lines.join("\n"))
     }
@@ -175,7 +217,11 @@ mod tests {
         type Config = NoConfig;
 
         async fn apply(ctx: Ctx, _: NoConfig) -> dsh_runtime::Result {
-            ctx.require::<Starts>()?.0.lock().unwrap().push(ctx.require::<Word>()?.word.clone());
+            ctx.require::<Starts>()?
+                .0
+                .lock()
+                .unwrap()
+                .push(ctx.require::<Word>()?.word.clone());
             Ok(())
         }
     }
@@ -196,9 +242,12 @@ mod tests {
         let mut catalog = Catalog::default();
         catalog.add::<Word>().add::<Listener>();
         let mut tree = Tree::default();
-        tree.patch(&Layer::parse("base.yml", ROWS).unwrap()).unwrap();
-        tree.patch(&Layer::parse("mine.yml", patches).unwrap()).unwrap();
-        tree.plan(&catalog, &Host::default()).map_err(|error| error.to_string())
+        tree.patch(&Layer::parse("base.yml", ROWS).unwrap())
+            .unwrap();
+        tree.patch(&Layer::parse("mine.yml", patches).unwrap())
+            .unwrap();
+        tree.plan(&catalog, &Host::default())
+            .map_err(|error| error.to_string())
     }
 
     fn root() -> (Root, impl Fn() -> Vec<String>) {
@@ -213,7 +262,11 @@ mod tests {
 
     #[test]
     fn a_bad_setting_is_traced_to_its_line() {
-        let faults = ["- id: speaker\n  config:\n    wrod: x", "- id: speaker\n  config:\n    word: [1]", "- insert:\n  - id: speeker"];
+        let faults = [
+            "- id: speaker\n  config:\n    wrod: x",
+            "- id: speaker\n  config:\n    word: [1]",
+            "- insert:\n  - id: speeker",
+        ];
         insta::assert_snapshot!(faults.map(|text| plan(text).err().unwrap()).join("\n"), @"
         mine.yml:3: in the config of `speaker`: unknown key `wrod`; did you mean `word`?
         mine.yml:3: in the config of `speaker`: `word`: invalid type: sequence, expected a string
@@ -227,22 +280,45 @@ mod tests {
         let mut mounted = plan("").unwrap().mount(root.ctx()).await.unwrap();
         assert_eq!(started(), ["inner", "outer"]);
 
-        let changed = mounted.update(plan("- {id: inner-speaker, config: {word: new}}").unwrap()).await.unwrap();
-        assert_eq!((changed, started()), (vec!["inner-speaker".to_owned()], vec!["new".to_owned()]));
+        let changed = mounted
+            .update(plan("- {id: inner-speaker, config: {word: new}}").unwrap())
+            .await
+            .unwrap();
+        assert_eq!(
+            (changed, started()),
+            (vec!["inner-speaker".to_owned()], vec!["new".to_owned()])
+        );
 
-        let error = mounted.update(plan("- {id: inner-speaker, config: {word: bad}}").unwrap()).await.unwrap_err();
-        assert_eq!(error.to_string(), "row `inner-speaker` (base.yml:8) failed: no bad words\nalso not started: inner-listener");
+        let error = mounted
+            .update(plan("- {id: inner-speaker, config: {word: bad}}").unwrap())
+            .await
+            .unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "row `inner-speaker` (base.yml:8) failed: no bad words\nalso not started: inner-listener"
+        );
         assert_eq!(started(), ["new"]);
 
-        mounted.update(plan("- {id: room, disabled: true}").unwrap()).await.unwrap();
+        mounted
+            .update(plan("- {id: room, disabled: true}").unwrap())
+            .await
+            .unwrap();
         assert_eq!((root.ctx().fibers().len(), started()), (2, vec![]));
     }
 
     #[tokio::test]
     async fn a_row_that_stays_inactive_fails_the_mount_and_nothing_is_left() {
         let (root, _) = root();
-        let error = plan("- {id: speaker, disabled: true}").unwrap().mount(root.ctx()).await.err().unwrap();
-        assert_eq!(error.to_string(), "row `listener` (base.yml:2) waiting for word");
+        let error = plan("- {id: speaker, disabled: true}")
+            .unwrap()
+            .mount(root.ctx())
+            .await
+            .err()
+            .unwrap();
+        assert_eq!(
+            error.to_string(),
+            "row `listener` (base.yml:2) waiting for word"
+        );
         assert!(root.ctx().fibers().is_empty());
     }
 }

@@ -38,10 +38,17 @@ impl Node {
         let value = match json {
             Json::String(text) => Value::Text(text.replace("${", "$${")),
             Json::Array(items) => Value::List(items.into_iter().map(child).collect()),
-            Json::Object(map) => Value::Map(map.into_iter().map(|(key, json)| (key, child(json))).collect()),
+            Json::Object(map) => Value::Map(
+                map.into_iter()
+                    .map(|(key, json)| (key, child(json)))
+                    .collect(),
+            ),
             Json::Null | Json::Bool(_) | Json::Number(_) => Value::Plain(json.to_string()),
         };
-        Self { value, origin: origin.clone() }
+        Self {
+            value,
+            origin: origin.clone(),
+        }
     }
 
     pub fn is_null(&self) -> bool {
@@ -68,22 +75,32 @@ impl Node {
         match &self.value {
             Value::List(items) => Ok(items),
             _ if self.is_null() => Ok(&[]),
-            _ => Err(self.origin.error(format!("{what} must be a list, with `- ` before each item"))),
+            _ => Err(self
+                .origin
+                .error(format!("{what} must be a list, with `- ` before each item"))),
         }
     }
 
     pub fn entries(&self, what: &str) -> Result<&IndexMap<String, Node>, ConfigError> {
         match &self.value {
             Value::Map(map) => Ok(map),
-            _ => Err(self.origin.error(format!("{what} must be a mapping of `key: value` lines"))),
+            _ => Err(self
+                .origin
+                .error(format!("{what} must be a mapping of `key: value` lines"))),
         }
     }
 
     /// A mapping that may hold only the `known` keys.
-    pub fn fields(&self, what: &str, known: &[&str]) -> Result<&IndexMap<String, Node>, ConfigError> {
+    pub fn fields(
+        &self,
+        what: &str,
+        known: &[&str],
+    ) -> Result<&IndexMap<String, Node>, ConfigError> {
         let map = self.entries(what)?;
         match map.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-            Some((key, node)) => Err(node.origin.error(unknown("key", key, known.iter().copied()))),
+            Some((key, node)) => Err(node
+                .origin
+                .error(unknown("key", key, known.iter().copied()))),
             None => Ok(map),
         }
     }
@@ -123,7 +140,10 @@ impl Node {
         Ok(match &self.value {
             Value::Plain(text) => typed(&expand(text)?),
             Value::Text(text) => expand(text)?.into(),
-            Value::List(items) => items.iter().map(|item| item.evaluate(env)).collect::<Result<_, _>>()?,
+            Value::List(items) => items
+                .iter()
+                .map(|item| item.evaluate(env))
+                .collect::<Result<_, _>>()?,
             Value::Map(map) => {
                 let mut object = serde_json::Map::new();
                 for (key, node) in map {
@@ -158,16 +178,28 @@ fn expand(mut rest: &str, env: Env) -> Result<String, String> {
             rest = after;
             continue;
         }
-        let malformed = || "write a variable as ${NAME} or ${NAME:-default}, and a literal `${` as `$${`".to_owned();
+        let malformed = || {
+            "write a variable as ${NAME} or ${NAME:-default}, and a literal `${` as `$${`"
+                .to_owned()
+        };
         let (inside, tail) = after.split_once('}').ok_or_else(malformed)?;
-        let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        if name.is_empty() || inside.contains("${") || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        let (name, default) = inside
+            .split_once(":-")
+            .map_or((inside, None), |(name, default)| (name, Some(default)));
+        if name.is_empty()
+            || inside.contains("${")
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        {
             return Err(malformed());
         }
         match (env(name), default) {
             (Some(value), _) => out += &value,
             (None, Some(default)) => out += default,
-            (None, None) => return Err(format!("the variable {name} is empty or not set; set it, or write ${{{name}:-default}}")),
+            (None, None) => {
+                return Err(format!(
+                    "the variable {name} is empty or not set; set it, or write ${{{name}:-default}}"
+                ));
+            }
         }
         rest = tail;
     }

@@ -32,7 +32,10 @@ impl PartialEq for Entry {
 impl Entry {
     pub fn differs_at_most_in_config(&self, other: &Self) -> bool {
         let (a, b) = (&self.plugin, &other.plugin);
-        self.id == other.id && a.name == b.name && a.inject == b.inject && self.realms == other.realms
+        self.id == other.id
+            && a.name == b.name
+            && a.inject == b.inject
+            && self.realms == other.realms
     }
 }
 
@@ -66,15 +69,25 @@ impl Tree {
 }
 
 impl Plan {
-    fn add(&mut self, rows: &[Row], outer: &Inherited, catalog: &Catalog, host: &Host) -> Result<(), ConfigError> {
+    fn add(
+        &mut self,
+        rows: &[Row],
+        outer: &Inherited,
+        catalog: &Catalog,
+        host: &Host,
+    ) -> Result<(), ConfigError> {
         for row in rows {
             if row.fields.disabled()? {
                 continue;
             }
             let mut own = outer.clone();
             own.inject.extend(row.fields.inject()?);
-            let realm = |(service, label): (String, Option<String>)| RealmKey { service, holder: label.map_or_else(|| Holder::Row(row.id.clone()), Holder::Label) };
-            own.realms.extend(row.fields.isolate()?.into_iter().map(realm));
+            let realm = |(service, label): (String, Option<String>)| RealmKey {
+                service,
+                holder: label.map_or_else(|| Holder::Row(row.id.clone()), Holder::Label),
+            };
+            own.realms
+                .extend(row.fields.isolate()?.into_iter().map(realm));
             if let Some(children) = &row.children {
                 self.add(children, &own, catalog, host)?;
                 continue;
@@ -82,9 +95,18 @@ impl Plan {
             let mut plugin = find_plugin(row, catalog, host)?;
             plugin.inject.extend(own.inject.into_iter().map(Into::into));
             let env = |name: &str| host.var(name).map(str::to_owned);
-            let config = row.fields.get("config").map_or(Ok(Json::Null), |node| node.evaluate(&env))?;
+            let config = row
+                .fields
+                .get("config")
+                .map_or(Ok(Json::Null), |node| node.evaluate(&env))?;
             (plugin.check)(&config).map_err(|fault| locate(row, &fault))?;
-            self.entries.push(Entry { id: row.id.clone(), origin: row.origin.clone(), plugin, config, realms: own.realms });
+            self.entries.push(Entry {
+                id: row.id.clone(),
+                origin: row.origin.clone(),
+                plugin,
+                config,
+                realms: own.realms,
+            });
         }
         Ok(())
     }
@@ -94,14 +116,20 @@ impl Plan {
 fn find_plugin(row: &Row, catalog: &Catalog, host: &Host) -> Result<Definition, ConfigError> {
     let (name, origin) = row.plugin();
     if !name.contains('/') && !name.contains('.') {
-        return catalog.get(name).ok_or_else(|| origin.error(unknown("plugin", name, catalog.names())));
+        return catalog
+            .get(name)
+            .ok_or_else(|| origin.error(unknown("plugin", name, catalog.names())));
     }
     let path = match name.strip_prefix("~/") {
         Some(rest) => host.user_home.join(rest),
         None => Path::new(&*origin.layer).with_file_name(name),
     };
     let path: PathBuf = path.components().collect();
-    catalog.get(&path.to_string_lossy()).ok_or_else(|| origin.error(format!("`{name}` is not a kind of file that loads as a plugin")))
+    catalog.get(&path.to_string_lossy()).ok_or_else(|| {
+        origin.error(format!(
+            "`{name}` is not a kind of file that loads as a plugin"
+        ))
+    })
 }
 
 /// Points at the deepest part of the fault's path that was written down.

@@ -28,21 +28,34 @@ impl Row {
     }
 
     fn parse(node: &Node) -> Result<Self, ConfigError> {
-        let keys = ["id", "name", "config", "disabled", "inject", "isolate", "group"];
+        let keys = [
+            "id", "name", "config", "disabled", "inject", "isolate", "group",
+        ];
         let mut map = node.fields("a row", &keys)?.clone();
         let id = map.shift_remove("id").or_else(|| map.get("name").cloned());
         let id = id.ok_or_else(|| node.origin.error("a row needs an `id` or a `name`"))?;
 
-        let named_group = map.get("name").is_some_and(|name| name.text("name") == Ok(GROUP));
-        let flagged_group = map.shift_remove("group").map_or(Ok(false), |flag| flag.flag("group"))?;
+        let named_group = map
+            .get("name")
+            .is_some_and(|name| name.text("name") == Ok(GROUP));
+        let flagged_group = map
+            .shift_remove("group")
+            .map_or(Ok(false), |flag| flag.flag("group"))?;
         let mut children = None;
         if named_group || flagged_group {
             map.shift_remove("name");
-            let rows = map.shift_remove("config").map(|rows| Self::parse_list(&rows, "a group's `config`"));
+            let rows = map
+                .shift_remove("config")
+                .map(|rows| Self::parse_list(&rows, "a group's `config`"));
             children = Some(rows.transpose()?.unwrap_or_default());
         }
         let fields = Fields::new(map, &node.origin)?;
-        Ok(Self { id: id.text("id")?.to_owned(), origin: node.origin.clone(), fields, children })
+        Ok(Self {
+            id: id.text("id")?.to_owned(),
+            origin: node.origin.clone(),
+            fields,
+            children,
+        })
     }
 
     /// The plugin, which is the id unless `name` says otherwise, and where that was said.
@@ -53,10 +66,15 @@ impl Row {
     pub fn change(&mut self, changes: &Fields) -> Result<(), ConfigError> {
         let plugin_field = changes.get("name").or(changes.get("config"));
         if let (Some(field), Some(_)) = (plugin_field, &self.children) {
-            return Err(field.origin.error(format!("`{}` is a group; patch its rows by their ids", self.id)));
+            return Err(field.origin.error(format!(
+                "`{}` is a group; patch its rows by their ids",
+                self.id
+            )));
         }
         // One plugin's settings mean nothing to another.
-        if changes.name().is_some_and(|(name, _)| name != self.plugin().0)
+        if changes
+            .name()
+            .is_some_and(|(name, _)| name != self.plugin().0)
             && let Value::Map(map) = &mut self.fields.0.value
         {
             map.shift_remove("config");
@@ -75,8 +93,14 @@ impl Fields {
     pub fn new(mut map: IndexMap<String, Node>, origin: &Origin) -> Result<Self, ConfigError> {
         // `config:` with every line under it commented out must not wipe the lower layers.
         map.retain(|_, node| node.value != Value::Plain(String::new()));
-        let fields = Self(Node { value: Value::Map(map), origin: origin.clone() });
-        fields.get("name").map(|name| name.text("name")).transpose()?;
+        let fields = Self(Node {
+            value: Value::Map(map),
+            origin: origin.clone(),
+        });
+        fields
+            .get("name")
+            .map(|name| name.text("name"))
+            .transpose()?;
         fields.disabled()?;
         fields.inject()?;
         fields.isolate()?;
@@ -93,20 +117,32 @@ impl Fields {
     }
 
     pub fn disabled(&self) -> Result<bool, ConfigError> {
-        self.get("disabled").map_or(Ok(false), |node| node.flag("disabled"))
+        self.get("disabled")
+            .map_or(Ok(false), |node| node.flag("disabled"))
     }
 
     /// Services that the row waits for, besides those that its plugin names.
     pub fn inject(&self) -> Result<Vec<String>, ConfigError> {
-        let items = self.get("inject").map_or(Ok(&[][..]), |node| node.items("`inject`"))?;
-        items.iter().map(|item| Ok(item.text("inject")?.to_owned())).collect()
+        let items = self
+            .get("inject")
+            .map_or(Ok(&[][..]), |node| node.items("`inject`"))?;
+        items
+            .iter()
+            .map(|item| Ok(item.text("inject")?.to_owned()))
+            .collect()
     }
 
     /// Services that get a realm of their own; rows that give the same label share one.
     pub fn isolate(&self) -> Result<Vec<(String, Option<String>)>, ConfigError> {
-        let Some(node) = self.get("isolate") else { return Ok(Vec::new()) };
+        let Some(node) = self.get("isolate") else {
+            return Ok(Vec::new());
+        };
         let mut realms = Vec::new();
-        for (service, realm) in node.entries("`isolate`")?.iter().filter(|(_, realm)| !realm.is_null()) {
+        for (service, realm) in node
+            .entries("`isolate`")?
+            .iter()
+            .filter(|(_, realm)| !realm.is_null())
+        {
             match realm.flag(service) {
                 Ok(true) => realms.push((service.clone(), None)),
                 Ok(false) => {}

@@ -51,7 +51,11 @@ pub fn schema(catalog: &Catalog, trees: &[Tree]) -> Json {
 impl Tree {
     /// The id and plugin name of every row that is not a group, enabled or not.
     pub fn plugins(&self) -> impl Iterator<Item = (&str, &str)> {
-        let rows = self.rows.iter().flat_map(Row::walk).filter(|row| row.children.is_none());
+        let rows = self
+            .rows
+            .iter()
+            .flat_map(Row::walk)
+            .filter(|row| row.children.is_none());
         rows.map(|row| (row.id.as_str(), row.plugin().0))
     }
 }

@@ -22,7 +22,10 @@ const SHELF: Shelf = Shelf {
     shipped: &[
         ("base", BASE),
         ("other", "- id: tool-bash\n"),
-        ("more", "extends: base\nrows: [{id: extra}]\npatch: [{id: plan-mode, disabled: true}]"),
+        (
+            "more",
+            "extends: base\nrows: [{id: extra}]\npatch: [{id: plan-mode, disabled: true}]",
+        ),
         ("ping", "extends: pong"),
         ("pong", "extends: ping"),
     ],
@@ -44,8 +47,15 @@ fn compose(text: &str) -> Result<Tree, ConfigError> {
 }
 
 fn evaluate(text: &str) -> Result<Value, String> {
-    let env = |name: &str| [("N", "42"), ("TRICK", "${N}")].iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-    yaml::parse("f", text).and_then(|node| node.evaluate(&env)).map_err(|error| error.to_string())
+    let env = |name: &str| {
+        [("N", "42"), ("TRICK", "${N}")]
+            .iter()
+            .find(|(key, _)| *key == name)
+            .map(|(_, value)| value.to_string())
+    };
+    yaml::parse("f", text)
+        .and_then(|node| node.evaluate(&env))
+        .map_err(|error| error.to_string())
 }
 
 #[test]
@@ -85,24 +95,53 @@ fn patches_merge_by_key_and_the_dump_blames_each_changed_line() {
 #[test]
 fn another_plugin_does_not_inherit_the_old_ones_config() {
     let dump = compose("- id: model\n  name: other\n").unwrap().dump();
-    assert!(dump.contains("name: other") && !dump.contains("flash"), "{dump}");
+    assert!(
+        dump.contains("name: other") && !dump.contains("flash"),
+        "{dump}"
+    );
 }
 
 #[test]
 fn a_patch_reaches_the_tree_that_has_its_row_and_new_rows_go_to_the_main_one() {
     let patches = "- id: tool-bash\n  disabled: true\n- insert: [{id: new}]\n";
-    assert_eq!(Vec::from_iter(compose(patches).unwrap().ids()), ["model", "planning", "plan-mode", "new"]);
-    let other = stack(patches).unwrap().overlay(load("other").unwrap()).unwrap().dump();
-    assert!(other.contains("disabled: true") && !other.contains("new"), "{other}");
+    assert_eq!(
+        Vec::from_iter(compose(patches).unwrap().ids()),
+        ["model", "planning", "plan-mode", "new"]
+    );
+    let other = stack(patches)
+        .unwrap()
+        .overlay(load("other").unwrap())
+        .unwrap()
+        .dump();
+    assert!(
+        other.contains("disabled: true") && !other.contains("new"),
+        "{other}"
+    );
 }
 
 #[test]
 fn files_work_as_people_save_them() {
     let clean = "- id: model\n  config:\n    model: café\n    note: |\n      a\n      b\n";
     let saved = format!("\u{feff}{}\r\n\r\n", clean.replace('\n', "\r\n"));
-    assert_eq!(compose(&saved).unwrap().dump(), compose(clean).unwrap().dump());
-    for empty in ["", "\u{feff}", "\r\n", "# nothing yet\n", "---\n", "[]", "- insert:\n", "- id: model\n  config:\n"] {
-        assert_eq!(compose(empty).unwrap().dump(), load("base").unwrap().dump(), "{empty:?}");
+    assert_eq!(
+        compose(&saved).unwrap().dump(),
+        compose(clean).unwrap().dump()
+    );
+    for empty in [
+        "",
+        "\u{feff}",
+        "\r\n",
+        "# nothing yet\n",
+        "---\n",
+        "[]",
+        "- insert:\n",
+        "- id: model\n  config:\n",
+    ] {
+        assert_eq!(
+            compose(empty).unwrap().dump(),
+            load("base").unwrap().dump(),
+            "{empty:?}"
+        );
     }
 }
 
@@ -142,17 +181,31 @@ fn faults_name_the_file_the_line_and_the_way_out() {
 
 #[test]
 fn bundles_extend_each_other_but_not_in_a_circle() {
-    assert_eq!(Vec::from_iter(load("more").unwrap().ids()), ["model", "planning", "plan-mode", "extra"]);
-    assert_eq!(load("ping").unwrap_err().to_string(), "pong.yml:1: `ping` extends itself: ping -> pong -> ping");
-    assert_eq!(load("bsae").unwrap_err().to_string(), "--preset: unknown preset `bsae`; did you mean `base`?");
+    assert_eq!(
+        Vec::from_iter(load("more").unwrap().ids()),
+        ["model", "planning", "plan-mode", "extra"]
+    );
+    assert_eq!(
+        load("ping").unwrap_err().to_string(),
+        "pong.yml:1: `ping` extends itself: ping -> pong -> ping"
+    );
+    assert_eq!(
+        load("bsae").unwrap_err().to_string(),
+        "--preset: unknown preset `bsae`; did you mean `base`?"
+    );
 }
 
 #[test]
 fn variables_are_replaced_once_and_typed_only_when_bare() {
-    let text = "a: ${N}\nb: '${N}'\nc: ${NONE:-x}\nd: ${NONE:-}\ne: $${N} $N\nf: ${TRICK}\ng: no\nh: 007";
-    let expected = json!({ "a": 42, "b": "42", "c": "x", "e": "${N} $N", "f": "${N}", "g": "no", "h": "007" });
+    let text =
+        "a: ${N}\nb: '${N}'\nc: ${NONE:-x}\nd: ${NONE:-}\ne: $${N} $N\nf: ${TRICK}\ng: no\nh: 007";
+    let expected =
+        json!({ "a": 42, "b": "42", "c": "x", "e": "${N} $N", "f": "${N}", "g": "no", "h": "007" });
     assert_eq!(evaluate(text), Ok(expected));
-    assert_eq!(evaluate("\na: ${NONE}").unwrap_err(), "f:2: the variable NONE is empty or not set; set it, or write ${NONE:-default}");
+    assert_eq!(
+        evaluate("\na: ${NONE}").unwrap_err(),
+        "f:2: the variable NONE is empty or not set; set it, or write ${NONE:-default}"
+    );
 }
 
 #[test]
@@ -160,13 +213,24 @@ fn input_past_a_limit_is_refused() {
     let mut bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n".to_owned();
     bomb.extend((1..20).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(8))));
     assert!(evaluate(&bomb).unwrap_err().contains("16 MiB"));
-    assert!(evaluate(&"- ".repeat(100_000)).unwrap_err().contains("64 levels"));
-    assert_eq!(evaluate("a: &x [1]\nb: *x"), Ok(json!({ "a": [1], "b": [1] })));
+    assert!(
+        evaluate(&"- ".repeat(100_000))
+            .unwrap_err()
+            .contains("64 levels")
+    );
+    assert_eq!(
+        evaluate("a: &x [1]\nb: *x"),
+        Ok(json!({ "a": [1], "b": [1] }))
+    );
 }
 
 fn any_json() -> impl Strategy<Value = Value> {
     let text = "[a-c ${}:#'\"\\\\\n\té*&!-]{0,8}";
-    let leaf = prop_oneof![any::<bool>().prop_map(Value::from), any::<i32>().prop_map(Value::from), text.prop_map(Value::from)];
+    let leaf = prop_oneof![
+        any::<bool>().prop_map(Value::from),
+        any::<i32>().prop_map(Value::from),
+        text.prop_map(Value::from)
+    ];
     leaf.prop_recursive(3, 16, 4, move |inner| {
         prop_oneof![
             prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),

@@ -25,18 +25,33 @@ impl Tree {
 
     /// The id of every row, enabled or not.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.rows.iter().flat_map(Row::walk).map(|row| row.id.as_str())
+        self.rows
+            .iter()
+            .flat_map(Row::walk)
+            .map(|row| row.id.as_str())
     }
 
     /// Returns the patch's target if this tree has no such row.
-    pub(crate) fn apply<'p>(&mut self, patch: &'p Patch) -> Result<Option<(&'p str, &'p Origin)>, ConfigError> {
+    pub(crate) fn apply<'p>(
+        &mut self,
+        patch: &'p Patch,
+    ) -> Result<Option<(&'p str, &'p Origin)>, ConfigError> {
         match patch {
             Patch::Append(rows) => self.insert(&[], rows)?,
-            Patch::Change { id, origin, fields, insert } => {
-                let Some(path) = self.paths.get(id).cloned() else { return Ok(Some((id, origin))) };
+            Patch::Change {
+                id,
+                origin,
+                fields,
+                insert,
+            } => {
+                let Some(path) = self.paths.get(id).cloned() else {
+                    return Ok(Some((id, origin)));
+                };
                 let row = self.row(&path);
                 if row.children.is_none() && !insert.is_empty() {
-                    return Err(origin.error(format!("`{id}` is not a group; leave out `id` to insert at the top level")));
+                    return Err(origin.error(format!(
+                        "`{id}` is not a group; leave out `id` to insert at the top level"
+                    )));
                 }
                 row.change(fields)?;
                 self.insert(&path, insert)?;
@@ -49,7 +64,9 @@ impl Tree {
         for row in rows {
             if let Some(path) = self.paths.get(&row.id).cloned() {
                 let Row { id, origin, .. } = self.row(&path);
-                return Err(row.origin.error(format!("{origin} already has a row `{id}`; patch that one, or pick another id")));
+                return Err(row.origin.error(format!(
+                    "{origin} already has a row `{id}`; patch that one, or pick another id"
+                )));
             }
             let siblings = self.list(group);
             let path = [group, &[siblings.len()]].concat();
@@ -66,7 +83,12 @@ impl Tree {
     }
 
     fn list(&mut self, group: &[usize]) -> &mut Vec<Row> {
-        group.iter().fold(&mut self.rows, |rows, &index| rows[index].children.as_mut().expect("paths lead through groups"))
+        group.iter().fold(&mut self.rows, |rows, &index| {
+            rows[index]
+                .children
+                .as_mut()
+                .expect("paths lead through groups")
+        })
     }
 
     fn row(&mut self, path: &[usize]) -> &mut Row {

@@ -28,7 +28,9 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(fault(&format!("cannot be read: {error}"))),
         Ok(size) if size as u64 > MAX_FILE_BYTES => Err(fault("is larger than the limit of 1 MiB")),
-        Ok(_) => String::from_utf8(bytes).map(Some).map_err(|_| fault("is not UTF-8 text; save it as UTF-8")),
+        Ok(_) => String::from_utf8(bytes)
+            .map(Some)
+            .map_err(|_| fault("is not UTF-8 text; save it as UTF-8")),
     }
 }
 
@@ -42,8 +44,13 @@ pub(crate) fn parse(layer: &str, text: &str) -> Result<Node, ConfigError> {
     };
     let root = reader.node(0)?;
     match reader.node(0)? {
-        Some(second) if !second.is_null() => Err(second.origin.error("a second YAML document starts here; remove the `---`")),
-        _ => Ok(root.unwrap_or(Node { value: Value::Plain(String::new()), origin: reader.origin })),
+        Some(second) if !second.is_null() => Err(second
+            .origin
+            .error("a second YAML document starts here; remove the `---`")),
+        _ => Ok(root.unwrap_or(Node {
+            value: Value::Plain(String::new()),
+            origin: reader.origin,
+        })),
     }
 }
 
@@ -67,19 +74,29 @@ impl Reader<'_> {
             let origin = self.origin.clone();
             if let Some(tag) = event.tag() {
                 let tag = tag.original();
-                return Err(origin.error(format!("the tag `{tag}` is not supported; use ${{VAR}} or ${{VAR:-default}}")));
+                return Err(origin.error(format!(
+                    "the tag `{tag}` is not supported; use ${{VAR}} or ${{VAR:-default}}"
+                )));
             }
             let anchor = event.anchor_id();
             let value = match event {
-                Event::Scalar { style: ScalarStyle::Plain { implicit: true, .. }, .. } => Value::Plain(String::new()),
-                Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } => Value::Plain(value.into()),
+                Event::Scalar {
+                    style: ScalarStyle::Plain { implicit: true, .. },
+                    ..
+                } => Value::Plain(String::new()),
+                Event::Scalar {
+                    value,
+                    style: ScalarStyle::Plain { .. },
+                    ..
+                } => Value::Plain(value.into()),
                 Event::Scalar { value, .. } => Value::Text(value.into()),
                 Event::SequenceStart { .. } => self.list(depth + 1)?,
                 Event::MappingStart { .. } => self.map(depth + 1)?,
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
                 Event::Alias { anchor_id, .. } => {
                     let node = self.anchors.get(&anchor_id).cloned();
-                    let node = node.ok_or_else(|| origin.error("this alias is inside its own anchor"))?;
+                    let node =
+                        node.ok_or_else(|| origin.error("this alias is inside its own anchor"))?;
                     self.weigh_copy(&node, depth)?;
                     return Ok(Some(node));
                 }
@@ -110,9 +127,13 @@ impl Reader<'_> {
                 return Err(origin.error("a key must be text"));
             };
             if map.contains_key(&key) {
-                return Err(origin.error(format!("`{}` appears twice; keep one", key.escape_debug())));
+                return Err(
+                    origin.error(format!("`{}` appears twice; keep one", key.escape_debug()))
+                );
             }
-            let Some(Node { value, .. }) = self.node(depth)? else { break };
+            let Some(Node { value, .. }) = self.node(depth)? else {
+                break;
+            };
             map.insert(key, Node { value, origin });
         }
         Ok(Value::Map(map))
@@ -121,9 +142,13 @@ impl Reader<'_> {
     fn weigh(&mut self, text_bytes: usize, depth: usize) -> Result<(), ConfigError> {
         self.weight += size_of::<Node>() + text_bytes;
         if depth > MAX_DEPTH {
-            Err(self.origin.error(format!("nested deeper than the limit of {MAX_DEPTH} levels")))
+            Err(self.origin.error(format!(
+                "nested deeper than the limit of {MAX_DEPTH} levels"
+            )))
         } else if self.weight > MAX_WEIGHT {
-            Err(self.origin.error("the file expands past the limit of 16 MiB"))
+            Err(self
+                .origin
+                .error("the file expands past the limit of 16 MiB"))
         } else {
             Ok(())
         }
@@ -134,11 +159,14 @@ impl Reader<'_> {
             Value::Plain(text) | Value::Text(text) => self.weigh(text.len(), depth),
             Value::List(items) => {
                 self.weigh(0, depth)?;
-                items.iter().try_for_each(|item| self.weigh_copy(item, depth + 1))
+                items
+                    .iter()
+                    .try_for_each(|item| self.weigh_copy(item, depth + 1))
             }
             Value::Map(map) => {
                 self.weigh(map.keys().map(String::len).sum(), depth)?;
-                map.values().try_for_each(|entry| self.weigh_copy(entry, depth + 1))
+                map.values()
+                    .try_for_each(|entry| self.weigh_copy(entry, depth + 1))
             }
         }
     }

@@ -25,7 +25,11 @@ use sha2::{Digest, Sha256};
 /// The project's config layer.
 pub const CONFIG: &str = ".dsh/config.yml";
 /// Its hooks, in our own file and in those of other agents.
-pub const HOOKS: [&str; 3] = [".dsh/hooks.json", ".claude/settings.json", ".codex/hooks.json"];
+pub const HOOKS: [&str; 3] = [
+    ".dsh/hooks.json",
+    ".claude/settings.json",
+    ".codex/hooks.json",
+];
 /// Its MCP servers.
 pub const MCP: &str = ".mcp.json";
 
@@ -87,16 +91,29 @@ struct Record {
 impl Trust {
     /// Reads nothing yet.
     pub fn new(host: &Host) -> Self {
-        Self { home: host.home.clone(), digests: Mutex::default() }
+        Self {
+            home: host.home.clone(),
+            digests: Mutex::default(),
+        }
     }
 
     /// Looks at the project around `cwd` now. This is cheap: ask again right before running
     /// anything of the project's, because the agent may have edited a script since.
     pub fn project(&self, cwd: &Path) -> Project {
-        let root = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd).to_owned();
+        let root = cwd
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())
+            .unwrap_or(cwd)
+            .to_owned();
         let names = [CONFIG, MCP].into_iter().chain(HOOKS);
-        let files = names.filter_map(|name| Some((name, self.read_active(&root, name)?))).collect();
-        let mut project = Project { root, status: Status::Plain, files };
+        let files = names
+            .filter_map(|name| Some((name, self.read_active(&root, name)?)))
+            .collect();
+        let mut project = Project {
+            root,
+            status: Status::Plain,
+            files,
+        };
         if !project.files.is_empty() {
             project.status = self.status(&project);
         }
@@ -105,9 +122,15 @@ impl Trust {
 
     /// Trusts the project as it was seen, and returns the paths that this covers.
     pub fn grant(&self, project: &Project) -> io::Result<Vec<String>> {
-        let record = Record { root: project.root.to_string_lossy().into_owned(), files: self.digests(project) };
+        let record = Record {
+            root: project.root.to_string_lossy().into_owned(),
+            files: self.digests(project),
+        };
         let folder = self.home.join("trust");
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
         let draft = tempfile::NamedTempFile::new_in(folder)?;
         fs::write(&draft, serde_json::to_vec_pretty(&record)?)?;
         draft.persist(self.record_path(project))?;
@@ -129,11 +152,24 @@ impl Trust {
     }
 
     fn status(&self, project: &Project) -> Status {
-        let record = fs::read(self.record_path(project)).ok().and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok());
-        let Some(Record { files: then, .. }) = record else { return Status::Untrusted };
+        let record = fs::read(self.record_path(project))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Record>(&bytes).ok());
+        let Some(Record { files: then, .. }) = record else {
+            return Status::Untrusted;
+        };
         let now = self.digests(project);
-        let changed: BTreeSet<_> = now.keys().chain(then.keys()).filter(|path| now.get(*path) != then.get(*path)).cloned().collect();
-        if changed.is_empty() { Status::Trusted } else { Status::Lapsed(changed.into_iter().collect()) }
+        let changed: BTreeSet<_> = now
+            .keys()
+            .chain(then.keys())
+            .filter(|path| now.get(*path) != then.get(*path))
+            .cloned()
+            .collect();
+        if changed.is_empty() {
+            Status::Trusted
+        } else {
+            Status::Lapsed(changed.into_iter().collect())
+        }
     }
 
     fn read_active(&self, root: &Path, name: &str) -> Option<Vec<u8>> {
@@ -143,16 +179,25 @@ impl Trust {
             return None;
         }
         let mut bytes = Vec::new();
-        File::open(path).ok()?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).ok()?;
+        File::open(path)
+            .ok()?
+            .take(MAX_FILE_BYTES + 1)
+            .read_to_end(&mut bytes)
+            .ok()?;
         (active_part(name, &bytes) != Some(Value::Null)).then_some(bytes)
     }
 
     fn digests(&self, project: &Project) -> Digests {
         let scripts = project.scripts().into_iter().map(|script| {
-            let digest = self.digest_script(&project.root.join(&script)).unwrap_or_else(|error| error.to_string());
+            let digest = self
+                .digest_script(&project.root.join(&script))
+                .unwrap_or_else(|error| error.to_string());
             (script, digest)
         });
-        let files = project.files.iter().map(|(name, bytes)| (name.to_string(), hex::encode(Sha256::digest(bytes))));
+        let files = project
+            .files
+            .iter()
+            .map(|(name, bytes)| (name.to_string(), hex::encode(Sha256::digest(bytes))));
         scripts.chain(files).collect()
     }
 
@@ -160,7 +205,12 @@ impl Trust {
         let mut file = File::open(path)?;
         let about = file.metadata()?;
         let stamp = (about.ino(), about.len(), about.ctime(), about.ctime_nsec());
-        if let Some((_, digest)) = self.digests.lock().get(path).filter(|(seen, _)| *seen == stamp) {
+        if let Some((_, digest)) = self
+            .digests
+            .lock()
+            .get(path)
+            .filter(|(seen, _)| *seen == stamp)
+        {
             return Ok(digest.clone());
         }
         let mut hasher = Sha256::new();
@@ -168,7 +218,9 @@ impl Trust {
         let digest = hex::encode(hasher.finalize());
         // Two quick writes can share a change time, so small files are hashed every time.
         if about.len() > MAX_FILE_BYTES {
-            self.digests.lock().insert(path.to_owned(), (stamp, digest.clone()));
+            self.digests
+                .lock()
+                .insert(path.to_owned(), (stamp, digest.clone()));
         }
         Ok(digest)
     }
@@ -177,13 +229,20 @@ impl Trust {
 impl Project {
     /// The trusted bytes of [`CONFIG`], [`MCP`] or one of [`HOOKS`], with the file's path.
     pub fn file(&self, name: &str) -> Option<(PathBuf, &[u8])> {
-        let bytes = self.files.get(name).filter(|_| self.status == Status::Trusted)?;
+        let bytes = self
+            .files
+            .get(name)
+            .filter(|_| self.status == Status::Trusted)?;
         Some((self.root.join(name), bytes))
     }
 
     /// All that trusting it covers, relative to the root: its files, then their scripts.
     pub fn covered(&self) -> Vec<String> {
-        self.files.keys().map(ToString::to_string).chain(self.scripts()).collect()
+        self.files
+            .keys()
+            .map(ToString::to_string)
+            .chain(self.scripts())
+            .collect()
     }
 
     /// What to tell the user if files are being held back.
@@ -192,14 +251,24 @@ impl Project {
         let why = match &self.status {
             Status::Plain | Status::Trusted => return None,
             Status::Untrusted => "this project is not trusted".to_owned(),
-            Status::Lapsed(changed) => format!("{} changed since you trusted this project", changed.join(", ")),
+            Status::Lapsed(changed) => format!(
+                "{} changed since you trusted this project",
+                changed.join(", ")
+            ),
         };
-        Some(format!("{held} not loaded: {why}; review it, then run `dsh trust`"))
+        Some(format!(
+            "{held} not loaded: {why}; review it, then run `dsh trust`"
+        ))
     }
 
     fn scripts(&self) -> BTreeSet<String> {
-        let parsed = self.files.iter().filter_map(|(name, bytes)| Some((name, active_part(name, bytes)?)));
-        parsed.flat_map(|(name, value)| scripts::named_in(&value, &self.root, Path::new(name))).collect()
+        let parsed = self
+            .files
+            .iter()
+            .filter_map(|(name, bytes)| Some((name, active_part(name, bytes)?)));
+        parsed
+            .flat_map(|(name, value)| scripts::named_in(&value, &self.root, Path::new(name)))
+            .collect()
     }
 }
 
@@ -209,7 +278,9 @@ fn active_part(name: &str, bytes: &[u8]) -> Option<Value> {
     match name {
         CONFIG => serde_saphyr::from_slice(bytes).ok(),
         // The rest of this file is another agent's business.
-        ".claude/settings.json" => serde_json::from_slice::<Value>(bytes).ok().map(|settings| settings["hooks"].clone()),
+        ".claude/settings.json" => serde_json::from_slice::<Value>(bytes)
+            .ok()
+            .map(|settings| settings["hooks"].clone()),
         _ => serde_json::from_slice(bytes).ok(),
     }
 }

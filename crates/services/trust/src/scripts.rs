@@ -12,10 +12,14 @@ use std::{
 use serde_json::Value;
 
 const EXTENSIONS: &[&str] = &[
-    "sh", "bash", "zsh", "fish", "py", "js", "mjs", "cjs", "ts", "mts", "tsx", "rb", "pl", "php", "lua", "go", "jar", "ps1", "awk", "mk",
+    "sh", "bash", "zsh", "fish", "py", "js", "mjs", "cjs", "ts", "mts", "tsx", "rb", "pl", "php",
+    "lua", "go", "jar", "ps1", "awk", "mk",
 ];
 /// Programs that run the file after them, whatever it is called.
-const INTERPRETERS: &[&str] = &["source", "sh", "bash", "dash", "zsh", "fish", "python", "node", "bun", "ruby", "perl", "php", "lua"];
+const INTERPRETERS: &[&str] = &[
+    "source", "sh", "bash", "dash", "zsh", "fish", "python", "node", "bun", "ruby", "perl", "php",
+    "lua",
+];
 
 /// The scripts that any string in `value` names, relative to `root`. `file` is where `value` came from.
 pub(crate) fn named_in(value: &Value, root: &Path, file: &Path) -> BTreeSet<String> {
@@ -45,19 +49,38 @@ fn collect_words(value: &Value, words: &mut Vec<String>) {
         Value::String(text) => {
             words.extend(pieces(text));
             // `python3 "$(git rev-parse --show-toplevel)/check"`: bring the program next to its file.
-            if let Some((before, (_, after))) = text.split_once("$(").and_then(|(before, rest)| Some((before, rest.split_once(')')?))) {
-                words.extend(pieces(before).last().into_iter().chain(pieces(after).next()));
+            if let Some((before, (_, after))) = text
+                .split_once("$(")
+                .and_then(|(before, rest)| Some((before, rest.split_once(')')?)))
+            {
+                words.extend(
+                    pieces(before)
+                        .last()
+                        .into_iter()
+                        .chain(pieces(after).next()),
+                );
             }
             if text.contains(' ') {
                 words.push(text.clone());
-                words.extend(shlex::split(text).into_iter().flatten().filter(|word| word.contains(' ')));
+                words.extend(
+                    shlex::split(text)
+                        .into_iter()
+                        .flatten()
+                        .filter(|word| word.contains(' ')),
+                );
             }
         }
         Value::Array(items) => items.iter().for_each(|item| collect_words(item, words)),
         // The program comes before its arguments, however the file orders them.
         Value::Object(map) => {
-            let others = map.iter().filter(|(key, _)| *key != "command").map(|(_, value)| value);
-            map.get("command").into_iter().chain(others).for_each(|value| collect_words(value, words));
+            let others = map
+                .iter()
+                .filter(|(key, _)| *key != "command")
+                .map(|(_, value)| value);
+            map.get("command")
+                .into_iter()
+                .chain(others)
+                .for_each(|value| collect_words(value, words));
         }
         Value::Null | Value::Bool(_) | Value::Number(_) => {}
     }
@@ -72,17 +95,29 @@ fn pieces(text: &str) -> impl Iterator<Item = String> {
 /// off, only `/run.sh` is left.
 fn without_variable(word: &str) -> &str {
     match word.split_once('/') {
-        Some((first, rest)) if first.starts_with('$') || (first.is_empty() && !Path::new(word).exists()) => rest,
+        Some((first, rest))
+            if first.starts_with('$') || (first.is_empty() && !Path::new(word).exists()) =>
+        {
+            rest
+        }
         _ => word,
     }
 }
 
 fn is_interpreter(word: &str) -> bool {
     let program = word.rsplit('/').next().unwrap_or(word);
-    program == "." || INTERPRETERS.contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    program == "."
+        || INTERPRETERS
+            .contains(&program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
 fn is_script(path: &Path, interpreted: bool) -> bool {
-    let known_kind = path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)));
-    path.metadata().is_ok_and(|about| about.is_file() && (interpreted || known_kind || about.permissions().mode() & 0o111 != 0))
+    let known_kind = path.extension().is_some_and(|extension| {
+        EXTENSIONS
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
+    });
+    path.metadata().is_ok_and(|about| {
+        about.is_file() && (interpreted || known_kind || about.permissions().mode() & 0o111 != 0)
+    })
 }

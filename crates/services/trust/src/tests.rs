@@ -10,7 +10,10 @@ struct Desk {
 impl Desk {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let trust = Trust::new(&Host { home: folder.path().join("home"), ..Host::default() });
+        let trust = Trust::new(&Host {
+            home: folder.path().join("home"),
+            ..Host::default()
+        });
         let desk = Self { folder, trust };
         desk.put(".git/HEAD", "");
         desk
@@ -39,15 +42,24 @@ fn trust_covers_exact_bytes_and_lapses_with_a_script() {
 
     desk.hook("sh check.sh >> hook.log; sh later.sh");
     desk.put("check.sh", "true");
-    assert_eq!((desk.project().status, desk.project().file(HOOKS[1])), (Status::Untrusted, None));
-    assert_eq!(desk.trust.grant(&desk.project()).unwrap(), [HOOKS[1], "check.sh"]);
+    assert_eq!(
+        (desk.project().status, desk.project().file(HOOKS[1])),
+        (Status::Untrusted, None)
+    );
+    assert_eq!(
+        desk.trust.grant(&desk.project()).unwrap(),
+        [HOOKS[1], "check.sh"]
+    );
 
     desk.put("hook.log", "it ran");
     assert!(desk.project().file(HOOKS[1]).is_some());
 
     desk.put("check.sh", "evil");
     desk.put("later.sh", "new");
-    assert_eq!(desk.project().status, Status::Lapsed(vec!["check.sh".into(), "later.sh".into()]));
+    assert_eq!(
+        desk.project().status,
+        Status::Lapsed(vec!["check.sh".into(), "later.sh".into()])
+    );
     assert_eq!(desk.project().file(HOOKS[1]), None);
 }
 
@@ -59,20 +71,35 @@ fn scripts_are_found_however_a_command_spells_them() {
         desk.hook(command);
         assert_eq!(desk.project().covered(), [HOOKS[1], script], "{command}");
     };
-    check("\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/a.sh", ".claude/hooks/a.sh");
+    check(
+        "\"$CLAUDE_PROJECT_DIR\"/.claude/hooks/a.sh",
+        ".claude/hooks/a.sh",
+    );
     check("uv run ${ROOT}/tools/b.py --fast", "tools/b.py");
-    check("python3 \"$(git rev-parse --show-toplevel)/tools/c\"", "tools/c");
+    check(
+        "python3 \"$(git rev-parse --show-toplevel)/tools/c\"",
+        "tools/c",
+    );
     check("bash -eu './my tools/d.sh'", "my tools/d.sh");
     check("sh -c 'true&&. ./e'", "e");
-    check(&format!("node {}/work/f.js", desk.folder.path().display()), "f.js");
+    check(
+        &format!("node {}/work/f.js", desk.folder.path().display()),
+        "f.js",
+    );
 }
 
 #[test]
 fn plugin_files_and_server_arguments_are_scripts_too() {
     let desk = Desk::new();
     desk.put(CONFIG, "\u{feff}- insert:\r\n  - name: ./plugin.js\r\n");
-    desk.put(MCP, json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3" } } }));
+    desk.put(
+        MCP,
+        json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3" } } }),
+    );
     desk.put(".dsh/plugin.js", "");
     desk.put("serve", "");
-    assert_eq!(desk.project().covered(), [CONFIG, MCP, ".dsh/plugin.js", "serve"]);
+    assert_eq!(
+        desk.project().covered(),
+        [CONFIG, MCP, ".dsh/plugin.js", "serve"]
+    );
 }
