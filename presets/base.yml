@@ -13,6 +13,7 @@ rows:
   # Goals and limits
 
   # Delegation and background work
+  - id: jobs
 
   # Scripts, hooks and MCP
 

@@ -22,6 +22,7 @@ pub const PRESETS: &[(&str, &str)] = &[
 /// Each crate's `register`.
 const PLUGINS: &[fn(&mut Catalog)] = &[
     // One line for each crate.
+    dsh_jobs::register,
 ];
 
 /// Every plugin that a row can name.

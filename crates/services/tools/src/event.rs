@@ -1,6 +1,6 @@
 //! The `tools/*` events, in the order that a call meets them.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use dsh_agent::{Agent, agent_events};
 use dsh_llm::CallId;
@@ -24,7 +24,8 @@ call_events!(
     PreExecute = "tools/pre-execute",
     Execute = "tools/execute",
     PostExecute = "tools/post-execute",
-    Finished = "tools/result"
+    Finished = "tools/result",
+    FileUsed = "fs/observed"
 );
 agent_events!(Progress = "tools/progress");
 
@@ -83,3 +84,23 @@ pub struct Finished {
 }
 
 impl Emit for Finished {}
+
+/// A tool read or changed a file, and has this result. Listeners may add to it.
+pub struct FileUsed {
+    pub call: Call,
+    /// The file's real path.
+    pub path: PathBuf,
+    pub usage: Usage,
+    pub output: Output,
+}
+
+impl Waterfall for FileUsed {
+    type Output = Output;
+}
+
+/// What a tool did with a file.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Usage {
+    Read,
+    Changed,
+}
