@@ -10,19 +10,36 @@ pub(crate) fn check(agents: &Agents, request: &Request) -> Result<(), Failure> {
         return Ok(());
     }
     let fault = match request.session.as_ref().and_then(|id| agents.get(id)) {
-        Some(agent) => agent.session.history(|history| difference(history, request)),
+        Some(agent) => agent
+            .session
+            .history(|history| difference(history, request)),
         None => Some("the request names no live session"),
     };
-    fault.map_or(Ok(()), |fault| Err(Failure::new(code::INVARIANT, format!("agent-loop: log-reconstruction desync: {fault}"))))
+    fault.map_or(Ok(()), |fault| {
+        Err(Failure::new(
+            code::INVARIANT,
+            format!("agent-loop: log-reconstruction desync: {fault}"),
+        ))
+    })
 }
 
 fn difference(history: &History, request: &Request) -> Option<&'static str> {
     let mut logged = history.fold::<Surface>().messages();
     if history.fold::<Turns>().step().is_none() {
         Some("no step is open")
-    } else if !history.fold::<Requests>().header.as_ref().is_some_and(|header| same(header, &request.header)) {
+    } else if !history
+        .fold::<Requests>()
+        .header
+        .as_ref()
+        .is_some_and(|header| same(header, &request.header))
+    {
         Some("the model settings, system prompt or tools are not those of the last header")
-    } else if !request.messages.iter().all(|sent| logged.next().is_some_and(|it| same(it, sent))) || logged.next().is_some() {
+    } else if !request
+        .messages
+        .iter()
+        .all(|sent| logged.next().is_some_and(|it| same(it, sent)))
+        || logged.next().is_some()
+    {
         Some("the messages are not those of the log")
     } else {
         None

@@ -36,7 +36,9 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_parallel_tool_calls: NonZeroUsize::new(10).expect("ten is not zero") }
+        Self {
+            max_parallel_tool_calls: NonZeroUsize::new(10).expect("ten is not zero"),
+        }
     }
 }
 
@@ -49,20 +51,45 @@ struct Loop {
 
 impl Plugin for Loop {
     const NAME: &'static str = "agent-loop";
-    const INJECT: &'static [&'static str] = &[<Agents as Service>::NAME, <Llm as Service>::NAME, Prompt::NAME, <Tools as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        <Agents as Service>::NAME,
+        <Llm as Service>::NAME,
+        Prompt::NAME,
+        <Tools as Service>::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let (agents, llm) = (ctx.require::<Agents>()?, ctx.require::<Llm>()?);
-        llm.guards.insert(&ctx, Self::NAME, Arc::new(move |request| invariant::check(&agents, request)))?;
-        ctx.provide::<dyn AgentLoop>(Arc::new(Self { llm, prompt: ctx.require()?, tools: ctx.require()?, config }))?;
+        llm.guards.insert(
+            &ctx,
+            Self::NAME,
+            Arc::new(move |request| invariant::check(&agents, request)),
+        )?;
+        ctx.provide::<dyn AgentLoop>(Arc::new(Self {
+            llm,
+            prompt: ctx.require()?,
+            tools: ctx.require()?,
+            config,
+        }))?;
         Ok(())
     }
 }
 
 #[async_trait]
 impl AgentLoop for Loop {
-    async fn turn(&self, agent: &Arc<Agent>, number: u32, cancel: &CancellationToken) -> Result<Ending, Failure> {
-        Turn { engine: self, agent, cancel }.run(number).await
+    async fn turn(
+        &self,
+        agent: &Arc<Agent>,
+        number: u32,
+        cancel: &CancellationToken,
+    ) -> Result<Ending, Failure> {
+        Turn {
+            engine: self,
+            agent,
+            cancel,
+        }
+        .run(number)
+        .await
     }
 }

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use dsh_agent::event::{Recovery, RequestFailed};
-use dsh_llm::{Block, CallConfig, Failure, Finish, Message, Purpose, Reply, Request, Role, Source, code};
+use dsh_llm::{
+    Block, CallConfig, Failure, Finish, Message, Purpose, Reply, Request, Role, Source, code,
+};
 use dsh_session::{
     Durability, History, Requests, Sources, Surface,
     record::{AssistantChunk, AssistantMessage, RequestContext, RequestHeader, RequestSent, Step},
@@ -31,7 +33,10 @@ impl Turn<'_> {
         let Self { agent, cancel, .. } = *self;
         loop {
             let mut attempt = Attempt::default();
-            let finish = cancel.run_until_cancelled(self.receive(at, &mut attempt)).await.transpose()?;
+            let finish = cancel
+                .run_until_cancelled(self.receive(at, &mut attempt))
+                .await
+                .transpose()?;
             let failure = match finish {
                 None => return self.keep_partial(at, attempt),
                 Some(Finish::Stop | Finish::ToolCalls) => {
@@ -44,8 +49,18 @@ impl Turn<'_> {
                 }
                 Some(Finish::Error { failure } | Finish::Aborted { failure }) => failure,
             };
-            let event = RequestFailed { agent: agent.clone(), at, provider: attempt.config.provider, failure, cancel: cancel.clone() };
-            match agent.ctx.waterfall(event, |event| async { Ok(Recovery::Fail(event.failure)) }).await? {
+            let event = RequestFailed {
+                agent: agent.clone(),
+                at,
+                provider: attempt.config.provider,
+                failure,
+                cancel: cancel.clone(),
+            };
+            match agent
+                .ctx
+                .waterfall(event, |event| async { Ok(Recovery::Fail(event.failure)) })
+                .await?
+            {
                 Recovery::Retry => {}
                 Recovery::Fail(failure) => return Err(failure),
             }
@@ -56,14 +71,22 @@ impl Turn<'_> {
     async fn receive(&self, at: Step, attempt: &mut Attempt) -> Result<Finish, Failure> {
         let request = self.prepare(at).await?;
         attempt.config = request.header.config.clone();
-        let mut stream = self.engine.llm.stream(Some(self.agent.scope()), request).await;
+        let mut stream = self
+            .engine
+            .llm
+            .stream(Some(self.agent.scope()), request)
+            .await;
         while let Some(chunk) = stream.next().await {
             attempt.reply.push(&chunk)?;
-            attempt.chunks.push(self.agent.session.append(AssistantChunk { at, chunk })?);
+            attempt
+                .chunks
+                .push(self.agent.session.append(AssistantChunk { at, chunk })?);
             // A burst of buffered chunks must not keep keys and signals waiting.
             tokio::task::consume_budget().await;
         }
-        let unfinished = || Finish::Error { failure: Failure::new(code::STREAM_CLOSED, "the reply ended with no finish") };
+        let unfinished = || Finish::Error {
+            failure: Failure::new(code::STREAM_CLOSED, "the reply ended with no finish"),
+        };
         Ok(attempt.reply.finish.clone().unwrap_or_else(unfinished))
     }
 
@@ -72,20 +95,39 @@ impl Turn<'_> {
         let Self { engine, agent, .. } = *self;
         let session = &agent.session;
         let header = engine.prompt.assemble(agent).await?;
-        let CallConfig { provider, model, .. } = header.config.clone();
-        let context_window = engine.llm.adapter(Some(agent.scope()), &provider)?.model(&model).await.context_window;
-        let context = RequestContext { provider, model, context_window };
+        let CallConfig {
+            provider, model, ..
+        } = header.config.clone();
+        let context_window = engine
+            .llm
+            .adapter(Some(agent.scope()), &provider)?
+            .model(&model)
+            .await
+            .context_window;
+        let context = RequestContext {
+            provider,
+            model,
+            context_window,
+        };
 
         if let Some(reason) = session.read(|logged: &Requests| logged.reason_to_log(&header)) {
-            session.append(RequestHeader { header: Arc::new(header), reason })?;
+            session.append(RequestHeader {
+                header: Arc::new(header),
+                reason,
+            })?;
         }
         if session.read(|logged: &Requests| logged.context.as_ref() != Some(&context)) {
             session.append(context)?;
         }
-        session.append(RequestSent { at, digest: session.history(History::request_digest) })?;
+        session.append(RequestSent {
+            at,
+            digest: session.history(History::request_digest),
+        })?;
         session.flush(Durability::Written).await?;
         Ok(Request {
-            header: session.read(|logged: &Requests| logged.header.clone()).expect("a header was just logged"),
+            header: session
+                .read(|logged: &Requests| logged.header.clone())
+                .expect("a header was just logged"),
             messages: session.read(|surface: &Surface| surface.messages().cloned().collect()),
             session: Some(session.id().clone()),
             purpose: Purpose::Step,
@@ -101,10 +143,34 @@ impl Turn<'_> {
         Ok(Answered::Cancelled)
     }
 
-    fn keep(&self, at: Step, attempt: Attempt, blocks: Vec<Block>) -> Result<Arc<Message>, Failure> {
-        let Attempt { config: CallConfig { provider, model, .. }, reply, chunks } = attempt;
-        let message = Message::new(Role::Assistant, blocks, Source::Model { provider, model, replay_state: reply.replay_state });
-        let record = AssistantMessage { at, message: message.clone(), usage: reply.usage, interrupted: reply.finish.is_none() };
+    fn keep(
+        &self,
+        at: Step,
+        attempt: Attempt,
+        blocks: Vec<Block>,
+    ) -> Result<Arc<Message>, Failure> {
+        let Attempt {
+            config: CallConfig {
+                provider, model, ..
+            },
+            reply,
+            chunks,
+        } = attempt;
+        let message = Message::new(
+            Role::Assistant,
+            blocks,
+            Source::Model {
+                provider,
+                model,
+                replay_state: reply.replay_state,
+            },
+        );
+        let record = AssistantMessage {
+            at,
+            message: message.clone(),
+            usage: reply.usage,
+            interrupted: reply.finish.is_none(),
+        };
         self.agent.session.append_citing(record, chunks)?;
         Ok(message)
     }
@@ -112,5 +178,9 @@ impl Turn<'_> {
 
 /// The blocks of a reply that was cut short, whose calls must not run.
 fn prose(reply: &mut Reply) -> Vec<Block> {
-    reply.take_blocks().into_iter().filter(|block| !matches!(block, Block::ToolCall(_))).collect()
+    reply
+        .take_blocks()
+        .into_iter()
+        .filter(|block| !matches!(block, Block::ToolCall(_)))
+        .collect()
 }

@@ -41,9 +41,17 @@ impl Turn<'_> {
             if sequel == Sequel::Truncated {
                 ending = Ending::MaxTokens;
             }
-            let is_done = || sequel != Sequel::Continue && agent.waiting(Queue::NextStep).is_empty();
+            let is_done =
+                || sequel != Sequel::Continue && agent.waiting(Queue::NextStep).is_empty();
             if is_done() && !cancel.is_cancelled() {
-                agent.ctx.serial(TurnStopping { agent: agent.clone(), turn, cancel: cancel.clone() }).await?;
+                agent
+                    .ctx
+                    .serial(TurnStopping {
+                        agent: agent.clone(),
+                        turn,
+                        cancel: cancel.clone(),
+                    })
+                    .await?;
             }
             if is_done() || cancel.is_cancelled() {
                 break;
@@ -60,8 +68,18 @@ impl Turn<'_> {
         if claimed.is_empty() && at.step == 1 {
             return Ok(Admission::Enter(claimed));
         }
-        let event = PreStep { agent: agent.clone(), messages: claimed.clone(), at, cancel: self.cancel.clone() };
-        let admission = agent.ctx.waterfall(event, |event| async { Ok(Admission::Enter(event.messages)) }).await;
+        let event = PreStep {
+            agent: agent.clone(),
+            messages: claimed.clone(),
+            at,
+            cancel: self.cancel.clone(),
+        };
+        let admission = agent
+            .ctx
+            .waterfall(event, |event| async {
+                Ok(Admission::Enter(event.messages))
+            })
+            .await;
         if admission.is_err() {
             // A listener's failure must not cost what a person typed.
             claimed.retain(|message| message.is_human());
@@ -79,7 +97,7 @@ impl Turn<'_> {
         let sequel = match self.reply(at).await? {
             Answered::Whole(reply) => self.run_calls(at, reply.calls().collect()).await?,
             Answered::Truncated => Sequel::Truncated,
- Answered::Cancelled => Sequel::Stop,
+            Answered::Cancelled => Sequel::Stop,
         };
         session.append(StepEnd(at))?;
         Ok(sequel)
