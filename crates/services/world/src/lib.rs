@@ -11,6 +11,7 @@ mod machine;
 mod paths;
 mod policy;
 mod process;
+pub mod snapshot;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
 pub use fs::{Fs, FsError};
