@@ -108,6 +108,19 @@ impl Ctx {
         tree.fibers.lock().iter().filter(below).cloned().collect()
     }
 
+    /// The fibers that serve this context's scope: the global ones, its own and its ancestors'.
+    pub fn fibers_in_scope(&self) -> Vec<Fiber> {
+        let mut fibers = self
+            .tree()
+            .map(|tree| tree.fibers.lock().clone())
+            .unwrap_or_default();
+        fibers.retain(|fiber| {
+            let theirs = fiber.0.parent.scope();
+            theirs.is_none_or(|theirs| self.scope().is_some_and(|ours| ours.is_within(theirs)))
+        });
+        fibers
+    }
+
     /// Waits until no fiber below this context has a transition left to make.
     pub async fn settled(&self) {
         if let Ok(tree) = self.tree() {

@@ -6,6 +6,7 @@
 
 mod call;
 pub mod event;
+mod nested;
 mod pipeline;
 mod registry;
 mod schema;
@@ -13,6 +14,7 @@ mod tool;
 
 pub use call::{Call, Output, ToolError};
 pub use dsh_session::{FileDiff, Hunk, View};
+pub use nested::{SubCalled, SubResult};
 pub use registry::{RUN_CODE, Tools};
 pub use schema::parameters;
 pub use tool::{Action, AnyTool, Conduct, Preview, Tool};
@@ -20,4 +22,9 @@ pub use tool::{Action, AnyTool, Conduct, Preview, Tool};
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
     catalog.add::<Tools>();
+}
+
+/// Lists this crate's records.
+pub fn vocabulary(vocabulary: &mut dsh_session::Vocabulary) {
+    vocabulary.record::<SubCalled>().record::<SubResult>();
 }

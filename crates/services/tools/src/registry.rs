@@ -38,12 +38,16 @@ impl Tools {
     }
 
     /// Hides inherited tools from the scope of `ctx`.
-    pub fn restrict(&self, ctx: &Ctx, filter: Filter) -> Result<Effect> {
+    pub fn restrict(&self, ctx: &Ctx, mut filter: Filter) -> Result<Effect> {
         if filter.names().any(|name| name == RUN_CODE) {
             return Err(format!(
                 "`{RUN_CODE}` cannot be restricted; restrict the tools that it calls"
             )
             .into());
+        }
+        if let (Some(allowed), Some(_)) = (&mut filter.allow, self.tools.get(ctx.scope(), RUN_CODE))
+        {
+            allowed.push(RUN_CODE.into());
         }
         Ok(self.tools.restrict(ctx, filter)?)
     }

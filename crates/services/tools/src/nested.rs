@@ -1,0 +1,65 @@
+//! Calls that a script makes. They are logged for people; the model sees only the outer result.
+
+use std::sync::Arc;
+
+use dsh_llm::{Block, CallId};
+use dsh_session::{LogError, Record, View};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Call, Output, Tools};
+
+/// A script's call is about to run.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubCalled {
+    pub parent_call_id: CallId,
+    pub sub_call_id: CallId,
+    pub name: String,
+    pub arguments: Arc<Value>,
+}
+
+impl Record for SubCalled {
+    const TYPE: &'static str = "tool/code-dispatch-start";
+}
+
+/// What a script's call gave.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SubResult {
+    pub sub_call_id: CallId,
+    pub is_error: bool,
+    pub content: Vec<Block>,
+    #[serde(default, rename = "meta", skip_serializing_if = "Option::is_none")]
+    pub view: Option<View>,
+}
+
+impl Record for SubResult {
+    const TYPE: &'static str = "tool/code-dispatch";
+}
+
+impl Tools {
+    /// Logs a script's call, takes it through the whole pipeline, and logs its result.
+    pub async fn run_nested(
+        self: &Arc<Self>,
+        parent: &CallId,
+        mut call: Call,
+    ) -> Result<Output, LogError> {
+        call.parent = Some(parent.clone());
+        let (session, sub_call_id) = (call.agent.session.clone(), call.id.clone());
+        session.append(SubCalled {
+            parent_call_id: parent.clone(),
+            sub_call_id: sub_call_id.clone(),
+            name: call.name.clone(),
+            arguments: call.arguments.clone(),
+        })?;
+        let output = self.run(call).await;
+        session.append(SubResult {
+            sub_call_id,
+            is_error: output.error.is_some(),
+            content: output.content.clone(),
+            view: output.view.clone(),
+        })?;
+        Ok(output)
+    }
+}
