@@ -10,6 +10,7 @@ mod nested;
 mod pipeline;
 mod registry;
 mod schema;
+mod shape;
 mod tool;
 
 pub use call::{Call, Output, ToolError};
@@ -17,6 +18,7 @@ pub use dsh_session::{FileDiff, Hunk, View};
 pub use nested::{SubCalled, SubResult};
 pub use registry::{RUN_CODE, Tools};
 pub use schema::parameters;
+pub use shape::Shape;
 pub use tool::{Action, AnyTool, Conduct, Preview, Tool};
 
 /// Lists this crate's plugin.
