@@ -6,6 +6,7 @@
 
 mod access;
 pub mod fs;
+pub mod frame;
 pub mod git;
 mod machine;
 mod paths;

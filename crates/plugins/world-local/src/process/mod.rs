@@ -1,0 +1,228 @@
+//! The process seam on this machine.
+
+mod caches;
+mod capture;
+mod environment;
+mod pool;
+mod terminal;
+mod tripwire;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use dsh_runtime::Host;
+use dsh_world::{
+    Access, Breach, Captured, Child, Command, Confinement, Control, Ending, Exit, Io, Limits,
+    LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream,
+};
+use parking_lot::Mutex;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use capture::Capture;
+pub use pool::no_backend;
+use pool::{Pool, Supervised};
+use terminal::Keyboard;
+use tripwire::{Tripwires, Watch};
+
+use crate::supervisor::{Attach, Start};
+use crate::{Config, Warn};
+
+const CHUNK: usize = 64 << 10;
+/// How long output is still collected after a command has exited, if something holds its pipes.
+const LINGER: Duration = Duration::from_millis(150);
+/// The most that a pipe can hold, and so the most that an exited command can have left unread.
+const PIPE_BYTES: usize = 1 << 20;
+
+/// The processes of this machine.
+pub struct LocalProcesses {
+    pool: Pool,
+    tripwires: Arc<Tripwires>,
+    /// A terminal is watched from when it is typed into until breaches are next asked for.
+    typed: Arc<Mutex<Option<Watch>>>,
+}
+
+impl LocalProcesses {
+    /// Starts nothing until the first command.
+    pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
+        let tripwires = Tripwires::new(machine.clone());
+        Self { pool: Pool::new(host, machine, config, warn), tripwires, typed: Arc::default() }
+    }
+
+    /// Kills every process, and returns once they are gone.
+    pub async fn shut_down(&self) {
+        self.pool.lifetime.end().await;
+        self.tripwires.check();
+    }
+
+    /// Runs `change`. If a person gave it full access, what it does to guarded paths stands.
+    pub async fn excusing<T>(&self, policy: &Policy, change: impl Future<Output = T>) -> T {
+        let approved = policy.mode == Mode::DangerFullAccess && !policy.is_trusted();
+        if approved {
+            self.tripwires.check();
+        }
+        let result = change.await;
+        if approved {
+            self.tripwires.accept();
+        }
+        result
+    }
+
+    async fn supervisor(&self, policy: &Policy) -> Result<(Supervised, Access), ProcessError> {
+        if policy.mode != Mode::DangerFullAccess {
+            self.tripwires.check();
+        }
+        let access = policy.access(&self.pool.machine);
+        Ok((self.pool.get(policy, &access).await?, access))
+    }
+
+    async fn run_to_end(&self, command: &Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+        let (supervised, access) = self.supervisor(&command.policy).await?;
+        if cancel.is_cancelled() {
+            return Err(ProcessError::NotStarted("it was cancelled".into()));
+        }
+        let attach = if command.stdin.is_empty() { Attach::Outputs } else { Attach::Pipes };
+        let request = request(command, &access, attach);
+        let Supervised { supervisor, sandbox } = supervised;
+        let _watch = sandbox.as_ref().map(|it| self.tripwires.watch(&command.policy, access, it.backend));
+        let (process, descriptors) = supervisor.spawn(request).await?;
+        let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
+
+        let exited = CancellationToken::new();
+        let waiting = async {
+            let timeout = limits.timeout.unwrap_or(Duration::MAX);
+            let ending = tokio::select! {
+                biased;
+                _ = process.wait() => Ending::Finished,
+                () = cancel.cancelled() => Ending::Cancelled,
+                () = sleep(timeout) => Ending::TimedOut,
+            };
+            match ending {
+                Ending::Finished => process.release(),
+                Ending::Cancelled | Ending::TimedOut => process.stop().await,
+            }
+            exited.cancel();
+            // A process that is stuck in the kernel reports no exit, even after `SIGKILL`.
+            let exit = tokio::time::timeout(LINGER, process.wait()).await;
+            (exit.unwrap_or(Ok(Exit::Signal("SIGKILL".into()))), ending)
+        };
+        let feeding = exited.run_until_cancelled(async {
+            if let Some(mut stdin) = stdin {
+                // A command need not read its input.
+                let _ = stdin.write_all(&command.stdin).await;
+            }
+        });
+        let spill_dir = || self.pool.machine.spill_dir(&command.policy.workspace);
+        let collect = |pipe, stream| {
+            let live = live.clone();
+            let show = move |bytes: &[u8]| live.iter().for_each(|live| live(stream, bytes));
+            self.collect(pipe, Capture::new(limits, &spill_dir), show, &exited)
+        };
+        let (stdout, stderr) = (collect(stdout, Stream::Stdout), collect(stderr, Stream::Stderr));
+        let ((exit, ending), stdout, stderr, _) = tokio::join!(waiting, stdout, stderr, feeding);
+
+        let exit = exit?;
+        let denied = matches!(exit, Exit::Code(1..))
+            && sandbox.as_ref().is_some_and(|it| {
+                // Standard output counts too, since `2>&1` is everywhere.
+                [&stderr, &stdout].iter().any(|output| it.backend.recognises_denial(&it.layout, &output.text()))
+            });
+        Ok(Outcome { exit, ending, stdout, stderr, denied, enforcement: sandbox.map(|it| it.enforcement) })
+    }
+
+    /// Reads a pipe to its end, or until shortly after the command has `exited`.
+    async fn collect(&self, mut pipe: pipe::Receiver, mut capture: Capture<'_>, show: impl Fn(&[u8]), exited: &CancellationToken) -> Captured {
+        let lingered = async {
+            exited.cancelled().await;
+            sleep(LINGER).await;
+        };
+        tokio::pin!(lingered);
+        let (mut chunk, mut after_exit) = (Vec::with_capacity(CHUNK), 0);
+        while after_exit <= PIPE_BYTES {
+            chunk.clear();
+            tokio::select! {
+                biased;
+                read = pipe.read_buf(&mut chunk) => if !matches!(read, Ok(1..)) { return capture.finish() },
+                () = &mut lingered => break,
+            }
+            show(&chunk);
+            capture.push(&chunk);
+            after_exit += if exited.is_cancelled() { chunk.len() } else { 0 };
+        }
+        // Closing the pipe would kill a server in the background at its next line of output.
+        self.pool.lifetime.spawn(async move {
+            chunk.clear();
+            while let Ok(1..) = pipe.read_buf(&mut chunk).await {
+                chunk.clear();
+                sleep(Duration::from_millis(10)).await;
+            }
+        });
+        capture.finish()
+    }
+}
+
+#[async_trait]
+impl Processes for LocalProcesses {
+    async fn run(&self, command: Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+        self.excusing(&command.policy, self.run_to_end(&command, limits, live, cancel)).await
+    }
+
+    async fn spawn(&self, command: Command, io: Io) -> Result<Child, ProcessError> {
+        let (Supervised { supervisor, sandbox }, access) = self.supervisor(&command.policy).await?;
+        let attach = match io {
+            Io::Pipes => Attach::Pipes,
+            Io::Terminal { rows, cols } => Attach::Terminal { rows, cols },
+        };
+        let (process, mut descriptors) = supervisor.spawn(request(&command, &access, attach)).await?;
+        let control = Arc::new(process);
+        if io == Io::Pipes {
+            let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
+            let stdin = stdin.ok_or_else(|| unreadable(too_few()))?;
+            return Ok(Child { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), control });
+        }
+        let (screen, keyboard) = descriptors.pop().ok_or_else(too_few).and_then(terminal::split).map_err(unreadable)?;
+        let (tripwires, typed, machine) = (self.tripwires.clone(), self.typed.clone(), self.pool.machine.clone());
+        let keyboard = Keyboard::new(keyboard, move || {
+            if let Some(sandbox) = &sandbox {
+                let policy = &command.policy;
+                typed.lock().get_or_insert_with(|| tripwires.watch(policy, policy.access(&machine), sandbox.backend));
+            }
+        });
+        Ok(Child { stdin: Box::new(keyboard), stdout: Box::new(screen), stderr: Box::new(tokio::io::empty()), control })
+    }
+
+    async fn probe(&self) -> Result<Vec<Confinement>, ProcessError> {
+        Ok(self.pool.probe().await)
+    }
+
+    async fn breaches(&self) -> Vec<Breach> {
+        drop(self.typed.lock().take());
+        self.tripwires.check();
+        self.tripwires.take_breaches()
+    }
+}
+
+fn request(command: &Command, access: &Access, attach: Attach) -> Start {
+    // Collecting drops the slash that joining an empty path leaves.
+    let cwd = access.workspace().join(&command.cwd).components().collect();
+    Start { argv: command.argv.clone(), cwd, env: command.env.clone(), attach }
+}
+
+fn pipes(descriptors: Vec<OwnedFd>) -> io::Result<(pipe::Receiver, pipe::Receiver, Option<pipe::Sender>)> {
+    let mut descriptors = descriptors.into_iter();
+    let mut output = || pipe::Receiver::from_owned_fd(descriptors.next().ok_or_else(too_few)?);
+    Ok((output()?, output()?, descriptors.next().map(pipe::Sender::from_owned_fd).transpose()?))
+}
+
+fn too_few() -> io::Error {
+    io::Error::other("too many files are open")
+}
+
+fn unreadable(error: io::Error) -> ProcessError {
+    ProcessError::OutcomeUnknown(format!("it was stopped, because its output could not be read: {error}"))
+}
