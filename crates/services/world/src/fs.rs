@@ -22,6 +22,10 @@ pub trait Fs: Send + Sync {
     async fn call(&self, request: FsRequest) -> Result<FsReply, FsError>;
 }
 
+impl dsh_runtime::Service for dyn Fs {
+    const NAME: &'static str = "fs";
+}
+
 /// An operation and the policy that it must obey.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct FsRequest {

@@ -101,6 +101,10 @@ pub(crate) fn guarded(
         seen: Vec::new(),
     };
     search.entry(workspace);
+    // Git takes any folder that looks like this for a repository.
+    if workspace.join("HEAD").exists() && workspace.join("refs").is_dir() {
+        search.git_dir(workspace, workspace, 0);
+    }
     for repository in repositories {
         search.repository(&repository);
     }

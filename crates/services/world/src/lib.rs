@@ -16,7 +16,7 @@ pub mod snapshot;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
 pub use fs::{Fs, FsError};
-pub use machine::Machine;
+pub use machine::{Machine, Remote};
 pub use paths::real_path;
 pub use policy::{Mode, Policy};
 pub use process::{

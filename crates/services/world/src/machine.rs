@@ -2,9 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
+use dsh_runtime::Service;
 use sha2::{Digest, Sha256};
 
 use crate::paths::real_path;
+
+/// Provided while the world is another machine. Every session then works in its `workspace`.
+#[derive(Debug, Clone)]
+pub struct Remote {
+    /// How the user named the machine.
+    pub name: String,
+    /// The real path of the working folder over there.
+    pub workspace: PathBuf,
+    /// The user's home over there.
+    pub home: PathBuf,
+}
+
+impl Service for Remote {
+    const NAME: &'static str = "remote";
+}
 
 /// Where things are on the machine that carries out an operation. Every path is real.
 #[derive(Debug, Clone)]

@@ -87,4 +87,9 @@ impl Policy {
             protected: Vec::new(),
         }
     }
+
+    /// Whether this came from [`Policy::trusted`], and not from a session that has full access.
+    pub fn is_trusted(&self) -> bool {
+        self.mode == Mode::DangerFullAccess && self.protected.is_empty()
+    }
 }

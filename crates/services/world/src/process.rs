@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use dsh_runtime::Service;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -36,8 +37,15 @@ pub trait Processes: Send + Sync {
     /// Really tries each sandbox backend, in the order in which they would be chosen.
     async fn probe(&self) -> Result<Vec<Confinement>, ProcessError>;
 
+    /// Fails if no command could be confined. It is cheap enough to ask at every start.
+    async fn check(&self) -> Result<(), ProcessError>;
+
     /// Takes the protected files that confined processes changed since the last call.
     async fn breaches(&self) -> Vec<Breach>;
+}
+
+impl Service for dyn Processes {
+    const NAME: &'static str = "subprocess";
 }
 
 /// A program to start.
@@ -283,11 +291,22 @@ pub struct Breach {
     pub kept: Result<Option<PathBuf>, String>,
 }
 
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path.display())?;
+        match &self.kept {
+            Ok(Some(kept)) => write!(f, " was changed; that is undone, and the changed version is kept as {}", kept.display()),
+            Ok(None) => write!(f, " was deleted, and has been put back"),
+            Err(error) => write!(f, " was changed, and could not be put back ({error}); check it now"),
+        }
+    }
+}
+
 /// A process did not start, or its fate is unknown.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ProcessError {
     /// Its policy could not be enforced, so it did not start.
-    #[error("the command did not run, because the sandbox is unavailable: {0}")]
+    #[error("commands cannot run, because the sandbox is unavailable: {0}")]
     SandboxUnavailable(String),
     /// There is no such program.
     #[error("{0} was not found; install it or put it on PATH")]
@@ -298,6 +317,9 @@ pub enum ProcessError {
     /// It may have done any part of its work.
     #[error("the command's outcome is unknown: {0}")]
     OutcomeUnknown(String),
+    /// It was asked for something after it had exited.
+    #[error("the process has exited")]
+    Gone,
 }
 
 impl ProcessError {
@@ -307,6 +329,7 @@ impl ProcessError {
             Self::SandboxUnavailable(_) => "SANDBOX_UNAVAILABLE",
             Self::NotFound(_) | Self::NotStarted(_) => "NOT_STARTED",
             Self::OutcomeUnknown(_) => "OUTCOME_UNKNOWN",
+            Self::Gone => "PROCESS_GONE",
         }
     }
 }

@@ -148,7 +148,7 @@ impl Runner<'_> {
     }
 
     fn abi(self) -> u8 {
-        landlock_run::abi().min(self.config.max_landlock_abi.unwrap_or(u8::MAX))
+        self.config.landlock_abi()
     }
 
     /// Adds what this backend needs on this machine, whatever the policy.

@@ -3,11 +3,14 @@
 mod caches;
 mod capture;
 mod environment;
+mod input;
 mod pool;
 mod terminal;
 mod tripwire;
 
+use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,12 +28,11 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use capture::Capture;
-pub use pool::no_backend;
+use input::Input;
 use pool::{Pool, Supervised};
-use terminal::Keyboard;
 use tripwire::{Tripwires, Watch};
 
-use crate::supervisor::{Attach, Start};
+use crate::supervisor::{Attach, Process, Start};
 use crate::{Config, Warn};
 
 const CHUNK: usize = 64 << 10;
@@ -43,15 +45,15 @@ const PIPE_BYTES: usize = 1 << 20;
 pub struct LocalProcesses {
     pool: Pool,
     tripwires: Arc<Tripwires>,
-    /// A terminal is watched from when it is typed into until breaches are next asked for.
-    typed: Arc<Mutex<Option<Watch>>>,
+    /// A long-lived child is watched from each input until breaches are next asked for.
+    stirred: Arc<Mutex<HashMap<PathBuf, Watch>>>,
 }
 
 impl LocalProcesses {
     /// Starts nothing until the first command.
     pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
         let tripwires = Tripwires::new(machine.clone());
-        Self { pool: Pool::new(host, machine, config, warn), tripwires, typed: Arc::default() }
+        Self { pool: Pool::new(host, machine, config, warn), tripwires, stirred: Arc::default() }
     }
 
     /// Kills every process, and returns once they are gone.
@@ -178,30 +180,31 @@ impl Processes for LocalProcesses {
             Io::Pipes => Attach::Pipes,
             Io::Terminal { rows, cols } => Attach::Terminal { rows, cols },
         };
-        let (process, mut descriptors) = supervisor.spawn(request(&command, &access, attach)).await?;
-        let control = Arc::new(process);
-        if io == Io::Pipes {
-            let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
-            let stdin = stdin.ok_or_else(|| unreadable(too_few()))?;
-            return Ok(Child { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), control });
-        }
-        let (screen, keyboard) = descriptors.pop().ok_or_else(too_few).and_then(terminal::split).map_err(unreadable)?;
-        let (tripwires, typed, machine) = (self.tripwires.clone(), self.typed.clone(), self.pool.machine.clone());
-        let keyboard = Keyboard::new(keyboard, move || {
-            if let Some(sandbox) = &sandbox {
-                let policy = &command.policy;
-                typed.lock().get_or_insert_with(|| tripwires.watch(policy, policy.access(&machine), sandbox.backend));
+        let request = request(&command, &access, attach);
+        let (tripwires, stirred, machine) = (self.tripwires.clone(), self.stirred.clone(), self.pool.machine.clone());
+        let watch = move || {
+            if let (Some(sandbox), policy) = (&sandbox, &command.policy) {
+                let begin = || tripwires.watch(policy, policy.access(&machine), sandbox.backend);
+                stirred.lock().entry(policy.workspace.clone()).or_insert_with(begin);
             }
-        });
-        Ok(Child { stdin: Box::new(keyboard), stdout: Box::new(screen), stderr: Box::new(tokio::io::empty()), control })
+        };
+        watch();
+        let (process, descriptors) = supervisor.spawn(request).await?;
+        let mut child = child(process, descriptors, io).map_err(unreadable)?;
+        child.stdin = Box::new(Input { stream: child.stdin, before_write: watch });
+        Ok(child)
     }
 
     async fn probe(&self) -> Result<Vec<Confinement>, ProcessError> {
         Ok(self.pool.probe().await)
     }
 
+    async fn check(&self) -> Result<(), ProcessError> {
+        self.pool.check().await
+    }
+
     async fn breaches(&self) -> Vec<Breach> {
-        drop(self.typed.lock().take());
+        self.stirred.lock().clear();
         self.tripwires.check();
         self.tripwires.take_breaches()
     }
@@ -211,6 +214,17 @@ fn request(command: &Command, access: &Access, attach: Attach) -> Start {
     // Collecting drops the slash that joining an empty path leaves.
     let cwd = access.workspace().join(&command.cwd).components().collect();
     Start { argv: command.argv.clone(), cwd, env: command.env.clone(), attach }
+}
+
+fn child(process: Process, mut descriptors: Vec<OwnedFd>, io: Io) -> io::Result<Child> {
+    let control = Arc::new(process);
+    if io == Io::Pipes {
+        let (stdout, stderr, stdin) = pipes(descriptors)?;
+        let stdin = Box::new(stdin.ok_or_else(too_few)?);
+        return Ok(Child { stdin, stdout: Box::new(stdout), stderr: Box::new(stderr), control });
+    }
+    let (screen, keyboard) = terminal::split(descriptors.pop().ok_or_else(too_few)?)?;
+    Ok(Child { stdin: Box::new(keyboard), stdout: Box::new(screen), stderr: Box::new(tokio::io::empty()), control })
 }
 
 fn pipes(descriptors: Vec<OwnedFd>) -> io::Result<(pipe::Receiver, pipe::Receiver, Option<pipe::Sender>)> {

@@ -82,6 +82,20 @@ impl Pool {
         found
     }
 
+    /// Probes only where a backend is in doubt: a kernel with Landlock always has one.
+    pub async fn check(&self) -> Result<(), ProcessError> {
+        let is_sure = |backend: &Backend| match backend {
+            Backend::Landlock => self.config.landlock_abi() > 0,
+            Backend::Seatbelt => cfg!(target_os = "macos"),
+            Backend::Namespaces | Backend::Bubblewrap => false,
+        };
+        if self.config.backends.iter().any(is_sure) {
+            return Ok(());
+        }
+        let refusals = self.probe().await.into_iter().map(|it| Some((it.backend, it.enforcement.err()?)));
+        refusals.collect::<Option<_>>().map_or(Ok(()), |refusals| Err(no_backend(refusals)))
+    }
+
     async fn start_unconfined(&self) -> io::Result<Supervised> {
         let supervisor = self.start(&[own_program()?.into(), SUPERVISOR_ARG.into()], &[]).await?;
         Ok(Supervised { supervisor: Arc::new(supervisor), sandbox: None })
@@ -112,7 +126,7 @@ impl Pool {
                 Err(refusal) => refusals.push((backend.to_string(), refusal)),
             }
         }
-        Err(ProcessError::SandboxUnavailable(no_backend(refusals)))
+        Err(no_backend(refusals))
     }
 
     async fn try_backend(&self, backend: Backend) -> Result<(), String> {
@@ -159,10 +173,10 @@ impl Pool {
 }
 
 /// Says why each backend is unusable, and what the user can do.
-pub fn no_backend(refusals: impl IntoIterator<Item = (String, String)>) -> String {
+fn no_backend(refusals: Vec<(String, String)>) -> ProcessError {
     let reasons: String = refusals.into_iter().map(|(backend, reason)| format!("\n  {backend}: {reason}")).collect();
-    format!(
+    ProcessError::SandboxUnavailable(format!(
         "no backend works on this machine.{reasons}\nMake one of them work, or run commands \
          unconfined with --permission danger-full-access"
-    )
+    ))
 }

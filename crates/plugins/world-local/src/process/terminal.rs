@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use nix::fcntl::{F_SETFL, OFlag, fcntl};
 use pty_process::{OwnedReadPty, OwnedWritePty, Pty};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 
 pub fn split(master: OwnedFd) -> io::Result<(Screen, OwnedWritePty)> {
     fcntl(&master, F_SETFL(OFlag::O_NONBLOCK))?;
@@ -27,29 +27,3 @@ impl AsyncRead for Screen {
     }
 }
 
-/// A terminal's input, which announces each write before it is made.
-pub struct Keyboard {
-    input: OwnedWritePty,
-    before_typing: Box<dyn Fn() + Send + Sync>,
-}
-
-impl Keyboard {
-    pub fn new(input: OwnedWritePty, before_typing: impl Fn() + Send + Sync + 'static) -> Self {
-        Self { input, before_typing: Box::new(before_typing) }
-    }
-}
-
-impl AsyncWrite for Keyboard {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        (self.before_typing)();
-        Pin::new(&mut self.input).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-}

@@ -1,0 +1,57 @@
+//! How the model asks for more access, for one call.
+
+use dsh_interaction::{ApprovalRequest, approve};
+use dsh_runtime::describe;
+use dsh_tools::{Call, ToolError};
+use dsh_world::{Mode, Policy};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::Sandbox;
+
+// The two arguments, to flatten into a tool's own. Doc comments here would be sent to the model.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub struct Escalation {
+    /// Only after a sandbox denial; asks the user
+    #[schemars(extend("enum" = ["workspace-write", "danger-full-access"]))]
+    sandbox_permissions: Option<String>,
+    /// Why, for the user
+    justification: Option<String>,
+}
+
+impl Sandbox {
+    /// The policy for one call: the session's, or a wider one that a person has just approved.
+    /// Asking for no more than the session has is not an error, and prompts nobody.
+    pub async fn escalate(&self, call: &Call, escalation: &Escalation) -> Result<Policy, ToolError> {
+        let policy = self.policy(&call.agent);
+        let given = |argument: &Option<String>| Some(argument.as_ref()?.trim().to_owned()).filter(|it| !it.is_empty());
+        let wanted = given(&escalation.sandbox_permissions).map(|name| name.parse::<Mode>());
+        let Some(mode) = wanted.transpose().map_err(ToolError::invalid)?.filter(|&mode| mode > policy.mode) else {
+            return Ok(policy);
+        };
+        let justification = given(&escalation.justification)
+            .ok_or_else(|| ToolError::invalid("sandbox_permissions needs a justification"))?;
+        let request = ApprovalRequest {
+            agent: call.agent.clone(),
+            tool_name: call.name.clone(),
+            call_id: Some(call.id.clone()),
+            reason: format!("escalate sandbox to {mode}: {justification}"),
+            cancel: call.cancel.clone(),
+        };
+        let refusal = match approve(request).await {
+            Ok(approval) => approval.refusal().map(str::to_owned),
+            Err(error) => Some(describe(&error)),
+        };
+        refusal.map_or(Ok(Policy { mode, ..policy }), |refusal| Err(ToolError::new("APPROVAL_DENIED", refusal)))
+    }
+}
+
+/// The lines to add to the result of a call that the sandbox blocked under `mode`.
+pub fn denial_note(mode: Mode) -> String {
+    format!(
+        "[sandbox: file access denied under {mode} mode]\n\
+         [sandbox: escalation available. If the task needs this, repeat the call once with a \
+         justification and the narrowest sandbox_permissions that will do; a refusal is final. \
+         The user can also grant one path or socket with /allow PATH or --add-dir]"
+    )
+}
