@@ -59,7 +59,12 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { backends: Backend::native(), pass_env: Vec::new(), runner_command: Vec::new(), max_landlock_abi: None }
+        Self {
+            backends: Backend::native(),
+            pass_env: Vec::new(),
+            runner_command: Vec::new(),
+            max_landlock_abi: None,
+        }
     }
 }
 
@@ -84,14 +89,19 @@ impl Plugin for LocalWorld {
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let host = ctx.require::<Host>()?;
-        let machine = Arc::new(Machine::new(&host.user_home, &host.home, |name| host.var(name).map(PathBuf::from)));
+        let machine = Arc::new(Machine::new(&host.user_home, &host.home, |name| {
+            host.var(name).map(PathBuf::from)
+        }));
         let notices = ctx.clone();
         let warn = Box::new(move |text| Notice::warn(&notices, text));
         let processes = Arc::new(LocalProcesses::new(host, machine.clone(), config, warn));
         let ending = processes.clone();
         ctx.effect(async move { ending.shut_down().await })?;
         ctx.provide::<dyn Processes>(processes.clone())?;
-        ctx.provide::<dyn Fs>(Arc::new(Self { fs: LocalFs::new(machine), processes }))?;
+        ctx.provide::<dyn Fs>(Arc::new(Self {
+            fs: LocalFs::new(machine),
+            processes,
+        }))?;
         Ok(())
     }
 }
@@ -99,6 +109,8 @@ impl Plugin for LocalWorld {
 #[async_trait]
 impl Fs for LocalWorld {
     async fn call(&self, request: FsRequest) -> Result<FsReply, FsError> {
-        self.processes.excusing(&request.policy.clone(), self.fs.call(request)).await
+        self.processes
+            .excusing(&request.policy.clone(), self.fs.call(request))
+            .await
     }
 }

@@ -11,11 +11,17 @@ use crate::{ModeChanging, Sandbox, record};
 
 pub fn register(ctx: &Ctx, sandbox: &Arc<Sandbox>) -> Result {
     let (commands, sandbox) = (ctx.require::<Commands>()?, sandbox.clone());
-    let permission = Command::new("[PRESET]", "Show or change what the agent may touch", permission);
+    let permission = Command::new(
+        "[PRESET]",
+        "Show or change what the agent may touch",
+        permission,
+    );
     commands.register(ctx, "permission", permission.during_turn())?;
-    let allow = Command::new("[PATH]", "Open a folder, file or socket for this session", move |call| {
-        allow(sandbox.clone(), call)
-    });
+    let allow = Command::new(
+        "[PATH]",
+        "Open a folder, file or socket for this session",
+        move |call| allow(sandbox.clone(), call),
+    );
     commands.register(ctx, "allow", allow.during_turn())?;
     Ok(())
 }
@@ -29,11 +35,19 @@ async fn permission(Invocation { agent, args, .. }: Invocation) -> Result<Answer
             line: format!("/permission {mode}"),
             current: mode.name() == current,
         };
-        return Ok(Answer::Choose { title: format!("Permission: {current}"), choices: Mode::ALL.map(choice).into() });
+        return Ok(Answer::Choose {
+            title: format!("Permission: {current}"),
+            choices: Mode::ALL.map(choice).into(),
+        });
     }
     let mode: Mode = args.to_lowercase().parse()?;
     if mode.name() != current
-        && let Some(reason) = agent.ctx.serial(ModeChanging { agent: agent.clone() }).await?
+        && let Some(reason) = agent
+            .ctx
+            .serial(ModeChanging {
+                agent: agent.clone(),
+            })
+            .await?
     {
         return Err(reason.into());
     }
@@ -49,17 +63,35 @@ fn summary(mode: Mode) -> &'static str {
     }
 }
 
-async fn allow(sandbox: Arc<Sandbox>, Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
+async fn allow(
+    sandbox: Arc<Sandbox>,
+    Invocation { agent, args, .. }: Invocation,
+) -> Result<Answer> {
     let policy = sandbox.policy(&agent);
     if args.is_empty() {
-        let granted: String = policy.grants.iter().map(|path| format!("\n  {}", path.display())).collect();
+        let granted: String = policy
+            .grants
+            .iter()
+            .map(|path| format!("\n  {}", path.display()))
+            .collect();
         let none = "Nothing is granted. /allow PATH opens a folder, file or socket.";
-        return Ok(if granted.is_empty() { none.into() } else { format!("Granted:{granted}").into() });
+        return Ok(if granted.is_empty() {
+            none.into()
+        } else {
+            format!("Granted:{granted}").into()
+        });
     }
     // Terminals put quotes around a path that is dragged in.
-    let unquoted = ['\'', '"'].iter().find_map(|&quote| args.strip_prefix(quote)?.strip_suffix(quote));
-    let path = sandbox.locate(&policy.workspace, Path::new(unquoted.unwrap_or(&args))).await?;
-    let answer = format!("The agent can read and write {} for the rest of this session.", path.display());
+    let unquoted = ['\'', '"']
+        .iter()
+        .find_map(|&quote| args.strip_prefix(quote)?.strip_suffix(quote));
+    let path = sandbox
+        .locate(&policy.workspace, Path::new(unquoted.unwrap_or(&args)))
+        .await?;
+    let answer = format!(
+        "The agent can read and write {} for the rest of this session.",
+        path.display()
+    );
     record::grant(&agent.session, vec![path])?;
     Ok(answer.into())
 }

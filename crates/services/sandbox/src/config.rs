@@ -7,8 +7,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// The files of a project from which dsh would run something. No config unprotects them.
-pub(crate) const PROJECT_CONFIG: [&str; 5] =
-    [".dsh", ".mcp.json", ".claude/settings.json", ".claude/settings.local.json", ".codex/hooks.json"];
+pub(crate) const PROJECT_CONFIG: [&str; 5] = [
+    ".dsh",
+    ".mcp.json",
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+];
 
 const HIDDEN: &[&str] = &[
     "$DSH_HOME",

@@ -34,7 +34,8 @@ fn describe(policy: &Policy) -> String {
              config. Commits and package downloads work."
         }
     };
-    text += " Secrets such as ~/.ssh are hidden, and outside sockets and processes are out of reach.";
+    text +=
+        " Secrets such as ~/.ssh are hidden, and outside sockets and processes are out of reach.";
     if !policy.network {
         text += " The network is off.";
     }

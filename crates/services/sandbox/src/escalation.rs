@@ -22,11 +22,21 @@ pub struct Escalation {
 impl Sandbox {
     /// The policy for one call: the session's, or a wider one that a person has just approved.
     /// Asking for no more than the session has is not an error, and prompts nobody.
-    pub async fn escalate(&self, call: &Call, escalation: &Escalation) -> Result<Policy, ToolError> {
+    pub async fn escalate(
+        &self,
+        call: &Call,
+        escalation: &Escalation,
+    ) -> Result<Policy, ToolError> {
         let policy = self.policy(&call.agent);
-        let given = |argument: &Option<String>| Some(argument.as_ref()?.trim().to_owned()).filter(|it| !it.is_empty());
+        let given = |argument: &Option<String>| {
+            Some(argument.as_ref()?.trim().to_owned()).filter(|it| !it.is_empty())
+        };
         let wanted = given(&escalation.sandbox_permissions).map(|name| name.parse::<Mode>());
-        let Some(mode) = wanted.transpose().map_err(ToolError::invalid)?.filter(|&mode| mode > policy.mode) else {
+        let Some(mode) = wanted
+            .transpose()
+            .map_err(ToolError::invalid)?
+            .filter(|&mode| mode > policy.mode)
+        else {
             return Ok(policy);
         };
         let justification = given(&escalation.justification)
@@ -42,7 +52,9 @@ impl Sandbox {
             Ok(approval) => approval.refusal().map(str::to_owned),
             Err(error) => Some(describe(&error)),
         };
-        refusal.map_or(Ok(Policy { mode, ..policy }), |refusal| Err(ToolError::new("APPROVAL_DENIED", refusal)))
+        refusal.map_or(Ok(Policy { mode, ..policy }), |refusal| {
+            Err(ToolError::new("APPROVAL_DENIED", refusal))
+        })
     }
 }
 

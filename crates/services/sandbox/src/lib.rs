@@ -60,7 +60,12 @@ impl Sandbox {
             policy.grants.clone_from(&logged.grants);
         });
         // Its own log is no secret from it.
-        policy.shown.extend(agent.session.path().and_then(|log| Some(log.parent()?.to_owned())));
+        policy.shown.extend(
+            agent
+                .session
+                .path()
+                .and_then(|log| Some(log.parent()?.to_owned())),
+        );
         policy
     }
 
@@ -68,15 +73,34 @@ impl Sandbox {
     pub async fn policy_in(&self, cwd: &Path) -> Result<Policy> {
         let mut policy = self.base(cwd);
         for folder in &self.config.add_dirs {
-            policy.grants.push(self.locate(&policy.workspace, folder).await?);
+            policy
+                .grants
+                .push(self.locate(&policy.workspace, folder).await?);
         }
         Ok(policy)
     }
 
     fn base(&self, cwd: &Path) -> Policy {
-        let Config { mode, network, hidden, extra_hidden, shown, protected, .. } = &self.config;
-        let workspace = self.ctx.get::<Remote>().map_or_else(|| cwd.to_owned(), |it| it.workspace.clone());
-        let usual = || if self.is_too_wide(&workspace) { Mode::ReadOnly } else { Mode::WorkspaceWrite };
+        let Config {
+            mode,
+            network,
+            hidden,
+            extra_hidden,
+            shown,
+            protected,
+            ..
+        } = &self.config;
+        let workspace = self
+            .ctx
+            .get::<Remote>()
+            .map_or_else(|| cwd.to_owned(), |it| it.workspace.clone());
+        let usual = || {
+            if self.is_too_wide(&workspace) {
+                Mode::ReadOnly
+            } else {
+                Mode::WorkspaceWrite
+            }
+        };
         Policy {
             mode: mode.or(self.default_mode).unwrap_or_else(usual),
             workspace,
@@ -84,12 +108,19 @@ impl Sandbox {
             grants: Vec::new(),
             hidden: [&hidden[..], extra_hidden].concat(),
             shown: shown.clone(),
-            protected: config::PROJECT_CONFIG.map(PathBuf::from).into_iter().chain(protected.clone()).collect(),
+            protected: config::PROJECT_CONFIG
+                .map(PathBuf::from)
+                .into_iter()
+                .chain(protected.clone())
+                .collect(),
         }
     }
 
     fn home(&self) -> PathBuf {
-        self.ctx.get::<Remote>().map_or_else(|| dsh_world::real_path(&self.host.user_home), |it| it.home.clone())
+        self.ctx.get::<Remote>().map_or_else(
+            || dsh_world::real_path(&self.host.user_home),
+            |it| it.home.clone(),
+        )
     }
 
     /// Nobody who starts in their home, or above it, means to put all of it at stake.
@@ -99,10 +130,17 @@ impl Sandbox {
 
     /// The real path of something to grant. A link that is changed later does not move the grant.
     async fn locate(&self, workspace: &Path, path: &Path) -> Result<PathBuf> {
-        let path = path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| self.home().join(rest));
-        let fs = self.ctx.get::<dyn Fs>().ok_or("no row provides the file system")?;
+        let path = path
+            .strip_prefix("~")
+            .map_or_else(|_| path.to_owned(), |rest| self.home().join(rest));
+        let fs = self
+            .ctx
+            .get::<dyn Fs>()
+            .ok_or("no row provides the file system")?;
         let found = fs.stat(&Policy::trusted(workspace), &path).await;
-        Ok(found.map_err(|error| format!("cannot grant access to {}: {error}", path.display()))?.real)
+        Ok(found
+            .map_err(|error| format!("cannot grant access to {}: {error}", path.display()))?
+            .real)
     }
 
     /// Logs the permissions that an agent starts with, where they differ from those in its log.
@@ -113,19 +151,33 @@ impl Sandbox {
             return Ok(record::grant(&agent.session, grants)?);
         }
         let fresh = self.policy_in(agent.cwd()).await?;
-        let is_new = agent.session.read(|logged: &Permissions| logged.mode.is_none());
+        let is_new = agent
+            .session
+            .read(|logged: &Permissions| logged.mode.is_none());
         if is_new || self.config.mode.is_some() {
             record::choose(&agent.session, fresh.mode)?;
         }
         record::grant(&agent.session, fresh.grants)?;
 
-        if is_new && self.config.mode.or(self.default_mode).is_none() && fresh.mode == Mode::ReadOnly {
+        if is_new
+            && self.config.mode.or(self.default_mode).is_none()
+            && fresh.mode == Mode::ReadOnly
+        {
             let advice = "Start dsh in a project's folder, or use --permission workspace-write";
-            Notice::warn(&self.ctx, format!("Read-only, because {} holds all your files. {advice}.", fresh.workspace.display()));
+            Notice::warn(
+                &self.ctx,
+                format!(
+                    "Read-only, because {} holds all your files. {advice}.",
+                    fresh.workspace.display()
+                ),
+            );
         }
         if self.policy(agent).mode == Mode::DangerFullAccess {
             if !self.config.network {
-                Notice::warn(&self.ctx, "Commands keep the network, because danger-full-access has no sandbox.");
+                Notice::warn(
+                    &self.ctx,
+                    "Commands keep the network, because danger-full-access has no sandbox.",
+                );
             }
         } else if let Some(processes) = self.ctx.get::<dyn Processes>()
             && let Err(error) = processes.check().await
@@ -142,14 +194,22 @@ impl Service for Sandbox {
 
 impl Plugin for Sandbox {
     const NAME: &'static str = "sandbox-policy";
-    const INJECT: &'static [&'static str] = &[Host::NAME, Prompt::NAME, Commands::NAME];
+    const INJECT: &'static [&'static str] =
+        &[Host::NAME, Prompt::NAME, <Commands as Service>::NAME];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let host = ctx.require::<Host>()?;
         let from_env = host.var("DSH_PERMISSION_MODE").map(str::parse).transpose();
-        let default_mode = from_env.map_err(|error| format!("DSH_PERMISSION_MODE: {error}"))?.or(config.default_mode);
-        let sandbox = Arc::new(Self { ctx: ctx.clone(), host, config, default_mode });
+        let default_mode = from_env
+            .map_err(|error| format!("DSH_PERMISSION_MODE: {error}"))?
+            .or(config.default_mode);
+        let sandbox = Arc::new(Self {
+            ctx: ctx.clone(),
+            host,
+            config,
+            default_mode,
+        });
         ctx.provide(sandbox.clone())?;
         context::register(&ctx, &sandbox)?;
         commands::register(&ctx, &sandbox)?;

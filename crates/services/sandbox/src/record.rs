@@ -12,7 +12,11 @@ use serde::{Deserialize, Serialize};
 
 /// Lists this crate's records and folds.
 pub fn vocabulary(vocabulary: &mut Vocabulary) {
-    vocabulary.record::<PresetChosen>().record::<ModeChanged>().record::<Granted>().fold::<Permissions>();
+    vocabulary
+        .record::<PresetChosen>()
+        .record::<ModeChanged>()
+        .record::<Granted>()
+        .fold::<Permissions>();
 }
 
 /// A permission preset was chosen. A record for each control that it changes follows.
@@ -33,7 +37,11 @@ pub struct Granted {
     pub path: PathBuf,
 }
 
-records!(PresetChosen = "permission/preset", ModeChanged = "sandbox/mode", Granted = "sandbox/grant");
+records!(
+    PresetChosen = "permission/preset",
+    ModeChanged = "sandbox/mode",
+    Granted = "sandbox/grant"
+);
 
 /// What a session's log says that it may touch.
 #[derive(Default)]
@@ -69,7 +77,11 @@ pub(crate) fn choose(session: &Arc<Session>, mode: Mode) -> Result<(), LogError>
 }
 
 /// Logs each control that changes, and both for a session that has none yet.
-pub(crate) fn set(session: &Arc<Session>, mode: Mode, policy: ApprovalPolicy) -> Result<(), LogError> {
+pub(crate) fn set(
+    session: &Arc<Session>,
+    mode: Mode,
+    policy: ApprovalPolicy,
+) -> Result<(), LogError> {
     let (old_mode, old_policy) = controls(session);
     if old_mode != Some(mode) {
         session.append(ModeChanged { mode })?;
@@ -91,7 +103,10 @@ pub(crate) fn grant(session: &Arc<Session>, paths: Vec<PathBuf>) -> Result<(), L
 }
 
 fn controls(session: &Session) -> (Option<Mode>, ApprovalPolicy) {
-    (session.read(|it: &Permissions| it.mode), session.read(|it: &Approvals| it.policy))
+    (
+        session.read(|it: &Permissions| it.mode),
+        session.read(|it: &Approvals| it.policy),
+    )
 }
 
 fn approval_for(mode: Mode) -> ApprovalPolicy {

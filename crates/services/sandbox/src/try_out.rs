@@ -16,12 +16,20 @@ pub struct Args {
 
 /// Runs the command on this process's streams, and returns its exit status.
 pub async fn run(Args { command }: Args, ctx: &Ctx, stop: CancellationToken) -> Result<u8> {
-    let sandbox = ctx.get::<Sandbox>().ok_or("the sandbox-policy row is disabled")?;
-    let processes = ctx.get::<dyn Processes>().ok_or("no row provides processes")?;
+    let sandbox = ctx
+        .get::<Sandbox>()
+        .ok_or("the sandbox-policy row is disabled")?;
+    let processes = ctx
+        .get::<dyn Processes>()
+        .ok_or("no row provides processes")?;
     let command = Command::new(command, sandbox.policy_in(&sandbox.host.cwd).await?);
     let started = processes.spawn(command, Io::Pipes).await;
-    let Child { stdin: mut input, stdout: mut output, stderr: mut errors, control } =
-        started.map_err(|error| format!("{}: {error}", error.code()))?;
+    let Child {
+        stdin: mut input,
+        stdout: mut output,
+        stderr: mut errors,
+        control,
+    } = started.map_err(|error| format!("{}: {error}", error.code()))?;
 
     ctx.spawn(async move { drop(copy(&mut stdin(), &mut input).await) })?;
     let passing = async {

@@ -19,9 +19,13 @@ pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
 
 /// Takes the first message off `received`, if all of it has arrived.
 pub fn take<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>> {
-    let Some((header, rest)) = received.split_first_chunk::<HEADER>() else { return Ok(None) };
+    let Some((header, rest)) = received.split_first_chunk::<HEADER>() else {
+        return Ok(None);
+    };
     let length = checked(u32::from_le_bytes(*header) as usize)?;
-    let Some(body) = rest.get(..length) else { return Ok(None) };
+    let Some(body) = rest.get(..length) else {
+        return Ok(None);
+    };
     let message = postcard::from_bytes(body).map_err(io::Error::other)?;
     received.drain(..HEADER + length);
     Ok(Some(message))
@@ -29,7 +33,10 @@ pub fn take<T: DeserializeOwned>(received: &mut Vec<u8>) -> io::Result<Option<T>
 
 fn checked(length: usize) -> io::Result<usize> {
     if length > MAX_BYTES {
-        return Err(io::Error::other(format!("a message is larger than {} MiB", MAX_BYTES >> 20)));
+        return Err(io::Error::other(format!(
+            "a message is larger than {} MiB",
+            MAX_BYTES >> 20
+        )));
     }
     Ok(length)
 }

@@ -5,8 +5,8 @@
 //! the work happens; file operations check it in process, and commands get it from the kernel.
 
 mod access;
-pub mod fs;
 pub mod frame;
+pub mod fs;
 pub mod git;
 mod machine;
 mod paths;

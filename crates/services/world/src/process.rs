@@ -295,9 +295,16 @@ impl fmt::Display for Breach {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.path.display())?;
         match &self.kept {
-            Ok(Some(kept)) => write!(f, " was changed; that is undone, and the changed version is kept as {}", kept.display()),
+            Ok(Some(kept)) => write!(
+                f,
+                " was changed; that is undone, and the changed version is kept as {}",
+                kept.display()
+            ),
             Ok(None) => write!(f, " was deleted, and has been put back"),
-            Err(error) => write!(f, " was changed, and could not be put back ({error}); check it now"),
+            Err(error) => write!(
+                f,
+                " was changed, and could not be put back ({error}); check it now"
+            ),
         }
     }
 }

@@ -8,16 +8,32 @@ use dsh_world::{Layer, Right};
 use super::Layout;
 
 /// What root keeps, as under the built-in launcher.
-const ROOT_CAPABILITIES: [&str; 8] =
-    ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID", "NET_BIND_SERVICE"];
+const ROOT_CAPABILITIES: [&str; 8] = [
+    "CHOWN",
+    "DAC_OVERRIDE",
+    "FOWNER",
+    "FSETID",
+    "KILL",
+    "SETGID",
+    "SETUID",
+    "NET_BIND_SERVICE",
+];
 
 /// The arguments up to and including `--`.
 pub fn args(layout: &Layout) -> Vec<OsString> {
     let mut args: Vec<OsString> = Vec::new();
     let mut add = |flags: &str, paths: &[&Path]| {
-        args.extend(flags.split(' ').map(OsString::from).chain(paths.iter().map(OsString::from)));
+        args.extend(
+            flags
+                .split(' ')
+                .map(OsString::from)
+                .chain(paths.iter().map(OsString::from)),
+        );
     };
-    add("--unshare-pid --unshare-ipc --as-pid-1 --cap-drop ALL --ro-bind / / --dev /dev", &[]);
+    add(
+        "--unshare-pid --unshare-ipc --as-pid-1 --cap-drop ALL --ro-bind / / --dev /dev",
+        &[],
+    );
     if nix::unistd::geteuid().is_root() {
         for name in ROOT_CAPABILITIES {
             add(&format!("--cap-add CAP_{name}"), &[]);
@@ -27,7 +43,11 @@ pub fn args(layout: &Layout) -> Vec<OsString> {
         add("--unshare-net", &[]);
     }
     // The layers bury these mounts, which still keeps their folders from being renamed.
-    for pin in layout.pins.iter().filter(|pin| !pin.is_symlink() && !pin.starts_with("/dev")) {
+    for pin in layout
+        .pins
+        .iter()
+        .filter(|pin| !pin.is_symlink() && !pin.starts_with("/dev"))
+    {
         add("--ro-bind", &[pin, pin]);
     }
     for Layer { path, right } in &layout.layers {

@@ -23,14 +23,26 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(access: &Access, network: bool) -> Self {
-        let mut layout = Self { network, ..Self::default() };
-        let (links, guarded): (Vec<_>, Vec<_>) = access.guarded().iter().partition(|it| it.guard == Guard::Link);
-        let mut wanted: Vec<_> = access.layers().iter().map(|layer| (&layer.path, layer.right)).collect();
+        let mut layout = Self {
+            network,
+            ..Self::default()
+        };
+        let (links, guarded): (Vec<_>, Vec<_>) = access
+            .guarded()
+            .iter()
+            .partition(|it| it.guard == Guard::Link);
+        let mut wanted: Vec<_> = access
+            .layers()
+            .iter()
+            .map(|layer| (&layer.path, layer.right))
+            .collect();
         wanted.extend(guarded.iter().map(|it| (&it.path, Right::Read)));
         wanted.sort_by_key(|(path, _)| *path);
 
         for (path, right) in wanted {
-            let Ok(metadata) = path.symlink_metadata() else { continue };
+            let Ok(metadata) = path.symlink_metadata() else {
+                continue;
+            };
             if right == Right::Write && metadata.file_type().is_socket() {
                 layout.sockets.push(path.clone());
             }
@@ -38,9 +50,14 @@ impl Layout {
                 if right != Right::Write {
                     layout.pin(path.parent().unwrap_or(path));
                 }
-                layout.layers.push(Layer { path: path.clone(), right });
+                layout.layers.push(Layer {
+                    path: path.clone(),
+                    right,
+                });
                 let rewritten = || metadata.modified().ok().filter(|_| metadata.is_file());
-                layout.identities.push((metadata.ino(), metadata.created().ok().or_else(rewritten)));
+                layout
+                    .identities
+                    .push((metadata.ino(), metadata.created().ok().or_else(rewritten)));
             }
         }
         for link in links {
@@ -51,12 +68,18 @@ impl Layout {
 
     /// The right that holds at `path`.
     pub fn right(&self, path: &Path) -> Right {
-        self.layers.iter().rfind(|layer| path.starts_with(&layer.path)).map_or(Right::Read, |it| it.right)
+        self.layers
+            .iter()
+            .rfind(|layer| path.starts_with(&layer.path))
+            .map_or(Right::Read, |it| it.right)
     }
 
     /// The paths that have this right.
     pub fn paths(&self, right: Right) -> impl Iterator<Item = &PathBuf> {
-        self.layers.iter().filter(move |layer| layer.right == right).map(|layer| &layer.path)
+        self.layers
+            .iter()
+            .filter(move |layer| layer.right == right)
+            .map(|layer| &layer.path)
     }
 
     /// Adds a layer over a path that has none below it.

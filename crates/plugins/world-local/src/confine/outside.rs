@@ -9,7 +9,10 @@ use dsh_runtime::Host;
 use nix::unistd::{AccessFlags, access, getuid};
 
 /// Sockets through which a library resolves names. They run nothing.
-const NAME_SERVICES: [&str; 2] = ["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"];
+const NAME_SERVICES: [&str; 2] = [
+    "/run/nscd/socket",
+    "/run/systemd/resolve/io.systemd.Resolve",
+];
 
 pub fn name_services() -> impl Iterator<Item = PathBuf> {
     NAME_SERVICES.into_iter().filter_map(real_socket)
@@ -27,9 +30,17 @@ pub fn control_sockets(host: &Host) -> BTreeSet<PathBuf> {
         format!("/run/user/{uid}/bus"),
         format!("/tmp/tmux-{uid}/default"),
     ];
-    for name in ["SSH_AUTH_SOCK", "DOCKER_HOST", "DBUS_SESSION_BUS_ADDRESS", "TMUX"] {
+    for name in [
+        "SSH_AUTH_SOCK",
+        "DOCKER_HOST",
+        "DBUS_SESSION_BUS_ADDRESS",
+        "TMUX",
+    ] {
         let address = host.var(name).and_then(|value| value.split(',').next());
-        let path = address.map(|it| it.trim_start_matches("unix://").trim_start_matches("unix:path="));
+        let path = address.map(|it| {
+            it.trim_start_matches("unix://")
+                .trim_start_matches("unix:path=")
+        });
         candidates.extend(path.map(str::to_owned));
     }
     candidates.into_iter().filter_map(real_socket).collect()
@@ -39,18 +50,31 @@ pub fn control_sockets(host: &Host) -> BTreeSet<PathBuf> {
 pub fn bound_sockets() -> BTreeSet<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let table = String::from_utf8_lossy(&table);
-    let paths: BTreeSet<_> = table.lines().filter_map(|row| Some(&row[row.find(" /")? + 1..])).collect();
-    paths.into_iter().filter(|path| !NAME_SERVICES.contains(path)).filter_map(real_socket).collect()
+    let paths: BTreeSet<_> = table
+        .lines()
+        .filter_map(|row| Some(&row[row.find(" /")? + 1..]))
+        .collect();
+    paths
+        .into_iter()
+        .filter(|path| !NAME_SERVICES.contains(path))
+        .filter_map(real_socket)
+        .collect()
 }
 
 /// Disks that this user could read raw, hidden files and all.
 pub fn readable_disks() -> impl Iterator<Item = PathBuf> {
     let devices = fs::read_dir("/dev").into_iter().flatten().flatten();
     let disks = devices.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_block_device()));
-    disks.map(|entry| entry.path()).filter(|path| access(path, AccessFlags::R_OK).is_ok())
+    disks
+        .map(|entry| entry.path())
+        .filter(|path| access(path, AccessFlags::R_OK).is_ok())
 }
 
 fn real_socket(path: impl AsRef<Path>) -> Option<PathBuf> {
     let real = path.as_ref().canonicalize().ok()?;
-    real.metadata().ok()?.file_type().is_socket().then_some(real)
+    real.metadata()
+        .ok()?
+        .file_type()
+        .is_socket()
+        .then_some(real)
 }

@@ -20,7 +20,10 @@ const NAME_SERVICE: &str = "/private/var/run/mDNSResponder";
 pub fn profile(layout: &Layout) -> String {
     let mut profile = OPENING.to_owned();
     let mut rule = |verdict: &str, filter: &str, path: &Path| {
-        let path = path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+        let path = path
+            .to_string_lossy()
+            .replace('\\', "\\\\")
+            .replace('"', "\\\"");
         profile += &format!("({verdict} ({filter} \"{path}\"))\n");
     };
     for Layer { path, right } in &layout.layers {

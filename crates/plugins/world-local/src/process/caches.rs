@@ -4,9 +4,9 @@
 //! The tools are pointed at private ones, and still read the user's settings.
 
 use std::fs::{self, DirBuilder};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
-use std::io;
 
 use dsh_runtime::Host;
 use dsh_world::{Access, Machine};
@@ -29,20 +29,38 @@ const DOWNLOADS: [(&str, &str); 2] = [("GOPATH", "go"), ("GOMODCACHE", "go/pkg/m
 
 /// Sets up the caches in `root`, and returns the variables that lead to them. Commands can write
 /// inside its `cargo` and `tools` but cannot replace them, so nothing here follows their links.
-pub fn prepare(root: &Path, access: &Access, network: bool, host: &Host, machine: &Machine) -> io::Result<Vec<(&'static str, PathBuf)>> {
+pub fn prepare(
+    root: &Path,
+    access: &Access,
+    network: bool,
+    host: &Host,
+    machine: &Machine,
+) -> io::Result<Vec<(&'static str, PathBuf)>> {
     let (cargo, tools) = (root.join("cargo"), root.join("tools"));
     for folder in [&cargo, &tools] {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
     }
     let caches = CACHES.iter().chain(DOWNLOADS.iter().filter(|_| network));
-    let mut vars: Vec<_> = caches.map(|(name, folder)| (*name, tools.join(folder))).collect();
-    let own = |name, default: &str| host.var(name).map_or_else(|| machine.home.join(default), PathBuf::from);
+    let mut vars: Vec<_> = caches
+        .map(|(name, folder)| (*name, tools.join(folder)))
+        .collect();
+    let own = |name, default: &str| {
+        host.var(name)
+            .map_or_else(|| machine.home.join(default), PathBuf::from)
+    };
 
     if network {
         let shared = own("CARGO_HOME", ".cargo");
         for name in ["config", "config.toml", "credentials.toml"] {
             let _ = fs::remove_file(cargo.join(name));
-            if let Some(file) = access.read(&shared.join(name)).ok().filter(|it| it.is_file()) {
+            if let Some(file) = access
+                .read(&shared.join(name))
+                .ok()
+                .filter(|it| it.is_file())
+            {
                 // Another session may be making the same link.
                 let _ = symlink(file, cargo.join(name));
             }
@@ -69,8 +87,20 @@ pub fn prepare(root: &Path, access: &Access, network: bool, host: &Host, machine
 
 fn without_tokens(npmrc: &str) -> String {
     let is_setting = |line: &&str| {
-        let key = line.split('=').next().unwrap_or_default().trim().to_lowercase();
-        !key.starts_with(['#', ';', '_']) && !key.contains(":_") && !key.ends_with("key") && !key.contains("token")
+        let key = line
+            .split('=')
+            .next()
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase();
+        !key.starts_with(['#', ';', '_'])
+            && !key.contains(":_")
+            && !key.ends_with("key")
+            && !key.contains("token")
     };
-    npmrc.trim_start_matches('\u{feff}').split_inclusive('\n').filter(is_setting).collect()
+    npmrc
+        .trim_start_matches('\u{feff}')
+        .split_inclusive('\n')
+        .filter(is_setting)
+        .collect()
 }

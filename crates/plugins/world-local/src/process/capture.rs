@@ -20,7 +20,13 @@ pub struct Capture<'a> {
 
 impl<'a> Capture<'a> {
     pub fn new(limits: Limits, spill_dir: &'a (dyn Fn() -> PathBuf + Sync)) -> Self {
-        Self { limits, spill_dir, spill: None, kept: Vec::new(), total: 0 }
+        Self {
+            limits,
+            spill_dir,
+            spill: None,
+            kept: Vec::new(),
+            total: 0,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -31,7 +37,9 @@ impl<'a> Capture<'a> {
             self.spill = start_spill(&(self.spill_dir)(), &self.kept);
         }
         if let Some((_, file)) = &mut self.spill {
-            let room = Limits::SPILL_BYTES.saturating_sub(self.total).min(bytes.len() as u64);
+            let room = Limits::SPILL_BYTES
+                .saturating_sub(self.total)
+                .min(bytes.len() as u64);
             if file.write_all(&bytes[..room as usize]).is_err() {
                 self.spill = None;
             }
@@ -45,18 +53,39 @@ impl<'a> Capture<'a> {
     }
 
     pub fn finish(self) -> Captured {
-        let Self { limits, mut kept, total, spill, .. } = self;
+        let Self {
+            limits,
+            mut kept,
+            total,
+            spill,
+            ..
+        } = self;
         if total <= limits.head.saturating_add(limits.tail) as u64 {
-            return Captured { head: kept, ..Captured::default() };
+            return Captured {
+                head: kept,
+                ..Captured::default()
+            };
         }
         let tail = &kept[kept.len() - limits.tail..];
-        let torn = tail.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        let torn = tail
+            .iter()
+            .take(3)
+            .take_while(|&&byte| byte & 0xc0 == 0x80)
+            .count();
         let tail = tail[torn..].to_vec();
         kept.truncate(limits.head);
-        let torn = kept.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        let torn = kept
+            .utf8_chunks()
+            .last()
+            .map_or(0, |chunk| chunk.invalid().len());
         kept.truncate(kept.len() - torn);
         let omitted = total - (kept.len() + tail.len()) as u64;
-        Captured { head: kept, omitted, tail, spill: spill.map(|(path, _)| path) }
+        Captured {
+            head: kept,
+            omitted,
+            tail,
+            spill: spill.map(|(path, _)| path),
+        }
     }
 }
 

@@ -4,14 +4,25 @@ use std::ffi::OsString;
 
 use dsh_runtime::Host;
 
-const SECRET_WORDS: [&str; 7] = ["KEY", "PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "CREDENTIAL"];
+const SECRET_WORDS: [&str; 7] = [
+    "KEY",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "SECRET",
+    "TOKEN",
+    "CREDENTIAL",
+];
 /// Words that only look like those. Git fails outright without its `GIT_CONFIG_KEY_n`.
 const HARMLESS_WORDS: [&str; 4] = ["TOKENIZER", "KEYBOARD", "KEYMAP", "GIT_CONFIG_KEY_"];
 /// Proxies and package mirrors keep the password in their URL, or nothing could be fetched.
 const FETCHING_WORDS: [&str; 3] = ["PROXY", "INDEX", "REGISTRY"];
 
 /// The launch environment without its secrets, except those that `pass` names.
-pub fn scrubbed<'a>(host: &'a Host, pass: &'a [String]) -> impl Iterator<Item = (&'a OsString, &'a OsString)> {
+pub fn scrubbed<'a>(
+    host: &'a Host,
+    pass: &'a [String],
+) -> impl Iterator<Item = (&'a OsString, &'a OsString)> {
     host.vars.iter().filter(|(name, value)| {
         let name = name.to_string_lossy();
         pass.iter().any(|it| *it == name) || !is_secret(&name, &value.to_string_lossy())
@@ -19,14 +30,20 @@ pub fn scrubbed<'a>(host: &'a Host, pass: &'a [String]) -> impl Iterator<Item = 
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
-    let name = HARMLESS_WORDS.iter().fold(name.to_uppercase(), |name, word| name.replace(word, " "));
+    let name = HARMLESS_WORDS
+        .iter()
+        .fold(name.to_uppercase(), |name, word| name.replace(word, " "));
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     name.starts_with("DSH_") || has(&SECRET_WORDS) || has_password(value) && !has(&FETCHING_WORDS)
 }
 
 fn has_password(url: &str) -> bool {
-    let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    authority.and_then(|it| it.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
+    let authority = url
+        .split_once("://")
+        .and_then(|(_, rest)| rest.split('/').next());
+    authority
+        .and_then(|it| it.rsplit_once('@'))
+        .is_some_and(|(user, _)| user.contains(':'))
 }
 
 #[cfg(test)]

@@ -12,7 +12,11 @@ pub struct Input<F> {
 }
 
 impl<F: Fn() + Unpin> AsyncWrite for Input<F> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         (self.before_write)();
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

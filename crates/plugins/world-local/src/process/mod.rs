@@ -10,8 +10,8 @@ mod tripwire;
 
 use std::collections::HashMap;
 use std::io;
-use std::path::PathBuf;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,7 +53,11 @@ impl LocalProcesses {
     /// Starts nothing until the first command.
     pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
         let tripwires = Tripwires::new(machine.clone());
-        Self { pool: Pool::new(host, machine, config, warn), tripwires, stirred: Arc::default() }
+        Self {
+            pool: Pool::new(host, machine, config, warn),
+            tripwires,
+            stirred: Arc::default(),
+        }
     }
 
     /// Kills every process, and returns once they are gone.
@@ -83,15 +87,30 @@ impl LocalProcesses {
         Ok((self.pool.get(policy, &access).await?, access))
     }
 
-    async fn run_to_end(&self, command: &Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+    async fn run_to_end(
+        &self,
+        command: &Command,
+        limits: Limits,
+        live: Option<LiveOutput>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, ProcessError> {
         let (supervised, access) = self.supervisor(&command.policy).await?;
         if cancel.is_cancelled() {
             return Err(ProcessError::NotStarted("it was cancelled".into()));
         }
-        let attach = if command.stdin.is_empty() { Attach::Outputs } else { Attach::Pipes };
+        let attach = if command.stdin.is_empty() {
+            Attach::Outputs
+        } else {
+            Attach::Pipes
+        };
         let request = request(command, &access, attach);
-        let Supervised { supervisor, sandbox } = supervised;
-        let _watch = sandbox.as_ref().map(|it| self.tripwires.watch(&command.policy, access, it.backend));
+        let Supervised {
+            supervisor,
+            sandbox,
+        } = supervised;
+        let _watch = sandbox
+            .as_ref()
+            .map(|it| self.tripwires.watch(&command.policy, access, it.backend));
         let (process, descriptors) = supervisor.spawn(request).await?;
         let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
 
@@ -125,20 +144,38 @@ impl LocalProcesses {
             let show = move |bytes: &[u8]| live.iter().for_each(|live| live(stream, bytes));
             self.collect(pipe, Capture::new(limits, &spill_dir), show, &exited)
         };
-        let (stdout, stderr) = (collect(stdout, Stream::Stdout), collect(stderr, Stream::Stderr));
+        let (stdout, stderr) = (
+            collect(stdout, Stream::Stdout),
+            collect(stderr, Stream::Stderr),
+        );
         let ((exit, ending), stdout, stderr, _) = tokio::join!(waiting, stdout, stderr, feeding);
 
         let exit = exit?;
         let denied = matches!(exit, Exit::Code(1..))
             && sandbox.as_ref().is_some_and(|it| {
                 // Standard output counts too, since `2>&1` is everywhere.
-                [&stderr, &stdout].iter().any(|output| it.backend.recognises_denial(&it.layout, &output.text()))
+                [&stderr, &stdout]
+                    .iter()
+                    .any(|output| it.backend.recognises_denial(&it.layout, &output.text()))
             });
-        Ok(Outcome { exit, ending, stdout, stderr, denied, enforcement: sandbox.map(|it| it.enforcement) })
+        Ok(Outcome {
+            exit,
+            ending,
+            stdout,
+            stderr,
+            denied,
+            enforcement: sandbox.map(|it| it.enforcement),
+        })
     }
 
     /// Reads a pipe to its end, or until shortly after the command has `exited`.
-    async fn collect(&self, mut pipe: pipe::Receiver, mut capture: Capture<'_>, show: impl Fn(&[u8]), exited: &CancellationToken) -> Captured {
+    async fn collect(
+        &self,
+        mut pipe: pipe::Receiver,
+        mut capture: Capture<'_>,
+        show: impl Fn(&[u8]),
+        exited: &CancellationToken,
+    ) -> Captured {
         let lingered = async {
             exited.cancelled().await;
             sleep(LINGER).await;
@@ -154,7 +191,11 @@ impl LocalProcesses {
             }
             show(&chunk);
             capture.push(&chunk);
-            after_exit += if exited.is_cancelled() { chunk.len() } else { 0 };
+            after_exit += if exited.is_cancelled() {
+                chunk.len()
+            } else {
+                0
+            };
         }
         // Closing the pipe would kill a server in the background at its next line of output.
         self.pool.lifetime.spawn(async move {
@@ -170,28 +211,54 @@ impl LocalProcesses {
 
 #[async_trait]
 impl Processes for LocalProcesses {
-    async fn run(&self, command: Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
-        self.excusing(&command.policy, self.run_to_end(&command, limits, live, cancel)).await
+    async fn run(
+        &self,
+        command: Command,
+        limits: Limits,
+        live: Option<LiveOutput>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, ProcessError> {
+        self.excusing(
+            &command.policy,
+            self.run_to_end(&command, limits, live, cancel),
+        )
+        .await
     }
 
     async fn spawn(&self, command: Command, io: Io) -> Result<Child, ProcessError> {
-        let (Supervised { supervisor, sandbox }, access) = self.supervisor(&command.policy).await?;
+        let (
+            Supervised {
+                supervisor,
+                sandbox,
+            },
+            access,
+        ) = self.supervisor(&command.policy).await?;
         let attach = match io {
             Io::Pipes => Attach::Pipes,
             Io::Terminal { rows, cols } => Attach::Terminal { rows, cols },
         };
         let request = request(&command, &access, attach);
-        let (tripwires, stirred, machine) = (self.tripwires.clone(), self.stirred.clone(), self.pool.machine.clone());
+        let (tripwires, stirred, machine) = (
+            self.tripwires.clone(),
+            self.stirred.clone(),
+            self.pool.machine.clone(),
+        );
         let watch = move || {
             if let (Some(sandbox), policy) = (&sandbox, &command.policy) {
                 let begin = || tripwires.watch(policy, policy.access(&machine), sandbox.backend);
-                stirred.lock().entry(policy.workspace.clone()).or_insert_with(begin);
+                stirred
+                    .lock()
+                    .entry(policy.workspace.clone())
+                    .or_insert_with(begin);
             }
         };
         watch();
         let (process, descriptors) = supervisor.spawn(request).await?;
         let mut child = child(process, descriptors, io).map_err(unreadable)?;
-        child.stdin = Box::new(Input { stream: child.stdin, before_write: watch });
+        child.stdin = Box::new(Input {
+            stream: child.stdin,
+            before_write: watch,
+        });
         Ok(child)
     }
 
@@ -213,7 +280,12 @@ impl Processes for LocalProcesses {
 fn request(command: &Command, access: &Access, attach: Attach) -> Start {
     // Collecting drops the slash that joining an empty path leaves.
     let cwd = access.workspace().join(&command.cwd).components().collect();
-    Start { argv: command.argv.clone(), cwd, env: command.env.clone(), attach }
+    Start {
+        argv: command.argv.clone(),
+        cwd,
+        env: command.env.clone(),
+        attach,
+    }
 }
 
 fn child(process: Process, mut descriptors: Vec<OwnedFd>, io: Io) -> io::Result<Child> {
@@ -221,16 +293,35 @@ fn child(process: Process, mut descriptors: Vec<OwnedFd>, io: Io) -> io::Result<
     if io == Io::Pipes {
         let (stdout, stderr, stdin) = pipes(descriptors)?;
         let stdin = Box::new(stdin.ok_or_else(too_few)?);
-        return Ok(Child { stdin, stdout: Box::new(stdout), stderr: Box::new(stderr), control });
+        return Ok(Child {
+            stdin,
+            stdout: Box::new(stdout),
+            stderr: Box::new(stderr),
+            control,
+        });
     }
     let (screen, keyboard) = terminal::split(descriptors.pop().ok_or_else(too_few)?)?;
-    Ok(Child { stdin: Box::new(keyboard), stdout: Box::new(screen), stderr: Box::new(tokio::io::empty()), control })
+    Ok(Child {
+        stdin: Box::new(keyboard),
+        stdout: Box::new(screen),
+        stderr: Box::new(tokio::io::empty()),
+        control,
+    })
 }
 
-fn pipes(descriptors: Vec<OwnedFd>) -> io::Result<(pipe::Receiver, pipe::Receiver, Option<pipe::Sender>)> {
+fn pipes(
+    descriptors: Vec<OwnedFd>,
+) -> io::Result<(pipe::Receiver, pipe::Receiver, Option<pipe::Sender>)> {
     let mut descriptors = descriptors.into_iter();
     let mut output = || pipe::Receiver::from_owned_fd(descriptors.next().ok_or_else(too_few)?);
-    Ok((output()?, output()?, descriptors.next().map(pipe::Sender::from_owned_fd).transpose()?))
+    Ok((
+        output()?,
+        output()?,
+        descriptors
+            .next()
+            .map(pipe::Sender::from_owned_fd)
+            .transpose()?,
+    ))
 }
 
 fn too_few() -> io::Error {
@@ -238,5 +329,7 @@ fn too_few() -> io::Error {
 }
 
 fn unreadable(error: io::Error) -> ProcessError {
-    ProcessError::OutcomeUnknown(format!("it was stopped, because its output could not be read: {error}"))
+    ProcessError::OutcomeUnknown(format!(
+        "it was stopped, because its output could not be read: {error}"
+    ))
 }

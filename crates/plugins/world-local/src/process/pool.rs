@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use dsh_runtime::Host;
-use dsh_world::{Access, Confinement, Enforcement, Guard, Machine, Mode, Policy, ProcessError, Right};
+use dsh_world::{
+    Access, Confinement, Enforcement, Guard, Machine, Mode, Policy, ProcessError, Right,
+};
 
 use super::{caches, environment};
 use crate::confine::{Backend, Layout, Runner, own_program};
@@ -50,19 +52,33 @@ pub struct Sandbox {
 
 impl Pool {
     pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
-        Self { host, machine, config, warn, lifetime: Lifetime::default(), state: Default::default() }
+        Self {
+            host,
+            machine,
+            config,
+            warn,
+            lifetime: Lifetime::default(),
+            state: Default::default(),
+        }
     }
 
     /// The supervisor for `policy`, which allows `access` now. It is started on first use.
     pub async fn get(&self, policy: &Policy, access: &Access) -> Result<Supervised, ProcessError> {
-        let layout = (policy.mode != Mode::DangerFullAccess).then(|| Layout::new(access, policy.network));
+        let layout =
+            (policy.mode != Mode::DangerFullAccess).then(|| Layout::new(access, policy.network));
         let mut state = self.state.lock().await;
         state.supervisors.retain(|it| it.supervisor.is_alive());
         let fits = |it: &Supervised| it.sandbox.as_ref().map(|it| &it.layout) == layout.as_ref();
         let supervised = match state.supervisors.iter().position(fits) {
             Some(index) => state.supervisors.remove(index),
-            None if layout.is_some() => self.start_confined(&mut state.backend, policy, access).await?,
-            None => self.start_unconfined().await.map_err(|error| ProcessError::NotStarted(error.to_string()))?,
+            None if layout.is_some() => {
+                self.start_confined(&mut state.backend, policy, access)
+                    .await?
+            }
+            None => self
+                .start_unconfined()
+                .await
+                .map_err(|error| ProcessError::NotStarted(error.to_string()))?,
         };
         if state.supervisors.len() == MAX_SUPERVISORS {
             state.supervisors.remove(0);
@@ -76,8 +92,15 @@ impl Pool {
         let mut found = Vec::new();
         for &backend in &self.config.backends {
             let runner = self.runner(backend);
-            let enforcement = self.try_backend(backend).await.map(|()| runner.enforcement());
-            found.push(Confinement { backend: backend.to_string(), enforcement, gaps: runner.gaps() });
+            let enforcement = self
+                .try_backend(backend)
+                .await
+                .map(|()| runner.enforcement());
+            found.push(Confinement {
+                backend: backend.to_string(),
+                enforcement,
+                gaps: runner.gaps(),
+            });
         }
         found
     }
@@ -92,31 +115,61 @@ impl Pool {
         if self.config.backends.iter().any(is_sure) {
             return Ok(());
         }
-        let refusals = self.probe().await.into_iter().map(|it| Some((it.backend, it.enforcement.err()?)));
-        refusals.collect::<Option<_>>().map_or(Ok(()), |refusals| Err(no_backend(refusals)))
+        let refusals = self
+            .probe()
+            .await
+            .into_iter()
+            .map(|it| Some((it.backend, it.enforcement.err()?)));
+        refusals
+            .collect::<Option<_>>()
+            .map_or(Ok(()), |refusals| Err(no_backend(refusals)))
     }
 
     async fn start_unconfined(&self) -> io::Result<Supervised> {
-        let supervisor = self.start(&[own_program()?.into(), SUPERVISOR_ARG.into()], &[]).await?;
-        Ok(Supervised { supervisor: Arc::new(supervisor), sandbox: None })
+        let supervisor = self
+            .start(&[own_program()?.into(), SUPERVISOR_ARG.into()], &[])
+            .await?;
+        Ok(Supervised {
+            supervisor: Arc::new(supervisor),
+            sandbox: None,
+        })
     }
 
     /// The start doubles as the probe, so a backend that works costs no second process.
-    async fn start_confined(&self, chosen: &mut Option<Backend>, policy: &Policy, access: &Access) -> Result<Supervised, ProcessError> {
+    async fn start_confined(
+        &self,
+        chosen: &mut Option<Backend>,
+        policy: &Policy,
+        access: &Access,
+    ) -> Result<Supervised, ProcessError> {
         let vars = self.prepare(policy, access);
         let layout = Layout::new(access, policy.network);
         let mut refusals = Vec::new();
-        for backend in chosen.map_or_else(|| self.config.backends.clone(), |backend| vec![backend]) {
+        for backend in chosen.map_or_else(|| self.config.backends.clone(), |backend| vec![backend])
+        {
             let runner = self.runner(backend);
             let vars = [vars.clone(), self.private_temp(backend, &layout, policy)].concat();
-            let started = async { self.start(&runner.confine(&layout, SUPERVISOR_ARG)?, &vars).await };
+            let started = async {
+                self.start(&runner.confine(&layout, SUPERVISOR_ARG)?, &vars)
+                    .await
+            };
             let error = match started.await {
                 Ok(supervisor) => {
                     if chosen.replace(backend).is_none() && backend == Backend::Landlock {
-                        (self.warn)(format!("The sandbox is partial here (Landlock alone): {}.", runner.gaps().join("; ")));
+                        (self.warn)(format!(
+                            "The sandbox is partial here (Landlock alone): {}.",
+                            runner.gaps().join("; ")
+                        ));
                     }
-                    let sandbox = Sandbox { backend, enforcement: runner.enforcement(), layout };
-                    return Ok(Supervised { supervisor: Arc::new(supervisor), sandbox: Some(Arc::new(sandbox)) });
+                    let sandbox = Sandbox {
+                        backend,
+                        enforcement: runner.enforcement(),
+                        layout,
+                    };
+                    return Ok(Supervised {
+                        supervisor: Arc::new(supervisor),
+                        sandbox: Some(Arc::new(sandbox)),
+                    });
                 }
                 Err(error) => error,
             };
@@ -130,51 +183,97 @@ impl Pool {
     }
 
     async fn try_backend(&self, backend: Backend) -> Result<(), String> {
-        let started = async { self.start(&self.runner(backend).confine(&Layout::default(), SUPERVISOR_ARG)?, &[]).await };
-        started.await.map(drop).map_err(|error| format!("{error} ({})", backend.remedy()))
+        let started = async {
+            self.start(
+                &self
+                    .runner(backend)
+                    .confine(&Layout::default(), SUPERVISOR_ARG)?,
+                &[],
+            )
+            .await
+        };
+        started
+            .await
+            .map(drop)
+            .map_err(|error| format!("{error} ({})", backend.remedy()))
     }
 
     async fn start(&self, argv: &[OsString], vars: &[(&str, PathBuf)]) -> io::Result<Supervisor> {
         let mut command = tokio::process::Command::new(&argv[0]);
-        command.args(&argv[1..]).env_clear().envs(environment::scrubbed(&self.host, &self.config.pass_env));
+        command
+            .args(&argv[1..])
+            .env_clear()
+            .envs(environment::scrubbed(&self.host, &self.config.pass_env));
         for (name, value) in vars {
             // npm reads its variables in either case.
-            command.env_remove(name.to_uppercase()).env_remove(name.to_lowercase()).env(name, value);
+            command
+                .env_remove(name.to_uppercase())
+                .env_remove(name.to_lowercase())
+                .env(name, value);
         }
         Supervisor::start(command, &self.lifetime).await
     }
 
     /// Makes the folders that must exist to be mounted. One that cannot be made is done without.
     fn prepare(&self, policy: &Policy, access: &Access) -> Vec<(&'static str, PathBuf)> {
-        let _ = DirBuilder::new().recursive(true).mode(0o700).create(self.machine.spill_dir(&policy.workspace));
-        for hooks in access.guarded().iter().filter(|it| it.guard == Guard::GitHooks) {
+        let _ = DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.machine.spill_dir(&policy.workspace));
+        for hooks in access
+            .guarded()
+            .iter()
+            .filter(|it| it.guard == Guard::GitHooks)
+        {
             let _ = fs::create_dir(&hooks.path);
         }
         if policy.mode != Mode::WorkspaceWrite {
             return Vec::new();
         }
         let root = self.machine.cache_dir(&policy.workspace);
-        caches::prepare(&root, access, policy.network, &self.host, &self.machine).unwrap_or_else(|error| {
-            (self.warn)(format!("Commands have no package caches: {}: {error}.", root.display()));
-            Vec::new()
-        })
+        caches::prepare(&root, access, policy.network, &self.host, &self.machine).unwrap_or_else(
+            |error| {
+                (self.warn)(format!(
+                    "Commands have no package caches: {}: {error}.",
+                    root.display()
+                ));
+                Vec::new()
+            },
+        )
     }
 
     /// Under Landlock alone, a temporary folder that holds a hidden path takes no new entries.
-    fn private_temp(&self, backend: Backend, layout: &Layout, policy: &Policy) -> Vec<(&'static str, PathBuf)> {
+    fn private_temp(
+        &self,
+        backend: Backend,
+        layout: &Layout,
+        policy: &Policy,
+    ) -> Vec<(&'static str, PathBuf)> {
         let in_temp = |path: &PathBuf| self.machine.temp.iter().any(|temp| path.starts_with(temp));
         let needed = backend == Backend::Landlock && layout.paths(Right::Hidden).any(in_temp);
-        Vec::from_iter(needed.then(|| ("TMPDIR", self.machine.cache_dir(&policy.workspace).join("tools"))))
+        Vec::from_iter(needed.then(|| {
+            (
+                "TMPDIR",
+                self.machine.cache_dir(&policy.workspace).join("tools"),
+            )
+        }))
     }
 
     fn runner(&self, backend: Backend) -> Runner<'_> {
-        Runner { backend, config: &self.config, host: &self.host }
+        Runner {
+            backend,
+            config: &self.config,
+            host: &self.host,
+        }
     }
 }
 
 /// Says why each backend is unusable, and what the user can do.
 fn no_backend(refusals: Vec<(String, String)>) -> ProcessError {
-    let reasons: String = refusals.into_iter().map(|(backend, reason)| format!("\n  {backend}: {reason}")).collect();
+    let reasons: String = refusals
+        .into_iter()
+        .map(|(backend, reason)| format!("\n  {backend}: {reason}"))
+        .collect();
     ProcessError::SandboxUnavailable(format!(
         "no backend works on this machine.{reasons}\nMake one of them work, or run commands \
          unconfined with --permission danger-full-access"

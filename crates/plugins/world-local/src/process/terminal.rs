@@ -12,7 +12,9 @@ use tokio::io::{AsyncRead, ReadBuf};
 pub fn split(master: OwnedFd) -> io::Result<(Screen, OwnedWritePty)> {
     fcntl(&master, F_SETFL(OFlag::O_NONBLOCK))?;
     // SAFETY: the supervisor opened this descriptor as the master side of a terminal.
-    let (screen, keyboard) = unsafe { Pty::from_fd(master) }.map_err(io::Error::other)?.into_split();
+    let (screen, keyboard) = unsafe { Pty::from_fd(master) }
+        .map_err(io::Error::other)?
+        .into_split();
     Ok((Screen(screen), keyboard))
 }
 
@@ -20,10 +22,15 @@ pub fn split(master: OwnedFd) -> io::Result<(Screen, OwnedWritePty)> {
 pub struct Screen(OwnedReadPty);
 
 impl AsyncRead for Screen {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         // Linux reports that the other side has closed as an error.
         let is_end = |error: &io::Error| error.raw_os_error() == Some(libc::EIO);
-        Pin::new(&mut self.0).poll_read(cx, buf).map(|read| read.or_else(|error| if is_end(&error) { Ok(()) } else { Err(error) }))
+        Pin::new(&mut self.0)
+            .poll_read(cx, buf)
+            .map(|read| read.or_else(|error| if is_end(&error) { Ok(()) } else { Err(error) }))
     }
 }
-

@@ -42,16 +42,33 @@ pub struct Watch {
 
 impl Tripwires {
     pub fn new(machine: Arc<Machine>) -> Arc<Self> {
-        Arc::new(Self { machine, wires: Mutex::default(), breaches: Mutex::default() })
+        Arc::new(Self {
+            machine,
+            wires: Mutex::default(),
+            breaches: Mutex::default(),
+        })
     }
 
     /// Starts watching from the present state, in which `policy` allows `access`.
     pub fn watch(self: &Arc<Self>, policy: &Policy, access: Access, backend: Backend) -> Watch {
         let mut wires = self.wires.lock();
-        let watchers = wires.remove(&policy.workspace).map(|wire| wire.watchers).unwrap_or_default();
+        let watchers = wires
+            .remove(&policy.workspace)
+            .map(|wire| wire.watchers)
+            .unwrap_or_default();
         let baseline = Baseline::take(policy.clone(), access, backend);
-        wires.insert(policy.workspace.clone(), Wire { baseline, watchers: watchers.clone() });
-        Watch { tripwires: self.clone(), workspace: policy.workspace.clone(), _watcher: watchers }
+        wires.insert(
+            policy.workspace.clone(),
+            Wire {
+                baseline,
+                watchers: watchers.clone(),
+            },
+        );
+        Watch {
+            tripwires: self.clone(),
+            workspace: policy.workspace.clone(),
+            _watcher: watchers,
+        }
     }
 
     /// Undoes what processes that are still running have changed, in every workspace.
@@ -80,7 +97,11 @@ impl Tripwires {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let Tripwires { machine, wires, breaches } = &*self.tripwires;
+        let Tripwires {
+            machine,
+            wires,
+            breaches,
+        } = &*self.tripwires;
         if let Some(wire) = wires.lock().get_mut(&self.workspace) {
             breaches.lock().extend(wire.baseline.enforce(machine));
         }
@@ -99,26 +120,51 @@ struct Baseline {
 
 impl Baseline {
     fn take(policy: Policy, access: Access, backend: Backend) -> Self {
-        let present: Vec<_> = access.guarded().iter().filter(|it| exists(&it.path)).collect();
+        let present: Vec<_> = access
+            .guarded()
+            .iter()
+            .filter(|it| exists(&it.path))
+            .collect();
         let unlocked = present.iter().filter(|it| !backend.enforces(it.guard));
-        let unlocked = unlocked.map(|it| (it.path.clone(), contents(&it.path))).collect();
+        let unlocked = unlocked
+            .map(|it| (it.path.clone(), contents(&it.path)))
+            .collect();
         let known = present.iter().map(|it| it.path.clone()).collect();
-        Self { policy, backend, access, known, unlocked }
+        Self {
+            policy,
+            backend,
+            access,
+            known,
+            unlocked,
+        }
     }
 
     fn retake(&mut self, machine: &Machine) {
-        *self = Self::take(self.policy.clone(), self.policy.access(machine), self.backend);
+        *self = Self::take(
+            self.policy.clone(),
+            self.policy.access(machine),
+            self.backend,
+        );
     }
 
     fn enforce(&mut self, machine: &Machine) -> Vec<Breach> {
-        let mut breaches: Vec<_> = self.unlocked.iter().flat_map(|(path, held)| put_back(path, held)).collect();
+        let mut breaches: Vec<_> = self
+            .unlocked
+            .iter()
+            .flat_map(|(path, held)| put_back(path, held))
+            .collect();
         // What a new link or pointer leads to is not new itself, so each is dealt with before
         // looking again at where things lead.
         let mut judged = self.known.clone();
         let mut access = self.policy.access(machine);
         loop {
-            let new = access.guarded().iter().filter(|it| !judged.contains(&it.path) && exists(&it.path));
-            let Some(guarded) = new.min_by_key(|it| judging_order(it.guard)) else { break };
+            let new = access
+                .guarded()
+                .iter()
+                .filter(|it| !judged.contains(&it.path) && exists(&it.path));
+            let Some(guarded) = new.min_by_key(|it| judging_order(it.guard)) else {
+                break;
+            };
             judged.insert(guarded.path.clone());
             let dangers = self.dangers(guarded);
             if !dangers.is_empty() {
@@ -135,9 +181,15 @@ impl Baseline {
     /// Between commands a process in the background may still act. Its changes cannot be told from
     /// the user's, except for this one, which no git command makes.
     fn reject_redirects(&self) -> Vec<Breach> {
-        let pointers = self.access.guarded().iter().filter(|it| it.path.ends_with("commondir"));
+        let pointers = self
+            .access
+            .guarded()
+            .iter()
+            .filter(|it| it.path.ends_with("commondir"));
         let new = pointers.filter(|it| !self.known.contains(&it.path) && exists(&it.path));
-        new.flat_map(|it| self.dangers(it)).map(|path| replace(path, None)).collect()
+        new.flat_map(|it| self.dangers(it))
+            .map(|path| replace(path, None))
+            .collect()
     }
 
     /// The parts of a new guarded path that go beyond what `git init`, `git worktree add` and
@@ -147,7 +199,8 @@ impl Baseline {
             Guard::GitHooks => return contents(path).into_keys().collect(),
             Guard::GitConfig => git::is_inert_config(path),
             Guard::GitPointer => git::pointer_target(path).is_some_and(|target| {
-                let is_submodule = target.iter().any(|part| part == "modules") && self.access.right(&target) == Right::Write;
+                let is_submodule = target.iter().any(|part| part == "modules")
+                    && self.access.right(&target) == Right::Write;
                 if path.ends_with("commondir") {
                     path.parent().and_then(Path::parent) == Some(&target.join("worktrees"))
                 } else {
@@ -185,18 +238,27 @@ fn contents(root: &Path) -> Contents {
     while let Some((path, depth)) = pending.pop() {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_inert = depth > 0 && (name.ends_with(".sample") || name.ends_with(REJECTED));
-        let Some(metadata) = path.symlink_metadata().ok().filter(|_| !is_inert) else { continue };
+        let Some(metadata) = path.symlink_metadata().ok().filter(|_| !is_inert) else {
+            continue;
+        };
         let entry = if metadata.is_dir() && depth < MAX_DEPTH {
             fs::read_dir(&path).map(|entries| {
                 pending.extend(entries.flatten().map(|entry| (entry.path(), depth + 1)));
                 None
             })
         } else if metadata.is_file() && metadata.len() <= MAX_KEPT_BYTES {
-            fs::read(&path).map(|bytes| Some(Entry::File { bytes, mode: metadata.mode() }))
+            fs::read(&path).map(|bytes| {
+                Some(Entry::File {
+                    bytes,
+                    mode: metadata.mode(),
+                })
+            })
         } else {
             fs::read_link(&path).map(|target| Some(Entry::Link(target)))
         };
-        let opaque = Entry::Opaque { changed: (metadata.ctime(), metadata.ctime_nsec()) };
+        let opaque = Entry::Opaque {
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        };
         found.extend(entry.unwrap_or(Some(opaque)).map(|entry| (path, entry)));
     }
     found
@@ -207,13 +269,20 @@ fn put_back(root: &Path, held: &Contents) -> Vec<Breach> {
     let above: Vec<_> = root.ancestors().skip(1).collect();
     let planted = above.into_iter().rfind(|folder| folder.is_symlink());
     let mut breaches = Vec::from_iter(planted.map(|link| replace(link.to_owned(), None)));
-    let was_worktree = root.ancestors().nth(2).is_some_and(|folder| folder.ends_with("worktrees"));
-    if breaches.iter().any(|breach| breach.kept.is_err()) || was_worktree && !root.parent().is_some_and(exists) {
+    let was_worktree = root
+        .ancestors()
+        .nth(2)
+        .is_some_and(|folder| folder.ends_with("worktrees"));
+    if breaches.iter().any(|breach| breach.kept.is_err())
+        || was_worktree && !root.parent().is_some_and(exists)
+    {
         return breaches;
     }
     let now = contents(root);
     let paths: BTreeSet<_> = now.keys().chain(held.keys()).collect();
-    let changed = paths.into_iter().filter(|path| now.get(*path) != held.get(*path));
+    let changed = paths
+        .into_iter()
+        .filter(|path| now.get(*path) != held.get(*path));
     breaches.extend(changed.map(|path| replace(path.clone(), held.get(path))));
     breaches
 }
@@ -230,24 +299,41 @@ fn replace(path: PathBuf, old: Option<&Entry>) -> Breach {
         }
         match old {
             Some(Entry::File { bytes, mode }) => {
-                File::options().write(true).create_new(true).mode(*mode).open(&path)?.write_all(bytes)?;
+                File::options()
+                    .write(true)
+                    .create_new(true)
+                    .mode(*mode)
+                    .open(&path)?
+                    .write_all(bytes)?;
             }
             Some(Entry::Link(target)) => symlink(target, &path)?,
-            Some(Entry::Opaque { .. }) => return Err(io::Error::other("no copy of the old version was held")),
+            Some(Entry::Opaque { .. }) => {
+                return Err(io::Error::other("no copy of the old version was held"));
+            }
             None => {}
         }
         Ok(kept)
     };
-    Breach { kept: attempt().map_err(|error| error.to_string()), path }
+    Breach {
+        kept: attempt().map_err(|error| error.to_string()),
+        path,
+    }
 }
 
 fn free_name(path: &Path) -> PathBuf {
     let name = |number: u32| {
         let mut name = path.as_os_str().to_owned();
-        name.push(if number == 1 { REJECTED.to_owned() } else { format!(".{number}{REJECTED}") });
+        name.push(if number == 1 {
+            REJECTED.to_owned()
+        } else {
+            format!(".{number}{REJECTED}")
+        });
         PathBuf::from(name)
     };
-    (1..).map(name).find(|name| !exists(name)).expect("some number is free")
+    (1..)
+        .map(name)
+        .find(|name| !exists(name))
+        .expect("some number is free")
 }
 
 fn exists(path: &Path) -> bool {

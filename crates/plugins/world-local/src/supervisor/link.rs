@@ -42,7 +42,8 @@ pub struct Lifetime {
 impl Lifetime {
     /// Runs a task that is dropped at the end.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.ending.clone().run_until_cancelled_owned(task));
+        self.tasks
+            .spawn(self.ending.clone().run_until_cancelled_owned(task));
     }
 
     /// Hangs up on every supervisor, and returns once their trees are gone.
@@ -63,9 +64,16 @@ pub struct Supervisor {
 impl Supervisor {
     /// Runs `command`, which must end in a supervisor. The error is the runner's own complaint:
     /// no command has run yet, so none can have forged it.
-    pub async fn start(mut command: tokio::process::Command, lifetime: &Lifetime) -> io::Result<Self> {
+    pub async fn start(
+        mut command: tokio::process::Command,
+        lifetime: &Lifetime,
+    ) -> io::Result<Self> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).current_dir("/");
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .current_dir("/");
         // Its own session keeps it from the user's terminal, and from signals to dsh's group.
         // SAFETY: the closure makes one system call.
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
@@ -77,7 +85,11 @@ impl Supervisor {
         let (frames, queued) = mpsc::unbounded_channel();
         let waiting = Arc::new(Mutex::new(Some(HashMap::new())));
         // Ids mark processes, so they must differ from those of a dsh that runs inside this one.
-        let supervisor = Self { frames, waiting: waiting.clone(), next_id: fastrand::u64(1..1 << 62).into() };
+        let supervisor = Self {
+            frames,
+            waiting: waiting.clone(),
+            next_id: fastrand::u64(1..1 << 62).into(),
+        };
         let ready = supervisor.expect(READY);
         let (ending, gone) = (lifetime.ending.child_token(), lifetime.ending.child_token());
         let hang_up = ending.clone().drop_guard();
@@ -87,7 +99,8 @@ impl Supervisor {
                 waiting.lock().take();
                 gone.cancel();
             };
-            let sending = gone.run_until_cancelled(ending.run_until_cancelled(send(writer, queued)));
+            let sending =
+                gone.run_until_cancelled(ending.run_until_cancelled(send(writer, queued)));
             tokio::join!(receiving, sending);
         });
 
@@ -98,11 +111,19 @@ impl Supervisor {
         let _ = runner.start_kill();
         let mut complaint = Vec::new();
         if let Some(stderr) = runner.stderr.take() {
-            let _ = timeout(START_TIMEOUT, stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint)).await;
+            let _ = timeout(
+                START_TIMEOUT,
+                stderr.take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint),
+            )
+            .await;
         }
         let complaint = String::from_utf8_lossy(&complaint);
         let last_line = complaint.lines().rfind(|line| !line.trim().is_empty());
-        Err(io::Error::other(last_line.unwrap_or("it did not come up, and gave no reason").to_owned()))
+        Err(io::Error::other(
+            last_line
+                .unwrap_or("it did not come up, and gave no reason")
+                .to_owned(),
+        ))
     }
 
     pub fn is_alive(&self) -> bool {
@@ -110,7 +131,10 @@ impl Supervisor {
     }
 
     /// Starts a process, and returns it with the descriptors that [`Start::attach`] asked for.
-    pub async fn spawn(self: Arc<Self>, start: Start) -> Result<(Process, Vec<OwnedFd>), ProcessError> {
+    pub async fn spawn(
+        self: Arc<Self>,
+        start: Start,
+    ) -> Result<(Process, Vec<OwnedFd>), ProcessError> {
         let exit_id = self.id();
         let exited = self.expect(exit_id).map(|answer| match answer {
             Ok((Reply::Exited(exit), _)) => Ok(exit),
@@ -119,7 +143,13 @@ impl Supervisor {
         let (id, started) = self.ask(&Request::Start(start, exit_id))?;
         // Made before the answer, so that a caller who gives up now still ends the process.
         let exited = exited.boxed().shared();
-        let mut process = Process { supervisor: self, id, pid: 0, exited, released: false.into() };
+        let mut process = Process {
+            supervisor: self,
+            id,
+            pid: 0,
+            exited,
+            released: false.into(),
+        };
         match started.await {
             Ok((Reply::Started { pid, .. }, descriptors)) => {
                 process.pid = pid;
@@ -127,7 +157,12 @@ impl Supervisor {
             }
             Ok((Reply::Refused(error), _)) => {
                 process.release();
-                process.supervisor.waiting.lock().as_mut().and_then(|it| it.remove(&exit_id));
+                process
+                    .supervisor
+                    .waiting
+                    .lock()
+                    .as_mut()
+                    .and_then(|it| it.remove(&exit_id));
                 Err(error)
             }
             _ => Err(lost()),
@@ -148,7 +183,8 @@ impl Supervisor {
 
     fn ask(&self, request: &Request) -> Result<(Id, oneshot::Receiver<Answer>), ProcessError> {
         let id = self.id();
-        let frame = frame::encode(&(id, request)).map_err(|error| ProcessError::NotStarted(error.to_string()))?;
+        let frame = frame::encode(&(id, request))
+            .map_err(|error| ProcessError::NotStarted(error.to_string()))?;
         let answered = self.expect(id);
         // If the supervisor is gone, `answered` says so.
         let _ = self.frames.send(frame);
@@ -178,7 +214,12 @@ impl Process {
     }
 
     async fn group(&self, signal: Option<Signal>) -> Result<u32, ProcessError> {
-        match self.supervisor.ask(&Request::Foreground(self.id, signal))?.1.await {
+        match self
+            .supervisor
+            .ask(&Request::Foreground(self.id, signal))?
+            .1
+            .await
+        {
             Ok((Reply::Group(Some(group)), _)) => Ok(group),
             Ok(_) => Err(ProcessError::Gone),
             Err(_) => Err(lost()),
@@ -225,7 +266,10 @@ fn lost() -> ProcessError {
 }
 
 /// Dropping `writer` is what tells the supervisor to kill its tree, so an empty queue does not.
-async fn send(mut writer: OwnedWriteHalf, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
+async fn send(
+    mut writer: OwnedWriteHalf,
+    mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
+) -> io::Result<()> {
     while let Some(frame) = queued.recv().await {
         writer.write_all(&frame).await?;
     }
@@ -235,9 +279,19 @@ async fn send(mut writer: OwnedWriteHalf, mut queued: mpsc::UnboundedReceiver<Ve
 async fn receive(reader: OwnedReadHalf, waiting: &Waiting) -> io::Result<()> {
     let (mut received, mut arrived) = (Vec::new(), VecDeque::new());
     let socket = reader.as_ref();
-    while socket.async_io(Interest::READABLE, || read(socket, &mut received, &mut arrived)).await? > 0 {
+    while socket
+        .async_io(Interest::READABLE, || {
+            read(socket, &mut received, &mut arrived)
+        })
+        .await?
+        > 0
+    {
         while let Some((id, reply)) = frame::take::<(Id, Reply)>(&mut received)? {
-            let count = if let Reply::Started { descriptors, .. } = reply { descriptors } else { 0 };
+            let count = if let Reply::Started { descriptors, .. } = reply {
+                descriptors
+            } else {
+                0
+            };
             let descriptors = arrived.drain(..count.min(arrived.len())).collect();
             if let Some(answer) = waiting.lock().as_mut().and_then(|it| it.remove(&id)) {
                 let _ = answer.send((reply, descriptors));
@@ -248,7 +302,11 @@ async fn receive(reader: OwnedReadHalf, waiting: &Waiting) -> io::Result<()> {
 }
 
 /// Reads what is there, with any descriptors that came along.
-fn read(socket: &UnixStream, bytes: &mut Vec<u8>, descriptors: &mut VecDeque<OwnedFd>) -> io::Result<usize> {
+fn read(
+    socket: &UnixStream,
+    bytes: &mut Vec<u8>,
+    descriptors: &mut VecDeque<OwnedFd>,
+) -> io::Result<usize> {
     #[cfg(target_os = "linux")]
     const FLAGS: MsgFlags = MsgFlags::MSG_CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]

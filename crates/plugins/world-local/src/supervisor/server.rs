@@ -81,7 +81,8 @@ impl Server {
         let (mut received, mut chunk) = (Vec::new(), [0; 16 << 10]);
         loop {
             let timeout = PollTimeout::from((!self.stopping.is_empty()).then_some(STOP_POLL));
-            let mut sources = [&self.socket, &self.alarm].map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
+            let mut sources =
+                [&self.socket, &self.alarm].map(|it| PollFd::new(it.as_fd(), PollFlags::POLLIN));
             match poll(&mut sources, timeout) {
                 Ok(_) | Err(Errno::EINTR) => {}
                 Err(error) => return Err(error.into()),
@@ -97,7 +98,10 @@ impl Server {
             }
             let _ = self.alarm.read(&mut chunk);
             let has_children = self.reap()?;
-            let stopped: Vec<_> = self.stopping.extract_if(.., |(_, it)| it.advance()).collect();
+            let stopped: Vec<_> = self
+                .stopping
+                .extract_if(.., |(_, it)| it.advance())
+                .collect();
             for (id, _) in stopped {
                 self.reply(id, &Reply::Done, &[])?;
             }
@@ -111,11 +115,21 @@ impl Server {
         match request {
             Request::Start(start, exit) => match spawn(id, &start) {
                 Ok((leader, mut ends)) => {
-                    let started = Reply::Started { pid: leader.as_raw() as u32, descriptors: ends.len() };
+                    let started = Reply::Started {
+                        pid: leader.as_raw() as u32,
+                        descriptors: ends.len(),
+                    };
                     let terminal = matches!(start.attach, Attach::Terminal { .. });
                     let sent = self.reply(id, &started, &ends);
                     let terminal = ends.pop().filter(|_| terminal);
-                    self.groups.insert(id, Group { leader, exit: Some(exit), terminal });
+                    self.groups.insert(
+                        id,
+                        Group {
+                            leader,
+                            exit: Some(exit),
+                            terminal,
+                        },
+                    );
                     sent?;
                 }
                 Err(error) => self.reply(id, &Reply::Refused(refusal(&start, &error)), &[])?,
@@ -123,7 +137,9 @@ impl Server {
             Request::Foreground(process, signal) => {
                 let group = self.groups.get(&process).map(|group| {
                     let front = group.terminal.as_ref().and_then(|it| tcgetpgrp(it).ok());
-                    front.filter(|front| front.as_raw() > 0).unwrap_or(group.leader)
+                    front
+                        .filter(|front| front.as_raw() > 0)
+                        .unwrap_or(group.leader)
                 });
                 let group = group.filter(|&group| killpg(group, signal.map(system_signal)).is_ok());
                 self.reply(id, &Reply::Group(group.map(|it| it.as_raw() as u32)), &[])?;
@@ -132,8 +148,15 @@ impl Server {
                 let group = self.groups.get(&process);
                 // An interactive shell ignores `SIGTERM`.
                 let on_terminal = group.is_some_and(|group| group.terminal.is_some());
-                let signal = if on_terminal { Signal::SIGHUP } else { Signal::SIGTERM };
-                self.stopping.push((id, Stopping::begin(process, group.map(|it| it.leader), signal)));
+                let signal = if on_terminal {
+                    Signal::SIGHUP
+                } else {
+                    Signal::SIGTERM
+                };
+                self.stopping.push((
+                    id,
+                    Stopping::begin(process, group.map(|it| it.leader), signal),
+                ));
             }
             Request::Retire => self.retired = true,
         }
@@ -150,12 +173,16 @@ impl Server {
             if pid <= 0 {
                 break pid == 0;
             }
-            let mut led = self.groups.values_mut().filter(|group| group.leader.as_raw() == pid);
+            let mut led = self
+                .groups
+                .values_mut()
+                .filter(|group| group.leader.as_raw() == pid);
             if let Some(id) = led.find_map(|group| group.exit.take()) {
                 self.reply(id, &Reply::Exited(exit(status)), &[])?;
             }
         };
-        self.groups.retain(|_, group| group.exit.is_some() || killpg(group.leader, None).is_ok());
+        self.groups
+            .retain(|_, group| group.exit.is_some() || killpg(group.leader, None).is_ok());
         Ok(has_children)
     }
 
@@ -165,7 +192,13 @@ impl Server {
         if !descriptors.is_empty() {
             let raw: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
             let (data, rights) = ([IoSlice::new(&frame)], [ControlMessage::ScmRights(&raw)]);
-            sent = sendmsg::<()>(self.socket.as_raw_fd(), &data, &rights, MsgFlags::empty(), None)?;
+            sent = sendmsg::<()>(
+                self.socket.as_raw_fd(),
+                &data,
+                &rights,
+                MsgFlags::empty(),
+                None,
+            )?;
         }
         self.socket.write_all(&frame[sent..])
     }
@@ -182,9 +215,15 @@ impl Server {
 
 /// Starts a process that leads its own group, and returns dsh's ends of its streams.
 fn spawn(id: Id, start: &Start) -> io::Result<(Pid, Vec<OwnedFd>)> {
-    let (program, args) = start.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (program, args) = start
+        .argv
+        .split_first()
+        .ok_or(io::ErrorKind::InvalidInput)?;
     let mut command = Command::new(program);
-    command.args(args).current_dir(&start.cwd).env("PWD", &start.cwd);
+    command
+        .args(args)
+        .current_dir(&start.cwd)
+        .env("PWD", &start.cwd);
     for (name, value) in &start.env {
         match value {
             Some(value) => command.env(name, value),
@@ -196,12 +235,24 @@ fn spawn(id: Id, start: &Start) -> io::Result<(Pid, Vec<OwnedFd>)> {
     if let Attach::Terminal { rows, cols } = start.attach {
         ends.push(open_terminal(&mut command, rows, cols)?);
     } else {
-        let stdin = if let Attach::Pipes = start.attach { Stdio::piped() } else { Stdio::null() };
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let stdin = if let Attach::Pipes = start.attach {
+            Stdio::piped()
+        } else {
+            Stdio::null()
+        };
+        command
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
     }
     let child = command.spawn()?;
     let pid = Pid::from_raw(child.id() as i32);
-    let pipes = [child.stdout.map(OwnedFd::from), child.stderr.map(Into::into), child.stdin.map(Into::into)];
+    let pipes = [
+        child.stdout.map(OwnedFd::from),
+        child.stderr.map(Into::into),
+        child.stdin.map(Into::into),
+    ];
     ends.extend(pipes.into_iter().flatten());
     Ok((pid, ends))
 }
@@ -209,7 +260,9 @@ fn spawn(id: Id, start: &Start) -> io::Result<(Pid, Vec<OwnedFd>)> {
 /// Gives `command` a session with a new terminal, and returns the master side.
 fn open_terminal(command: &mut Command, rows: u16, cols: u16) -> io::Result<OwnedFd> {
     let (master, slave) = pty_process::blocking::open().map_err(io::Error::other)?;
-    master.resize(pty_process::Size::new(rows, cols)).map_err(io::Error::other)?;
+    master
+        .resize(pty_process::Size::new(rows, cols))
+        .map_err(io::Error::other)?;
     let stream = || slave.as_fd().try_clone_to_owned();
     command.stdin(stream()?).stdout(stream()?).stderr(stream()?);
     let take_terminal = || {
@@ -226,7 +279,10 @@ fn open_terminal(command: &mut Command, rows: u16, cols: u16) -> io::Result<Owne
 fn refusal(start: &Start, error: &io::Error) -> ProcessError {
     let program = start.argv.first().cloned().unwrap_or_default();
     if !start.cwd.is_dir() {
-        ProcessError::NotStarted(format!("its working folder {} does not exist", start.cwd.display()))
+        ProcessError::NotStarted(format!(
+            "its working folder {} does not exist",
+            start.cwd.display()
+        ))
     } else if error.kind() == io::ErrorKind::NotFound {
         ProcessError::NotFound(program)
     } else {
@@ -267,8 +323,17 @@ fn catch_signals() -> io::Result<UnixStream> {
     alarm.set_nonblocking(true)?;
     bell.set_nonblocking(true)?;
     BELL.store(std::os::fd::IntoRawFd::into_raw_fd(bell), Ordering::Relaxed);
-    let action = SigAction::new(SigHandler::Handler(ring), SaFlags::SA_RESTART, SigSet::empty());
-    for signal in [Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP] {
+    let action = SigAction::new(
+        SigHandler::Handler(ring),
+        SaFlags::SA_RESTART,
+        SigSet::empty(),
+    );
+    for signal in [
+        Signal::SIGCHLD,
+        Signal::SIGTERM,
+        Signal::SIGINT,
+        Signal::SIGHUP,
+    ] {
         // SAFETY: the handler makes only calls that are safe in one.
         unsafe { sigaction(signal, &action) }?;
     }

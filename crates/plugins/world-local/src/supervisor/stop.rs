@@ -25,7 +25,12 @@ pub struct Stopping {
 impl Stopping {
     pub fn begin(process: Id, group: Option<Pid>, signal: Signal) -> Self {
         let mark = format!("{MARK}={process}");
-        let mut stopping = Self { mark, group, members: HashSet::new(), began: Instant::now() };
+        let mut stopping = Self {
+            mark,
+            group,
+            members: HashSet::new(),
+            began: Instant::now(),
+        };
         stopping.send(Some(signal));
         stopping.send(Some(Signal::SIGCONT));
         stopping
@@ -60,6 +65,8 @@ impl Stopping {
 
     fn is_marked(&self, pid: Pid) -> bool {
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|entry| entry == self.mark.as_bytes())
+        environment
+            .split(|&byte| byte == 0)
+            .any(|entry| entry == self.mark.as_bytes())
     }
 }
