@@ -3,6 +3,11 @@
 description: The shared host, with no front end
 rows:
   # Registries and the loop
+  - id: llm
+  - id: agents
+  - id: tools
+  - id: commands
+  - id: agent-loop
 
   # Models
 
@@ -17,4 +22,7 @@ rows:
 
   # Scripts, hooks and MCP
 
-  # Presets and reloading
+  # Presets
+  - id: agent-presets
+    config:
+      default: standard

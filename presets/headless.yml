@@ -1,3 +1,6 @@
 description: One task, then exit
 extends: base
 rows:
+  - id: headless
+    config:
+      hiddenTools: [ask_user_question]

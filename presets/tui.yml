@@ -1,3 +1,4 @@
 description: The terminal interface
 extends: base
 rows:
+  - id: hot-reload

@@ -2,11 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use dsh_config::Plan;
+use dsh_agent::Agents;
+use dsh_config::Layers;
 use dsh_frontend::{CancellationToken, Exit, Frontend, Usage};
 use dsh_runtime::{Ctx, Result, Root};
 
 use crate::{
+    catalog,
     process::{self, LogTo, Signals},
     setup::Setup,
 };
@@ -17,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(5);
 impl Setup {
     /// Runs the front end of the profile that `--profile` names, else of `usual`.
     pub fn run_front_end(self, usual: &str) -> Result<Exit> {
-        let profile = self.shipped_profile(usual).to_owned();
+        let profile = self.front_end(usual);
         self.run(&profile, async |ctx, stop| {
             let missing = || {
                 Usage(format!(
@@ -46,8 +48,6 @@ impl Setup {
                 LogTo::Stderr
             },
         )?;
-        let (tree, _stack) = self.compose(profile)?;
-        let plan = tree.plan(&self.catalog, &self.host)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -57,7 +57,7 @@ impl Setup {
             let mut signalled = None;
             let outcome = tokio::select! {
                 outcome = async {
-                    self.start(root.ctx(), plan).await?;
+                    self.start(root.ctx(), profile).await?;
                     work(root.ctx(), stop.clone()).await
                 } => outcome,
                 exit = async {
@@ -70,7 +70,7 @@ impl Setup {
                 } => Ok(exit),
             };
             tokio::select! {
-                clean = root.shutdown(GRACE) => tracing::debug!(clean, "shut down"),
+                clean = tokio::time::timeout(GRACE, shut_down(root)) => tracing::debug!(?clean, "shut down"),
                 exit = signals.next() => signalled = signalled.or(Some(exit)),
             }
             signalled.map_or(outcome, Ok)
@@ -80,12 +80,23 @@ impl Setup {
         exit
     }
 
-    async fn start(self, ctx: &Ctx, plan: Plan) -> Result {
-        ctx.provide(Arc::new(self.host))?;
-        ctx.provide(Arc::new(self.catalog))?;
-        ctx.provide(Arc::new(self.launch))?;
-        plan.mount(ctx).await?;
+    async fn start(self, ctx: &Ctx, profile: &str) -> Result {
+        ctx.provide(Arc::new(self.host.clone()))?;
+        ctx.provide(Arc::new(self.catalog.clone()))?;
+        ctx.provide(Arc::new(self.launch.clone()))?;
+        ctx.provide(Arc::new(catalog::vocabulary()))?;
+        let (presets, profile) = (self.presets(), self.profile(profile));
+        ctx.provide(profile.trust.clone())?;
+        Layers::start(ctx, Box::new(profile), presets).await?;
         tracing::debug!("mounted");
         Ok(())
     }
+}
+
+/// Agents go first, while all that they use to finish their logs is still there.
+async fn shut_down(root: Root) -> bool {
+    for agent in root.ctx().get::<Agents>().iter().flat_map(|agents| agents.list()) {
+        agent.dispose().await;
+    }
+    root.shutdown(GRACE).await
 }

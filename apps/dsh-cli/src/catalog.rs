@@ -1,6 +1,7 @@
 //! The one place that names concrete plugins and shipped YAML.
 
 use dsh_runtime::Catalog;
+use dsh_session::Vocabulary;
 
 /// Host profiles, by id.
 pub const PROFILES: &[(&str, &str)] = &[
@@ -21,9 +22,31 @@ pub const PRESETS: &[(&str, &str)] = &[
 
 /// Each crate's `register`.
 const PLUGINS: &[fn(&mut Catalog)] = &[
-    // One line for each crate.
+    dsh_agent::register,
+    dsh_agent_loop::register,
+    dsh_headless::register,
+    dsh_interaction::register,
+    dsh_llm::register,
+    dsh_presets::register,
+    dsh_reload::register,
+    dsh_tools::register,
     dsh_jobs::register,
 ];
+
+/// Each crate's `vocabulary`.
+const VOCABULARIES: &[fn(&mut Vocabulary)] = &[
+    // It is the same whatever is mounted, so that every log stays readable.
+    dsh_agent::vocabulary,
+    dsh_interaction::vocabulary,
+    dsh_tools::vocabulary,
+];
+
+/// Every record and fold that a log can hold.
+pub fn vocabulary() -> Vocabulary {
+    let mut vocabulary = Vocabulary::default();
+    VOCABULARIES.iter().for_each(|add| add(&mut vocabulary));
+    vocabulary
+}
 
 /// Every plugin that a row can name.
 pub fn plugins() -> Catalog {

@@ -3,14 +3,22 @@
 use std::io::{self, IsTerminal, Write};
 
 use clap::CommandFactory;
+use dsh_config::Stack;
 use dsh_frontend::{Exit, Usage};
 use dsh_runtime::{Catalog, Result};
+use dsh_trust::Trust;
 
 use crate::{args::Args, process, setup::Setup};
 
 /// A subcommand's arguments and logic live in the crate that owns its subject.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
+    /// Let this project's config, hooks and MCP servers load
+    Trust {
+        /// Take trust back
+        #[arg(long)]
+        revoke: bool,
+    },
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -32,12 +40,15 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
     let setup = Setup::new(host, catalog, &args);
 
     let Some(command) = args.command.take() else {
-        return match &args.config {
-            config if config.dump_config_schema => print(format!("{:#}\n", setup.schema())),
-            config if config.dump_default_config => print(setup.dump_shipped(front_end)?),
-            config if config.dump_config => print(setup.dump(front_end)?),
-            _ => setup.run_front_end(front_end),
-        };
+        if args.config.dump_config_schema {
+            return print(format!("{:#}\n", dsh_config::schema(&setup.catalog, &setup.every_tree())));
+        } else if !dumps {
+            return setup.run_front_end(front_end);
+        }
+        let id = setup.front_end(front_end);
+        let profile = setup.profile(&id);
+        let stack = if args.config.dump_config { profile.stack()? } else { Stack::default() };
+        return print(profile.dump(&stack)?);
     };
     if args.print || args.task.is_some() {
         let advice =
@@ -45,6 +56,10 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         return Err(Usage(advice.into()).into());
     }
     match command {
+        Command::Trust { revoke } => {
+            let report = if revoke { Trust::revoke_and_report } else { Trust::grant_and_report };
+            print(dsh_text::reveal(&report(&Trust::new(&setup.host), &setup.host.cwd)?))
+        }
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,18 +1,21 @@
 //! Gathers the config layers of one run.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use dsh_config::{ConfigError, Layer, Origin, Shelf, Stack, Tree, is_id, unknown};
+use dsh_config::{ConfigError, Layer, Origin, Plan, Shelf, Source, Stack, Tree, is_id, unknown};
 use dsh_frontend::Launch;
 use dsh_runtime::{Catalog, Host};
+use dsh_trust::{Status, Trust};
 
 use crate::{args::Args, catalog};
 
-const PROFILES: Shelf = Shelf {
-    kind: "profile",
-    shipped: catalog::PROFILES,
-    folder: None,
-};
+const PROFILES: Shelf = Shelf { kind: "profile", shipped: catalog::PROFILES, folder: None };
 
 /// All that a run is made from. A subcommand may change it before it boots.
 pub struct Setup {
@@ -21,8 +24,17 @@ pub struct Setup {
     pub launch: Launch,
     /// The topmost layers.
     pub flags: Vec<Layer>,
-    profile: Option<String>,
+    /// What `--profile` says: a shipped profile, or only a layer of the user's.
+    named: Option<String>,
     patches: Vec<PathBuf>,
+}
+
+/// A shipped profile under the layers of one run.
+pub struct Profile {
+    pub id: String,
+    pub setup: Setup,
+    pub trust: Arc<Trust>,
+    has_project_layer: AtomicBool,
 }
 
 impl Setup {
@@ -31,144 +43,113 @@ impl Setup {
             catalog,
             launch: args.launch(&host.cwd),
             flags: args.flags.layers(&host.cwd),
-            profile: args.config.profile.clone(),
-            patches: args
-                .config
-                .patches
-                .iter()
-                .map(|patch| host.cwd.join(patch))
-                .collect(),
+            named: args.config.profile.clone(),
+            patches: args.config.patches.iter().map(|patch| host.cwd.join(patch)).collect(),
             host,
         }
     }
 
-    /// The shipped profile to run: the one that `--profile` names, else `usual`.
-    pub fn shipped_profile<'a>(&'a self, usual: &'a str) -> &'a str {
-        self.profile
-            .as_deref()
-            .filter(|name| is_shipped(name))
-            .unwrap_or(usual)
+    /// The shipped profile that `--profile` names, else `usual`.
+    pub fn front_end(&self, usual: &str) -> String {
+        self.named.as_deref().filter(|name| is_shipped(name)).unwrap_or(usual).to_owned()
+    }
+
+    pub fn profile(self, id: &str) -> Profile {
+        Profile { id: id.to_owned(), trust: Arc::new(Trust::new(&self.host)), setup: self, has_project_layer: false.into() }
     }
 
     /// The agent presets, shipped and the user's.
     pub fn presets(&self) -> Shelf {
-        Shelf {
-            kind: "preset",
-            shipped: catalog::PRESETS,
-            folder: Some(self.host.home.join("presets")),
-        }
-    }
-
-    /// The rows of a shipped profile after all layers, and the layers for presets to use.
-    pub fn compose(&self, profile: &str) -> Result<(Tree, Stack), ConfigError> {
-        let stack = self.stack(profile)?;
-        let tree = stack.compose(
-            PROFILES.load(profile, &Origin::of("--profile"))?.tree,
-            || self.every_tree(),
-        )?;
-        Ok((tree, stack))
-    }
-
-    /// The rows that would run.
-    pub fn dump(&self, usual: &str) -> Result<String, ConfigError> {
-        let profile = self.shipped_profile(usual);
-        let (tree, stack) = self.compose(profile)?;
-        tree.plan(&self.catalog, &self.host)?;
-        self.dump_with_preset(profile, &tree, &stack)
-    }
-
-    /// The rows before any layer.
-    pub fn dump_shipped(&self, usual: &str) -> Result<String, ConfigError> {
-        let profile = self.profile.as_deref().unwrap_or(usual);
-        self.dump_with_preset(
-            profile,
-            &PROFILES.load(profile, &Origin::of("--profile"))?.tree,
-            &Stack::default(),
-        )
-    }
-
-    /// The JSON Schema of a layer.
-    pub fn schema(&self) -> serde_json::Value {
-        dsh_config::schema(&self.catalog, &self.every_tree())
-    }
-
-    fn dump_with_preset(
-        &self,
-        profile: &str,
-        tree: &Tree,
-        stack: &Stack,
-    ) -> Result<String, ConfigError> {
-        let preset = self.launch.preset.as_deref().unwrap_or("standard");
-        let agent = stack.overlay(self.presets().load(preset, &Origin::of("--preset"))?.tree)?;
-        agent.plan(&self.catalog, &self.host)?;
-        Ok(format!(
-            "# == host profile {profile}\n{}\n# == agent preset {preset}\n{}",
-            tree.dump(),
-            agent.dump()
-        ))
-    }
-
-    fn stack(&self, profile: &str) -> Result<Stack, ConfigError> {
-        let mut stack = Stack::default();
-        for (path, required) in self.files(profile)? {
-            match Layer::read(&path)? {
-                Some(layer) => stack.push(layer),
-                None if required => {
-                    return Err(Origin::of(&path.to_string_lossy()).error("there is no such file"));
-                }
-                None => {}
-            }
-        }
-        self.flags
-            .iter()
-            .cloned()
-            .for_each(|layer| stack.push(layer));
-        Ok(stack)
-    }
-
-    /// Each layer's file, lowest first, and whether it must exist.
-    fn files(&self, profile: &str) -> Result<Vec<(PathBuf, bool)>, ConfigError> {
-        let folder = self.host.home.join("profiles");
-        let layer = |name: &str| folder.join(format!("{name}.yml"));
-        let mut files = vec![
-            (self.host.home.join("config.yml"), false),
-            (layer(profile), false),
-        ];
-        if let Some(own) = self.profile.as_deref().filter(|&name| name != profile) {
-            let known = is_shipped(own) || (is_id(own) && layer(own).exists());
-            if !known {
-                return Err(unknown_profile(own, &folder));
-            }
-            files.push((layer(own), false));
-        }
-        files.extend(self.patches.iter().map(|patch| (patch.clone(), true)));
-        Ok(files)
+        Shelf { kind: "preset", shipped: catalog::PRESETS, folder: Some(self.host.home.join("presets")) }
     }
 
     /// Every profile and preset that loads.
-    fn every_tree(&self) -> Vec<Tree> {
-        let trees = |shelf: Shelf| {
-            shelf
-                .ids()
-                .into_iter()
-                .filter_map(move |id| shelf.load(&id, &Origin::of(&id)).ok())
-        };
-        trees(PROFILES)
-            .chain(trees(self.presets()))
-            .map(|bundle| bundle.tree)
-            .collect()
+    pub fn every_tree(&self) -> Vec<Tree> {
+        let trees = |shelf: Shelf| shelf.ids().into_iter().filter_map(move |id| shelf.load(&id, &Origin::of(&id)).ok());
+        trees(PROFILES).chain(trees(self.presets())).map(|bundle| bundle.tree).collect()
+    }
+}
+
+impl Profile {
+    /// The profile's rows and those of the session's preset, under `stack`.
+    pub fn dump(&self, stack: &Stack) -> Result<String, ConfigError> {
+        let Setup { catalog, host, launch, .. } = &self.setup;
+        let tree = self.tree(stack)?;
+        let mut dump = format!("# == host profile {}\n{}", self.id, tree.dump());
+        if let Some(presets) = tree.plan(catalog, host)?.config("agent-presets") {
+            let id = launch.preset.as_deref().or(presets["default"].as_str()).unwrap_or_default();
+            let preset = stack.overlay(self.setup.presets().load(id, &Origin::of("--preset"))?.tree)?;
+            preset.plan(catalog, host)?;
+            dump += &format!("\n# == agent preset {id}\n{}", preset.dump());
+        }
+        Ok(dump)
+    }
+
+    /// Every layer, as it is on disk now.
+    pub fn stack(&self) -> Result<Stack, ConfigError> {
+        self.check_name()?;
+        let mut stack = Stack::default();
+        for path in self.user_files() {
+            stack.push(Layer::read(&path)?.unwrap_or_default());
+        }
+        stack.push(self.project_layer()?);
+        for path in &self.setup.patches {
+            let missing = || Origin::of(&path.to_string_lossy()).error("there is no such file");
+            stack.push(Layer::read(path)?.ok_or_else(missing)?);
+        }
+        self.setup.flags.iter().cloned().for_each(|layer| stack.push(layer));
+        Ok(stack)
+    }
+
+    fn tree(&self, stack: &Stack) -> Result<Tree, ConfigError> {
+        stack.compose(PROFILES.load(&self.id, &Origin::of("--profile"))?.tree, || self.setup.every_tree())
+    }
+
+    fn user_files(&self) -> Vec<PathBuf> {
+        let names = [&self.id].into_iter().chain(self.setup.named.iter().filter(|&name| *name != self.id));
+        [self.setup.host.home.join("config.yml")].into_iter().chain(names.map(|name| self.layer_file(name))).collect()
+    }
+
+    fn layer_file(&self, profile: &str) -> PathBuf {
+        self.setup.host.home.join(format!("profiles/{profile}.yml"))
+    }
+
+    fn check_name(&self) -> Result<(), ConfigError> {
+        let exists = |name: &str| is_shipped(name) || (is_id(name) && self.layer_file(name).exists());
+        let Some(name) = self.setup.named.as_deref().filter(|name| !exists(name)) else { return Ok(()) };
+        let known = Shelf { folder: Some(self.setup.host.home.join("profiles")), ..PROFILES }.ids();
+        Err(Origin::of("--profile").error(unknown("profile", name, known.iter().map(String::as_str))))
+    }
+
+    fn project_layer(&self) -> Result<Layer, ConfigError> {
+        let project = self.trust.project(&self.setup.host.cwd);
+        if let Some((path, bytes)) = project.file(dsh_trust::CONFIG) {
+            self.has_project_layer.store(true, Relaxed);
+            return Layer::from_bytes(&path, bytes);
+        }
+        // The agent can make trust lapse by editing a script. That must not shed the project's limits.
+        match (&project.status, project.warning()) {
+            (Status::Lapsed(_), Some(why)) if self.has_project_layer.load(Relaxed) => {
+                Err(Origin::of(&project.root.to_string_lossy()).error(why))
+            }
+            _ => Ok(Layer::default()),
+        }
+    }
+}
+
+impl Source for Profile {
+    fn read(&self) -> Result<(Plan, Stack), ConfigError> {
+        let stack = self.stack()?;
+        Ok((self.tree(&stack)?.plan(&self.setup.catalog, &self.setup.host)?, stack))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        let project = self.trust.project(&self.setup.host.cwd);
+        let of_project = [project.root.join(dsh_trust::CONFIG), self.trust.record_path(&project)];
+        self.user_files().into_iter().chain(of_project).chain(self.setup.patches.clone()).collect()
     }
 }
 
 fn is_shipped(profile: &str) -> bool {
     catalog::PROFILES.iter().any(|(id, _)| *id == profile)
-}
-
-fn unknown_profile(name: &str, folder: &Path) -> ConfigError {
-    let known = Shelf {
-        folder: Some(folder.to_owned()),
-        ..PROFILES
-    }
-    .ids();
-    Origin::of("--profile").error(unknown("profile", name, known.iter().map(String::as_str)))
 }

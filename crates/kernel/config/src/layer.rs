@@ -17,7 +17,7 @@ pub struct Layer {
     pub(crate) patches: Vec<Patch>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Patch {
     /// Adds rows at the top level.
     Append(Vec<Row>),
@@ -34,6 +34,11 @@ impl Layer {
     /// Parses a list of patches; `label` names the layer in errors and dumps.
     pub fn parse(label: &str, text: &str) -> Result<Self, ConfigError> {
         Self::from_node(&yaml::parse(label, text)?)
+    }
+
+    /// Parses the bytes of the file at `path`.
+    pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
+        Self::parse(&path.to_string_lossy(), yaml::decode(path, bytes)?)
     }
 
     /// Reads a layer from a file, if there is one.
@@ -97,7 +102,7 @@ impl Patch {
 ///
 /// They serve several trees at once: a patch goes to every tree that has its row, and new
 /// top-level rows go to the main tree.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stack {
     patches: Vec<Patch>,
 }

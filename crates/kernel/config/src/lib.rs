@@ -3,7 +3,7 @@
 //! A [`Tree`] of rows starts as a [`Bundle`] from a [`Shelf`]. A [`Stack`] of [`Layer`]s patches
 //! it, and every value remembers the file and line that set it, for errors and for
 //! [`Tree::dump`]. [`Tree::plan`] checks the rows against the catalog, [`Plan::mount`] starts them,
-//! and [`Mounted::update`] restarts the ones that changed.
+//! and [`Mounted::update`] restarts the ones that changed. [`Layers`] does that for a whole process.
 //!
 //! This crate knows no plugin by name, and nothing of agents.
 
@@ -11,6 +11,7 @@ mod bundle;
 mod dump;
 mod error;
 mod layer;
+mod live;
 mod mount;
 mod node;
 mod plan;
@@ -24,6 +25,7 @@ mod yaml;
 pub use bundle::{Bundle, Shelf, is_id};
 pub use error::{ConfigError, Origin, unknown};
 pub use layer::{Layer, Stack};
+pub use live::{Layers, Restacked, Source};
 pub use mount::{MountError, Mounted};
 pub use plan::Plan;
 pub use schema::schema;

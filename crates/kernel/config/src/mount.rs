@@ -49,20 +49,29 @@ impl Plan {
 
 impl Mounted {
     /// What is running.
-    pub fn plan(&self) -> &Plan {
+    pub(crate) fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// Restarts only the rows that differ in `plan`, and returns their ids. On a failure the old
-    /// plan is put back.
-    pub async fn update(&mut self, plan: Plan) -> Result<Vec<String>, MountError> {
+    /// Restarts only the rows that differ in `plan`. On a failure the old plan is put back.
+    pub async fn update(&mut self, plan: Plan) -> Result<(), MountError> {
         let old = self.plan.clone();
-        let changed = old.changes(&plan);
-        let Err(error) = self.switch_to(plan).await else {
-            return Ok(changed);
-        };
+        let Err(error) = self.switch_to(plan).await else { return Ok(()) };
         self.switch_to(old).await?;
         Err(error)
+    }
+
+    /// Whether stopping this row would take away one of `services`, by any chain of dependents.
+    pub(crate) fn upholds(&self, id: &str, services: &[&str]) -> bool {
+        let mut lost = self.fibers.get(id).map(Fiber::provides).unwrap_or_default();
+        let mut standing = Vec::from_iter(self.fibers.values());
+        while let Some(service) = lost.pop() {
+            if services.contains(&&*service) {
+                return true;
+            }
+            lost.extend(standing.extract_if(.., |fiber| fiber.injects().contains(&service)).flat_map(Fiber::provides));
+        }
+        false
     }
 
     /// Stops every row.
@@ -120,7 +129,7 @@ impl Mounted {
 
 impl Plan {
     /// The ids of the rows that `next` adds, changes or removes.
-    pub fn changes(&self, next: &Plan) -> Vec<String> {
+    pub(crate) fn changes(&self, next: &Plan) -> Vec<String> {
         let (before, after) = (by_id(self), by_id(next));
         let touched = next
             .entries
@@ -280,14 +289,11 @@ mod tests {
         let mut mounted = plan("").unwrap().mount(root.ctx()).await.unwrap();
         assert_eq!(started(), ["inner", "outer"]);
 
-        let changed = mounted
+        mounted
             .update(plan("- {id: inner-speaker, config: {word: new}}").unwrap())
             .await
             .unwrap();
-        assert_eq!(
-            (changed, started()),
-            (vec!["inner-speaker".to_owned()], vec!["new".to_owned()])
-        );
+        assert_eq!(started(), ["new"]);
 
         let error = mounted
             .update(plan("- {id: inner-speaker, config: {word: bad}}").unwrap())

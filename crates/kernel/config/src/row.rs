@@ -9,7 +9,7 @@ use crate::{
 
 const GROUP: &str = "cordis:group";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Row {
     pub id: String,
     pub origin: Origin,
@@ -19,7 +19,7 @@ pub(crate) struct Row {
 }
 
 /// What a row says besides its id, and so what a patch can change.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Fields(pub Node);
 
 impl Row {

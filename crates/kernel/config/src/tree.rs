@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::{ConfigError, Layer, Origin, layer::Patch, row::Row, unknown};
 
 /// Rows in order, with ids that are unique across all groups.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree {
     pub(crate) rows: Vec<Row>,
     /// Each row's position: its index at every level.

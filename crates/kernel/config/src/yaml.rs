@@ -22,16 +22,20 @@ const MAX_WEIGHT: usize = 16 << 20;
 
 /// The text of a config file, or `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
-    let fault = |message: &str| Origin::of(&path.to_string_lossy()).error(message);
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(_) => Ok(Some(decode(path, &bytes)?.to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(fault(&format!("cannot be read: {error}"))),
-        Ok(size) if size as u64 > MAX_FILE_BYTES => Err(fault("is larger than the limit of 1 MiB")),
-        Ok(_) => String::from_utf8(bytes)
-            .map(Some)
-            .map_err(|_| fault("is not UTF-8 text; save it as UTF-8")),
+        Err(error) => Err(Origin::of(&path.to_string_lossy()).error(format!("cannot be read: {error}"))),
     }
+}
+
+pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str, ConfigError> {
+    let fault = |message| Origin::of(&path.to_string_lossy()).error(message);
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(fault("is larger than the limit of 1 MiB"));
+    }
+    str::from_utf8(bytes).map_err(|_| fault("is not UTF-8 text; save it as UTF-8"))
 }
 
 /// Parses one document. An empty one is null.

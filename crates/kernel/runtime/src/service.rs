@@ -140,7 +140,7 @@ impl Ctx {
 }
 
 pub(crate) struct Provider {
-    name: Name,
+    pub name: Name,
     by: Name,
     value: Box<dyn Any + Send + Sync>,
     visible: AtomicBool,
@@ -190,7 +190,7 @@ impl Activation {
         tree.withdraw(&self.providers()).await;
     }
 
-    fn providers(&self) -> Vec<Arc<Provider>> {
+    pub fn providers(&self) -> Vec<Arc<Provider>> {
         self.provided
             .lock()
             .iter()

@@ -3,12 +3,15 @@
 //! The app provides [`Launch`], mounts the profile, and runs the [`Frontend`] that one of its rows
 //! provides.
 
+mod activity;
 mod launch;
+mod open;
 
 use async_trait::async_trait;
 use dsh_runtime::{Result, Service};
+pub use activity::Activity;
 pub use launch::{Launch, Opening};
-pub use tokio_util::sync::CancellationToken;
+pub use dsh_agent::CancellationToken;
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.
 #[async_trait]

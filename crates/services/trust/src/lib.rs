@@ -4,6 +4,7 @@
 //! gives them out once the user has trusted exactly those bytes and the scripts that they name.
 //! The app provides [`Trust`] before any row mounts, since it decides which layers there are.
 
+mod command;
 mod scripts;
 #[cfg(test)]
 mod tests;
@@ -138,7 +139,7 @@ impl Trust {
     }
 
     /// Forgets the project, and returns whether it was known.
-    pub fn revoke(&self, project: &Project) -> io::Result<bool> {
+    fn revoke(&self, project: &Project) -> io::Result<bool> {
         match fs::remove_file(self.record_path(project)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
             removed => removed.map(|()| true),

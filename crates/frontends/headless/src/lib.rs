@@ -1,0 +1,175 @@
+//! The one-shot front end: does one task, prints the answer and exits.
+//!
+//! Standard output holds only the answer, or with `--json` only events. Warnings go to standard
+//! error, and so does progress when that is a terminal. Nobody is here to ask, so every approval is
+//! refused at once.
+
+mod console;
+mod input;
+mod json;
+mod outcome;
+mod progress;
+
+use std::{io, sync::Arc};
+
+use async_trait::async_trait;
+use dsh_agent::{Agent, Agents};
+use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
+use dsh_interaction::{Commands, Notice, parse_command};
+use dsh_llm::Message;
+use dsh_runtime::{Catalog, Ctx, Filter, Plugin, Result, Service};
+use dsh_session::{Appended, Durability, Turns, record::Cause};
+use dsh_tools::Tools;
+use dsh_trust::Trust;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{console::Console, input::Input, json::Event, outcome::Outcome};
+
+/// Lists this crate's plugin.
+pub fn register(catalog: &mut Catalog) {
+    catalog.add::<Headless>();
+}
+
+/// The one-shot front end.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Config {
+    /// Tools that the model is not offered, because they need a person.
+    #[serde(default)]
+    hidden_tools: Vec<String>,
+}
+
+struct Headless {
+    ctx: Ctx,
+    config: Config,
+    launch: Arc<Launch>,
+    console: Arc<Console>,
+}
+
+impl Plugin for Headless {
+    const NAME: &'static str = "headless";
+    const INJECT: &'static [&'static str] = &[Launch::NAME, <Agents as Service>::NAME, <Commands as Service>::NAME, <Tools as Service>::NAME, Trust::NAME];
+    type Config = Config;
+
+    async fn apply(ctx: Ctx, config: Config) -> Result {
+        let (launch, console) = (ctx.require()?, Arc::new(Console::new()));
+        let notices = console.clone();
+        ctx.on(move |notice: &Notice| notices.notice(notice))?;
+        ctx.provide::<dyn Frontend>(Arc::new(Self { ctx: ctx.clone(), config, launch, console }))?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Frontend for Headless {
+    async fn run(&self, stop: CancellationToken) -> Result<Exit> {
+        let Some(input) = stop.run_until_cancelled(Input::read(self.launch.task.clone(), self.console.clone())).await else {
+            return Ok(Exit::FAILED);
+        };
+        let (input, agent) = (input?, self.launch.open(&self.ctx).await);
+        let outcome = match agent {
+            Ok(agent) => self.supervise(&agent, input, &stop).await,
+            Err(fault) => Err(fault),
+        };
+        let outcome = outcome.inspect_err(|fault| self.event(&Event::error(fault)))?;
+        self.finish(&outcome)
+    }
+}
+
+impl Headless {
+    /// Does the work, and cuts it short on a signal or when nobody reads the output any more.
+    async fn supervise(&self, agent: &Arc<Agent>, input: Input, stop: &CancellationToken) -> Result<Outcome> {
+        self.watch(agent)?;
+        if let Some(warning) = self.ctx.require::<Trust>()?.project(agent.cwd()).warning() {
+            self.console.warn(&warning);
+        }
+        let cancel = stop.child_token();
+        let interrupt = async {
+            tokio::select! {
+                () = cancel.cancelled() => {}
+                () = self.console.closed.cancelled() => cancel.cancel(),
+            }
+            agent.cancel(Cause::User);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            outcome = self.work(agent, input, &cancel) => outcome,
+            never = interrupt => never,
+        };
+        agent.session.flush(Durability::Synced).await?;
+        outcome
+    }
+
+    async fn work(&self, agent: &Arc<Agent>, input: Input, cancel: &CancellationToken) -> Result<Outcome> {
+        let turns = || agent.session.read(|turns: &Turns| turns.count);
+        let before = turns();
+        self.hide_tools(agent)?;
+        if let Some(attachment) = input.attachment {
+            agent.inject(Message::context(Self::NAME, attachment))?;
+        }
+        if let Some((name, args)) = parse_command(&input.task) {
+            let answer = self.ctx.require::<Commands>()?.run(agent, name, args, cancel.clone()).await?;
+            let text = outcome::plain_text(answer);
+            agent.idle().await;
+            if turns() == before {
+                return Ok(Outcome::done(text));
+            }
+        } else {
+            agent.followup(Message::human(input.task))?;
+            agent.idle().await;
+        }
+        Ok(agent.session.read(Outcome::of_last_turn))
+    }
+
+    /// Reports what happens, from the log's events.
+    fn watch(&self, agent: &Arc<Agent>) -> Result {
+        self.event(&Event::Session { session_id: agent.id(), cwd: agent.cwd().to_string_lossy() });
+        let (console, tools, json) = (self.console.clone(), self.ctx.require::<Tools>()?, self.launch.json);
+        let (agent, translator) = (Arc::downgrade(agent), Mutex::new(json::Translator::default()));
+        self.ctx.on(move |Appended { session, entry }: &Appended| {
+            progress::report_refusal(&console, entry);
+            let Some(agent) = agent.upgrade().filter(|agent| Arc::ptr_eq(&agent.session, session)) else { return };
+            if json {
+                translator.lock().events(entry).iter().for_each(|event| console.json(event));
+            } else if console.shows_progress {
+                progress::report_tool(&console, &tools, &agent, entry);
+            }
+        })?;
+        Ok(())
+    }
+
+    fn hide_tools(&self, agent: &Agent) -> Result {
+        let tools = self.ctx.require::<Tools>()?;
+        let deny = Vec::from_iter(self.config.hidden_tools.iter().filter(|name| tools.get(agent, name).is_some()).cloned());
+        if !deny.is_empty() {
+            tools.restrict(&agent.ctx, Filter { allow: None, deny: Some(deny) })?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, Outcome { text, trouble }: &Outcome) -> Result<Exit> {
+        if let Some(trouble) = trouble {
+            self.event(&Event::Error { code: trouble.code.clone(), message: trouble.message.clone() });
+        }
+        if self.launch.json {
+            self.console.json(&Event::Final { text });
+        } else if !text.is_empty() {
+            self.console.answer(text);
+        }
+        if let Some(trouble) = trouble {
+            self.console.warn(&format!("{}: {}", trouble.code, trouble.message));
+        }
+        match self.console.failure.get() {
+            Some(error) => Err(io::Error::new(error.kind(), format!("cannot write to stdout: {error}")).into()),
+            None => Ok(trouble.as_ref().map_or(Exit::DONE, |trouble| trouble.exit)),
+        }
+    }
+
+    fn event(&self, event: &Event) {
+        if self.launch.json {
+            self.console.json(event);
+        }
+    }
+}

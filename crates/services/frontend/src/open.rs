@@ -1,0 +1,30 @@
+//! Opens the session that the command line names.
+
+use std::sync::Arc;
+
+use dsh_agent::{Agent, Agents, Blueprint, Seed};
+use dsh_runtime::{Ctx, Host, Result};
+use dsh_session::SessionStore;
+
+use crate::{Launch, Opening, Usage};
+
+impl Launch {
+    /// Builds the agent for [`Launch::opening`] under [`Launch::preset`]. A front end that has a
+    /// picker turns [`Opening::Pick`] into [`Opening::Resume`] first.
+    pub async fn open(&self, ctx: &Ctx) -> Result<Arc<Agent>> {
+        let (host, agents) = Option::zip(ctx.get::<Host>(), ctx.get::<Agents>()).ok_or("the `agents` row is not running")?;
+        let seed = match &self.opening {
+            Opening::New => Seed::New(host.cwd.clone()),
+            Opening::Resume(id) => Seed::Resume(id.as_str().into()),
+            Opening::Fork(id) => Seed::Fork { of: id.as_str().into(), turn: None },
+            Opening::Latest => {
+                let store = ctx.get::<dyn SessionStore>().ok_or_else(|| Usage("sessions are not stored, so -c has none to continue".into()))?;
+                let latest = store.list(Some(&host.cwd)).await?.into_iter().next();
+                let none = || Usage(format!("there is no session to continue in {}; leave out -c to start one", host.cwd.display()));
+                Seed::Resume(latest.ok_or_else(none)?.id)
+            }
+            Opening::Pick => return Err(Usage("--resume needs an id here; `dsh sessions list` shows them, and -c takes the latest".into()).into()),
+        };
+        agents.create(Blueprint { preset: self.preset.clone(), ..seed.into() }).await
+    }
+}
