@@ -95,7 +95,12 @@ impl Setup {
 
 /// Agents go first, while all that they use to finish their logs is still there.
 async fn shut_down(root: Root) -> bool {
-    for agent in root.ctx().get::<Agents>().iter().flat_map(|agents| agents.list()) {
+    for agent in root
+        .ctx()
+        .get::<Agents>()
+        .iter()
+        .flat_map(|agents| agents.list())
+    {
         agent.dispose().await;
     }
     root.shutdown(GRACE).await

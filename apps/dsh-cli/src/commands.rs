@@ -41,13 +41,20 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
 
     let Some(command) = args.command.take() else {
         if args.config.dump_config_schema {
-            return print(format!("{:#}\n", dsh_config::schema(&setup.catalog, &setup.every_tree())));
+            return print(format!(
+                "{:#}\n",
+                dsh_config::schema(&setup.catalog, &setup.every_tree())
+            ));
         } else if !dumps {
             return setup.run_front_end(front_end);
         }
         let id = setup.front_end(front_end);
         let profile = setup.profile(&id);
-        let stack = if args.config.dump_config { profile.stack()? } else { Stack::default() };
+        let stack = if args.config.dump_config {
+            profile.stack()?
+        } else {
+            Stack::default()
+        };
         return print(profile.dump(&stack)?);
     };
     if args.print || args.task.is_some() {
@@ -57,8 +64,15 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
     }
     match command {
         Command::Trust { revoke } => {
-            let report = if revoke { Trust::revoke_and_report } else { Trust::grant_and_report };
-            print(dsh_text::reveal(&report(&Trust::new(&setup.host), &setup.host.cwd)?))
+            let report = if revoke {
+                Trust::revoke_and_report
+            } else {
+                Trust::grant_and_report
+            };
+            print(dsh_text::reveal(&report(
+                &Trust::new(&setup.host),
+                &setup.host.cwd,
+            )?))
         }
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {

@@ -15,7 +15,11 @@ use dsh_trust::{Status, Trust};
 
 use crate::{args::Args, catalog};
 
-const PROFILES: Shelf = Shelf { kind: "profile", shipped: catalog::PROFILES, folder: None };
+const PROFILES: Shelf = Shelf {
+    kind: "profile",
+    shipped: catalog::PROFILES,
+    folder: None,
+};
 
 /// All that a run is made from. A subcommand may change it before it boots.
 pub struct Setup {
@@ -44,41 +48,77 @@ impl Setup {
             launch: args.launch(&host.cwd),
             flags: args.flags.layers(&host.cwd),
             named: args.config.profile.clone(),
-            patches: args.config.patches.iter().map(|patch| host.cwd.join(patch)).collect(),
+            patches: args
+                .config
+                .patches
+                .iter()
+                .map(|patch| host.cwd.join(patch))
+                .collect(),
             host,
         }
     }
 
     /// The shipped profile that `--profile` names, else `usual`.
     pub fn front_end(&self, usual: &str) -> String {
-        self.named.as_deref().filter(|name| is_shipped(name)).unwrap_or(usual).to_owned()
+        self.named
+            .as_deref()
+            .filter(|name| is_shipped(name))
+            .unwrap_or(usual)
+            .to_owned()
     }
 
     pub fn profile(self, id: &str) -> Profile {
-        Profile { id: id.to_owned(), trust: Arc::new(Trust::new(&self.host)), setup: self, has_project_layer: false.into() }
+        Profile {
+            id: id.to_owned(),
+            trust: Arc::new(Trust::new(&self.host)),
+            setup: self,
+            has_project_layer: false.into(),
+        }
     }
 
     /// The agent presets, shipped and the user's.
     pub fn presets(&self) -> Shelf {
-        Shelf { kind: "preset", shipped: catalog::PRESETS, folder: Some(self.host.home.join("presets")) }
+        Shelf {
+            kind: "preset",
+            shipped: catalog::PRESETS,
+            folder: Some(self.host.home.join("presets")),
+        }
     }
 
     /// Every profile and preset that loads.
     pub fn every_tree(&self) -> Vec<Tree> {
-        let trees = |shelf: Shelf| shelf.ids().into_iter().filter_map(move |id| shelf.load(&id, &Origin::of(&id)).ok());
-        trees(PROFILES).chain(trees(self.presets())).map(|bundle| bundle.tree).collect()
+        let trees = |shelf: Shelf| {
+            shelf
+                .ids()
+                .into_iter()
+                .filter_map(move |id| shelf.load(&id, &Origin::of(&id)).ok())
+        };
+        trees(PROFILES)
+            .chain(trees(self.presets()))
+            .map(|bundle| bundle.tree)
+            .collect()
     }
 }
 
 impl Profile {
     /// The profile's rows and those of the session's preset, under `stack`.
     pub fn dump(&self, stack: &Stack) -> Result<String, ConfigError> {
-        let Setup { catalog, host, launch, .. } = &self.setup;
+        let Setup {
+            catalog,
+            host,
+            launch,
+            ..
+        } = &self.setup;
         let tree = self.tree(stack)?;
         let mut dump = format!("# == host profile {}\n{}", self.id, tree.dump());
         if let Some(presets) = tree.plan(catalog, host)?.config("agent-presets") {
-            let id = launch.preset.as_deref().or(presets["default"].as_str()).unwrap_or_default();
-            let preset = stack.overlay(self.setup.presets().load(id, &Origin::of("--preset"))?.tree)?;
+            let id = launch
+                .preset
+                .as_deref()
+                .or(presets["default"].as_str())
+                .unwrap_or_default();
+            let preset =
+                stack.overlay(self.setup.presets().load(id, &Origin::of("--preset"))?.tree)?;
             preset.plan(catalog, host)?;
             dump += &format!("\n# == agent preset {id}\n{}", preset.dump());
         }
@@ -97,17 +137,29 @@ impl Profile {
             let missing = || Origin::of(&path.to_string_lossy()).error("there is no such file");
             stack.push(Layer::read(path)?.ok_or_else(missing)?);
         }
-        self.setup.flags.iter().cloned().for_each(|layer| stack.push(layer));
+        self.setup
+            .flags
+            .iter()
+            .cloned()
+            .for_each(|layer| stack.push(layer));
         Ok(stack)
     }
 
     fn tree(&self, stack: &Stack) -> Result<Tree, ConfigError> {
-        stack.compose(PROFILES.load(&self.id, &Origin::of("--profile"))?.tree, || self.setup.every_tree())
+        stack.compose(
+            PROFILES.load(&self.id, &Origin::of("--profile"))?.tree,
+            || self.setup.every_tree(),
+        )
     }
 
     fn user_files(&self) -> Vec<PathBuf> {
-        let names = [&self.id].into_iter().chain(self.setup.named.iter().filter(|&name| *name != self.id));
-        [self.setup.host.home.join("config.yml")].into_iter().chain(names.map(|name| self.layer_file(name))).collect()
+        let names = [&self.id]
+            .into_iter()
+            .chain(self.setup.named.iter().filter(|&name| *name != self.id));
+        [self.setup.host.home.join("config.yml")]
+            .into_iter()
+            .chain(names.map(|name| self.layer_file(name)))
+            .collect()
     }
 
     fn layer_file(&self, profile: &str) -> PathBuf {
@@ -115,10 +167,21 @@ impl Profile {
     }
 
     fn check_name(&self) -> Result<(), ConfigError> {
-        let exists = |name: &str| is_shipped(name) || (is_id(name) && self.layer_file(name).exists());
-        let Some(name) = self.setup.named.as_deref().filter(|name| !exists(name)) else { return Ok(()) };
-        let known = Shelf { folder: Some(self.setup.host.home.join("profiles")), ..PROFILES }.ids();
-        Err(Origin::of("--profile").error(unknown("profile", name, known.iter().map(String::as_str))))
+        let exists =
+            |name: &str| is_shipped(name) || (is_id(name) && self.layer_file(name).exists());
+        let Some(name) = self.setup.named.as_deref().filter(|name| !exists(name)) else {
+            return Ok(());
+        };
+        let known = Shelf {
+            folder: Some(self.setup.host.home.join("profiles")),
+            ..PROFILES
+        }
+        .ids();
+        Err(Origin::of("--profile").error(unknown(
+            "profile",
+            name,
+            known.iter().map(String::as_str),
+        )))
     }
 
     fn project_layer(&self) -> Result<Layer, ConfigError> {
@@ -140,13 +203,24 @@ impl Profile {
 impl Source for Profile {
     fn read(&self) -> Result<(Plan, Stack), ConfigError> {
         let stack = self.stack()?;
-        Ok((self.tree(&stack)?.plan(&self.setup.catalog, &self.setup.host)?, stack))
+        Ok((
+            self.tree(&stack)?
+                .plan(&self.setup.catalog, &self.setup.host)?,
+            stack,
+        ))
     }
 
     fn files(&self) -> Vec<PathBuf> {
         let project = self.trust.project(&self.setup.host.cwd);
-        let of_project = [project.root.join(dsh_trust::CONFIG), self.trust.record_path(&project)];
-        self.user_files().into_iter().chain(of_project).chain(self.setup.patches.clone()).collect()
+        let of_project = [
+            project.root.join(dsh_trust::CONFIG),
+            self.trust.record_path(&project),
+        ];
+        self.user_files()
+            .into_iter()
+            .chain(of_project)
+            .chain(self.setup.patches.clone())
+            .collect()
     }
 }
 

@@ -21,7 +21,11 @@ pub struct Console {
 
 impl Console {
     pub fn new() -> Self {
-        Self { shows_progress: io::stderr().is_terminal(), failure: OnceLock::new(), closed: CancellationToken::new() }
+        Self {
+            shows_progress: io::stderr().is_terminal(),
+            failure: OnceLock::new(),
+            closed: CancellationToken::new(),
+        }
     }
 
     pub fn answer(&self, text: &str) {

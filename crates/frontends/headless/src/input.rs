@@ -24,9 +24,13 @@ pub struct Input {
 
 impl Input {
     pub async fn read(task: Option<String>, console: Arc<Console>) -> Result<Self> {
-        let input = tokio::task::spawn_blocking(move || Self::read_blocking(task, &console)).await??;
+        let input =
+            tokio::task::spawn_blocking(move || Self::read_blocking(task, &console)).await??;
         if input.task.trim().is_empty() {
-            return Err(Usage("there is no task; give one, as in: dsh -p \"fix the failing test\"".into()).into());
+            return Err(Usage(
+                "there is no task; give one, as in: dsh -p \"fix the failing test\"".into(),
+            )
+            .into());
         }
         Ok(input)
     }
@@ -37,7 +41,8 @@ impl Input {
             Some(task) => (task, offered(console)?),
             None => (offered(console)?, String::new()),
         };
-        let attachment = (!piped.trim().is_empty()).then(|| format!("The user piped this in:\n<stdin>\n{piped}\n</stdin>"));
+        let attachment = (!piped.trim().is_empty())
+            .then(|| format!("The user piped this in:\n<stdin>\n{piped}\n</stdin>"));
         Ok(Self { task, attachment })
     }
 }
@@ -49,7 +54,11 @@ fn offered(console: &Console) -> Result<String> {
         return Ok(String::new());
     }
     // An error here is a signal, which ends the run anyway.
-    if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PATIENCE_MS) != Ok(0) {
+    if poll(
+        &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
+        PATIENCE_MS,
+    ) != Ok(0)
+    {
         return all();
     }
     console.warn("stdin was silent for 2 s and is ignored; use </dev/null to skip the wait, or `-` as the task to wait for it");
@@ -58,9 +67,19 @@ fn offered(console: &Console) -> Result<String> {
 
 fn all() -> Result<String> {
     let mut bytes = Vec::new();
-    let size = io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(|error| Usage(format!("cannot read stdin: {error}")))?;
+    let size = io::stdin()
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| Usage(format!("cannot read stdin: {error}")))?;
     if size as u64 > MAX_BYTES {
-        return Err(Usage("stdin is larger than the limit of 10 MiB; save it to a file and name that in the task".into()).into());
+        return Err(Usage(
+            "stdin is larger than the limit of 10 MiB; save it to a file and name that in the task"
+                .into(),
+        )
+        .into());
     }
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().to_owned())
+    Ok(String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .trim_end()
+        .to_owned())
 }

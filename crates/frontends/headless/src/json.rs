@@ -13,16 +13,30 @@ use serde::Serialize;
 use serde_json::Value;
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
 pub enum Event<'a> {
-    Session { session_id: &'a SessionId, cwd: Cow<'a, str> },
+    Session {
+        session_id: &'a SessionId,
+        cwd: Cow<'a, str>,
+    },
     Status(Status<'a>),
-    Thinking { text: &'a str },
-    Text { text: &'a str },
+    Thinking {
+        text: &'a str,
+    },
+    Text {
+        text: &'a str,
+    },
     ToolCall {
- call_id: &'a CallId,
- #[serde(skip_serializing_if = "Option::is_none")]
- parent_call_id: Option<&'a CallId>, tool: &'a str, input: Value },
+        call_id: &'a CallId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        parent_call_id: Option<&'a CallId>,
+        tool: &'a str,
+        input: Value,
+    },
     ToolResult {
         call_id: &'a CallId,
         status: &'static str,
@@ -30,29 +44,45 @@ pub enum Event<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         meta: Option<&'a View>,
     },
-    Error { code: String, message: String },
-    Final { text: &'a str },
+    Error {
+        code: String,
+        message: String,
+    },
+    Final {
+        text: &'a str,
+    },
 }
 
 #[derive(Serialize)]
 #[serde(tag = "phase", rename_all = "snake_case")]
 pub enum Status<'a> {
-    TurnStart { turn: u32 },
+    TurnStart {
+        turn: u32,
+    },
     StepStart(Step),
     StepEnd {
         #[serde(flatten)]
         at: Step,
         usage: Usage,
     },
-    TurnEnd { turn: u32, reason: &'a Ending },
+    TurnEnd {
+        turn: u32,
+        reason: &'a Ending,
+    },
 }
 
 impl Event<'_> {
     /// A failure outside any turn.
     pub fn error(fault: &Fault) -> Self {
         match fault.downcast_ref::<Failure>() {
-            Some(failure) => Self::Error { code: failure.code.to_string(), message: failure.message.clone() },
-            None => Self::Error { code: code::UNKNOWN.into(), message: describe(&**fault) },
+            Some(failure) => Self::Error {
+                code: failure.code.to_string(),
+                message: failure.message.clone(),
+            },
+            None => Self::Error {
+                code: code::UNKNOWN.into(),
+                message: describe(&**fault),
+            },
         }
     }
 }
@@ -74,7 +104,11 @@ impl Translator {
             self.usage = reply.usage.unwrap_or_default();
             return reply.message.content.iter().filter_map(said).collect();
         }
-        self.status(entry).map(Event::Status).or_else(|| Activity::of(entry).map(tool)).into_iter().collect()
+        self.status(entry)
+            .map(Event::Status)
+            .or_else(|| Activity::of(entry).map(tool))
+            .into_iter()
+            .collect()
     }
 
     fn status<'a>(&mut self, entry: &'a Entry) -> Option<Status<'a>> {
@@ -83,9 +117,15 @@ impl Translator {
         } else if let Some(&StepStart(at)) = entry.get() {
             Some(Status::StepStart(at))
         } else if let Some(&StepEnd(at)) = entry.get() {
-            Some(Status::StepEnd { at, usage: std::mem::take(&mut self.usage) })
+            Some(Status::StepEnd {
+                at,
+                usage: std::mem::take(&mut self.usage),
+            })
         } else {
-            entry.get().map(|TurnEnd { turn, reason }| Status::TurnEnd { turn: *turn, reason })
+            entry.get().map(|TurnEnd { turn, reason }| Status::TurnEnd {
+                turn: *turn,
+                reason,
+            })
         }
     }
 }
@@ -100,13 +140,33 @@ fn said(block: &Block) -> Option<Event<'_>> {
 
 fn tool(activity: Activity<'_>) -> Event<'_> {
     match activity {
-        Activity::Called { id, parent, name, arguments } => {
+        Activity::Called {
+            id,
+            parent,
+            name,
+            arguments,
+        } => {
             let input = serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.into());
-            Event::ToolCall { call_id: id, parent_call_id: parent, tool: name, input }
+            Event::ToolCall {
+                call_id: id,
+                parent_call_id: parent,
+                tool: name,
+                input,
+            }
         }
-        Activity::Finished { id, failed, content, view } => {
+        Activity::Finished {
+            id,
+            failed,
+            content,
+            view,
+        } => {
             let status = if failed { "error" } else { "completed" };
-            Event::ToolResult { call_id: id, status, result: text_of(content), meta: view }
+            Event::ToolResult {
+                call_id: id,
+                status,
+                result: text_of(content),
+                meta: view,
+            }
         }
     }
 }

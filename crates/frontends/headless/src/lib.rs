@@ -50,14 +50,25 @@ struct Headless {
 
 impl Plugin for Headless {
     const NAME: &'static str = "headless";
-    const INJECT: &'static [&'static str] = &[Launch::NAME, <Agents as Service>::NAME, <Commands as Service>::NAME, <Tools as Service>::NAME, Trust::NAME];
+    const INJECT: &'static [&'static str] = &[
+        Launch::NAME,
+        <Agents as Service>::NAME,
+        <Commands as Service>::NAME,
+        <Tools as Service>::NAME,
+        Trust::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let (launch, console) = (ctx.require()?, Arc::new(Console::new()));
         let notices = console.clone();
         ctx.on(move |notice: &Notice| notices.notice(notice))?;
-        ctx.provide::<dyn Frontend>(Arc::new(Self { ctx: ctx.clone(), config, launch, console }))?;
+        ctx.provide::<dyn Frontend>(Arc::new(Self {
+            ctx: ctx.clone(),
+            config,
+            launch,
+            console,
+        }))?;
         Ok(())
     }
 }
@@ -65,7 +76,10 @@ impl Plugin for Headless {
 #[async_trait]
 impl Frontend for Headless {
     async fn run(&self, stop: CancellationToken) -> Result<Exit> {
-        let Some(input) = stop.run_until_cancelled(Input::read(self.launch.task.clone(), self.console.clone())).await else {
+        let Some(input) = stop
+            .run_until_cancelled(Input::read(self.launch.task.clone(), self.console.clone()))
+            .await
+        else {
             return Ok(Exit::FAILED);
         };
         let (input, agent) = (input?, self.launch.open(&self.ctx).await);
@@ -80,7 +94,12 @@ impl Frontend for Headless {
 
 impl Headless {
     /// Does the work, and cuts it short on a signal or when nobody reads the output any more.
-    async fn supervise(&self, agent: &Arc<Agent>, input: Input, stop: &CancellationToken) -> Result<Outcome> {
+    async fn supervise(
+        &self,
+        agent: &Arc<Agent>,
+        input: Input,
+        stop: &CancellationToken,
+    ) -> Result<Outcome> {
         self.watch(agent)?;
         if let Some(warning) = self.ctx.require::<Trust>()?.project(agent.cwd()).warning() {
             self.console.warn(&warning);
@@ -102,7 +121,12 @@ impl Headless {
         outcome
     }
 
-    async fn work(&self, agent: &Arc<Agent>, input: Input, cancel: &CancellationToken) -> Result<Outcome> {
+    async fn work(
+        &self,
+        agent: &Arc<Agent>,
+        input: Input,
+        cancel: &CancellationToken,
+    ) -> Result<Outcome> {
         let turns = || agent.session.read(|turns: &Turns| turns.count);
         let before = turns();
         self.hide_tools(agent)?;
@@ -110,7 +134,11 @@ impl Headless {
             agent.inject(Message::context(Self::NAME, attachment))?;
         }
         if let Some((name, args)) = parse_command(&input.task) {
-            let answer = self.ctx.require::<Commands>()?.run(agent, name, args, cancel.clone()).await?;
+            let answer = self
+                .ctx
+                .require::<Commands>()?
+                .run(agent, name, args, cancel.clone())
+                .await?;
             let text = outcome::plain_text(answer);
             agent.idle().await;
             if turns() == before {
@@ -125,14 +153,33 @@ impl Headless {
 
     /// Reports what happens, from the log's events.
     fn watch(&self, agent: &Arc<Agent>) -> Result {
-        self.event(&Event::Session { session_id: agent.id(), cwd: agent.cwd().to_string_lossy() });
-        let (console, tools, json) = (self.console.clone(), self.ctx.require::<Tools>()?, self.launch.json);
-        let (agent, translator) = (Arc::downgrade(agent), Mutex::new(json::Translator::default()));
+        self.event(&Event::Session {
+            session_id: agent.id(),
+            cwd: agent.cwd().to_string_lossy(),
+        });
+        let (console, tools, json) = (
+            self.console.clone(),
+            self.ctx.require::<Tools>()?,
+            self.launch.json,
+        );
+        let (agent, translator) = (
+            Arc::downgrade(agent),
+            Mutex::new(json::Translator::default()),
+        );
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_refusal(&console, entry);
-            let Some(agent) = agent.upgrade().filter(|agent| Arc::ptr_eq(&agent.session, session)) else { return };
+            let Some(agent) = agent
+                .upgrade()
+                .filter(|agent| Arc::ptr_eq(&agent.session, session))
+            else {
+                return;
+            };
             if json {
-                translator.lock().events(entry).iter().for_each(|event| console.json(event));
+                translator
+                    .lock()
+                    .events(entry)
+                    .iter()
+                    .for_each(|event| console.json(event));
             } else if console.shows_progress {
                 progress::report_tool(&console, &tools, &agent, entry);
             }
@@ -142,16 +189,31 @@ impl Headless {
 
     fn hide_tools(&self, agent: &Agent) -> Result {
         let tools = self.ctx.require::<Tools>()?;
-        let deny = Vec::from_iter(self.config.hidden_tools.iter().filter(|name| tools.get(agent, name).is_some()).cloned());
+        let deny = Vec::from_iter(
+            self.config
+                .hidden_tools
+                .iter()
+                .filter(|name| tools.get(agent, name).is_some())
+                .cloned(),
+        );
         if !deny.is_empty() {
-            tools.restrict(&agent.ctx, Filter { allow: None, deny: Some(deny) })?;
+            tools.restrict(
+                &agent.ctx,
+                Filter {
+                    allow: None,
+                    deny: Some(deny),
+                },
+            )?;
         }
         Ok(())
     }
 
     fn finish(&self, Outcome { text, trouble }: &Outcome) -> Result<Exit> {
         if let Some(trouble) = trouble {
-            self.event(&Event::Error { code: trouble.code.clone(), message: trouble.message.clone() });
+            self.event(&Event::Error {
+                code: trouble.code.clone(),
+                message: trouble.message.clone(),
+            });
         }
         if self.launch.json {
             self.console.json(&Event::Final { text });
@@ -159,10 +221,13 @@ impl Headless {
             self.console.answer(text);
         }
         if let Some(trouble) = trouble {
-            self.console.warn(&format!("{}: {}", trouble.code, trouble.message));
+            self.console
+                .warn(&format!("{}: {}", trouble.code, trouble.message));
         }
         match self.console.failure.get() {
-            Some(error) => Err(io::Error::new(error.kind(), format!("cannot write to stdout: {error}")).into()),
+            Some(error) => {
+                Err(io::Error::new(error.kind(), format!("cannot write to stdout: {error}")).into())
+            }
             None => Ok(trouble.as_ref().map_or(Exit::DONE, |trouble| trouble.exit)),
         }
     }

@@ -45,7 +45,13 @@ impl Layers {
     /// Provides this service on `ctx`, and mounts the main tree there.
     pub async fn start(ctx: &Ctx, source: Box<dyn Source>, shelf: Shelf) -> Result {
         let (plan, stack) = source.read()?;
-        let layers = Arc::new(Self { shelf, source, ctx: ctx.clone(), stack: Mutex::new(Arc::new(stack)), main: Default::default() });
+        let layers = Arc::new(Self {
+            shelf,
+            source,
+            ctx: ctx.clone(),
+            stack: Mutex::new(Arc::new(stack)),
+            main: Default::default(),
+        });
         ctx.provide(layers.clone())?;
         let mut main = layers.main.lock().await;
         *main = Some(plan.mount(ctx).await?);
@@ -59,18 +65,30 @@ impl Layers {
 
     /// Whether the layers now say something else than those in force, or are broken.
     pub fn is_stale(&self) -> bool {
-        !self.source.read().is_ok_and(|(_, stack)| stack == *self.stack())
+        !self
+            .source
+            .read()
+            .is_ok_and(|(_, stack)| stack == *self.stack())
     }
 
     /// Reads the layers again and restarts the rows that changed, unless that would take one of the
     /// `pinned` services away. After an error, all runs as before.
     pub async fn reload(&self, pinned: &[&str]) -> Result {
         let mut main = self.main.lock().await;
-        let Some(main) = main.as_mut() else { return Ok(()) };
+        let Some(main) = main.as_mut() else {
+            return Ok(());
+        };
         let (plan, stack) = self.source.read()?;
         let (old_plan, old_stack, stack) = (main.plan().clone(), self.stack(), Arc::new(stack));
-        if let Some(row) = old_plan.changes(&plan).into_iter().find(|row| main.upholds(row, pinned)) {
-            return Err(format!("the row `{row}` cannot change while dsh runs; restart it to apply that").into());
+        if let Some(row) = old_plan
+            .changes(&plan)
+            .into_iter()
+            .find(|row| main.upholds(row, pinned))
+        {
+            return Err(format!(
+                "the row `{row}` cannot change while dsh runs; restart it to apply that"
+            )
+            .into());
         }
         main.update(plan).await?;
         if let Err(fault) = self.restack(stack).await {

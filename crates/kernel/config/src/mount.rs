@@ -56,7 +56,9 @@ impl Mounted {
     /// Restarts only the rows that differ in `plan`. On a failure the old plan is put back.
     pub async fn update(&mut self, plan: Plan) -> Result<(), MountError> {
         let old = self.plan.clone();
-        let Err(error) = self.switch_to(plan).await else { return Ok(()) };
+        let Err(error) = self.switch_to(plan).await else {
+            return Ok(());
+        };
         self.switch_to(old).await?;
         Err(error)
     }
@@ -69,7 +71,11 @@ impl Mounted {
             if services.contains(&&*service) {
                 return true;
             }
-            lost.extend(standing.extract_if(.., |fiber| fiber.injects().contains(&service)).flat_map(Fiber::provides));
+            lost.extend(
+                standing
+                    .extract_if(.., |fiber| fiber.injects().contains(&service))
+                    .flat_map(Fiber::provides),
+            );
         }
         false
     }

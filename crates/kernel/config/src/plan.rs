@@ -71,7 +71,10 @@ impl Tree {
 impl Plan {
     /// The config that a row runs with.
     pub fn config(&self, id: &str) -> Option<&Json> {
-        self.entries.iter().find(|entry| entry.id == id).map(|entry| &entry.config)
+        self.entries
+            .iter()
+            .find(|entry| entry.id == id)
+            .map(|entry| &entry.config)
     }
 
     fn add(

@@ -26,7 +26,9 @@ pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(decode(path, &bytes)?.to_owned())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Origin::of(&path.to_string_lossy()).error(format!("cannot be read: {error}"))),
+        Err(error) => {
+            Err(Origin::of(&path.to_string_lossy()).error(format!("cannot be read: {error}")))
+        }
     }
 }
 

@@ -192,7 +192,11 @@ impl Fiber {
     /// The services that it provides while it runs.
     pub fn provides(&self) -> Vec<Name> {
         let running = self.0.status.lock().running.upgrade();
-        running.iter().flat_map(|run| run.providers()).map(|provider| provider.name.clone()).collect()
+        running
+            .iter()
+            .flat_map(|run| run.providers())
+            .map(|provider| provider.name.clone())
+            .collect()
     }
 
     /// Its state at this moment; see [`Ctx::settled`].

@@ -46,7 +46,12 @@ struct Generation {
 
 impl Plugin for AgentPresets {
     const NAME: &'static str = "agent-presets";
-    const INJECT: &'static [&'static str] = &[Layers::NAME, Catalog::NAME, Host::NAME, <Commands as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        Layers::NAME,
+        Catalog::NAME,
+        Host::NAME,
+        <Commands as Service>::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
@@ -61,8 +66,13 @@ impl Plugin for AgentPresets {
         ctx.provide::<dyn Presets>(presets.clone())?;
 
         let this = presets.clone();
-        let command = Command::new("[ID]", "Choose the agent preset, before the first turn", move |call| this.clone().command(call));
-        ctx.require::<Commands>()?.register(&ctx, "preset", command)?;
+        let command = Command::new(
+            "[ID]",
+            "Choose the agent preset, before the first turn",
+            move |call| this.clone().command(call),
+        );
+        ctx.require::<Commands>()?
+            .register(&ctx, "preset", command)?;
         ctx.on_serial(move |event: Arc<Restacked>| {
             let presets = presets.clone();
             async move { presets.restack(&event.0).await.map(|()| None) }
@@ -77,7 +87,10 @@ impl Presets for AgentPresets {
         let id = id.unwrap_or(&self.default);
         let tree = self.load(id)?.tree;
         let mut generations = self.generations.lock().await;
-        if let Some(standing) = generations.iter().find(|it| it.composition.id == id && it.tree == tree) {
+        if let Some(standing) = generations
+            .iter()
+            .find(|it| it.composition.id == id && it.tree == tree)
+        {
             return Ok(standing.composition.clone());
         }
         let unused = |it: &mut Generation| Arc::strong_count(&it.composition) == 1;
@@ -85,10 +98,20 @@ impl Presets for AgentPresets {
             generation.mounted.dispose().await;
         }
 
-        let composition = Arc::new(Composition { id: id.to_owned(), scope: Scope::default() });
+        let composition = Arc::new(Composition {
+            id: id.to_owned(),
+            scope: Scope::default(),
+        });
         // The runtime refuses a scoped row that provides into the root realm, which fails the mount.
-        let mounted = self.plan(&tree, &self.layers.stack())?.mount(&self.ctx.scoped(&composition.scope)).await?;
-        generations.push(Generation { composition: composition.clone(), tree, mounted });
+        let mounted = self
+            .plan(&tree, &self.layers.stack())?
+            .mount(&self.ctx.scoped(&composition.scope))
+            .await?;
+        generations.push(Generation {
+            composition: composition.clone(),
+            tree,
+            mounted,
+        });
         Ok(composition)
     }
 }
@@ -104,12 +127,18 @@ impl AgentPresets {
 
     async fn restack(&self, stack: &Stack) -> Result {
         for generation in self.generations.lock().await.iter_mut() {
-            generation.mounted.update(self.plan(&generation.tree, stack)?).await?;
+            generation
+                .mounted
+                .update(self.plan(&generation.tree, stack)?)
+                .await?;
         }
         Ok(())
     }
 
-    async fn command(self: Arc<Self>, Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
+    async fn command(
+        self: Arc<Self>,
+        Invocation { agent, args, .. }: Invocation,
+    ) -> Result<Answer> {
         if !args.is_empty() {
             let composition = self.compose(Some(&args)).await?;
             // Even another generation of the same preset would change the tools under a history.
@@ -118,14 +147,29 @@ impl AgentPresets {
             }
             return Ok(format!("Preset: {args}").into());
         }
-        let mut listed = Vec::from_iter(self.layers.shelf.ids().into_iter().map(|id| (self.load(&id), id)));
-        listed.sort_by_key(|(bundle, _)| bundle.as_ref().ok().and_then(|it| it.order).unwrap_or(u32::MAX));
+        let mut listed = Vec::from_iter(
+            self.layers
+                .shelf
+                .ids()
+                .into_iter()
+                .map(|id| (self.load(&id), id)),
+        );
+        listed.sort_by_key(|(bundle, _)| {
+            bundle
+                .as_ref()
+                .ok()
+                .and_then(|it| it.order)
+                .unwrap_or(u32::MAX)
+        });
         let choices = listed.into_iter().map(|(bundle, id)| Choice {
             detail: bundle.map_or_else(|error| format!("broken: {error}"), |it| it.description),
             line: format!("/preset {id}"),
             current: agent.composition().is_some_and(|current| current.id == id),
             label: id,
         });
-        Ok(Answer::Choose { title: "Agent preset".into(), choices: choices.collect() })
+        Ok(Answer::Choose {
+            title: "Agent preset".into(),
+            choices: choices.collect(),
+        })
     }
 }

@@ -22,7 +22,13 @@ use tokio::sync::Notify;
 const QUIET: Duration = Duration::from_millis(100);
 
 /// Live sessions stand on these, and the last is this plugin, which cannot restart itself.
-const PINNED: &[&str] = &[<Agents as Service>::NAME, <dyn Presets>::NAME, <dyn SessionStore>::NAME, <dyn Frontend>::NAME, <HotReload as Service>::NAME];
+const PINNED: &[&str] = &[
+    <Agents as Service>::NAME,
+    <dyn Presets>::NAME,
+    <dyn SessionStore>::NAME,
+    <dyn Frontend>::NAME,
+    <HotReload as Service>::NAME,
+];
 
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut Catalog) {
@@ -54,11 +60,18 @@ impl Plugin for HotReload {
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
-        let this = Arc::new(Self { ctx: ctx.clone(), layers: ctx.require()?, agents: ctx.require()? });
+        let this = Arc::new(Self {
+            ctx: ctx.clone(),
+            layers: ctx.require()?,
+            agents: ctx.require()?,
+        });
         ctx.provide(this.clone())?;
         ctx.spawn(async move {
             if let Err(error) = this.follow().await {
-                Notice::warn(&this.ctx, format!("config files cannot be watched, so edits need a restart: {error}"));
+                Notice::warn(
+                    &this.ctx,
+                    format!("config files cannot be watched, so edits need a restart: {error}"),
+                );
             }
         })?;
         Ok(())
@@ -76,7 +89,10 @@ impl HotReload {
                 self.reload().await;
             }
             touched.notified().await;
-            while tokio::time::timeout(QUIET, touched.notified()).await.is_ok() {}
+            while tokio::time::timeout(QUIET, touched.notified())
+                .await
+                .is_ok()
+            {}
         }
     }
 
@@ -86,7 +102,13 @@ impl HotReload {
             for agent in &agents {
                 agent.idle().await;
             }
-            if let Ok(held) = self.agents.list().iter().map(|agent| agent.maintain()).collect() {
+            if let Ok(held) = self
+                .agents
+                .list()
+                .iter()
+                .map(|agent| agent.maintain())
+                .collect()
+            {
                 return held;
             }
             tokio::task::yield_now().await;
@@ -107,8 +129,12 @@ impl HotReload {
 
 /// Watches the nearest existing folder of each file, since editors replace files and may create them.
 fn watch(mut files: Vec<PathBuf>, touched: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    files.extend(Vec::from_iter(files.iter().filter_map(|file| file.canonicalize().ok())));
-    let folders = files.iter().filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir()));
+    files.extend(Vec::from_iter(
+        files.iter().filter_map(|file| file.canonicalize().ok()),
+    ));
+    let folders = files
+        .iter()
+        .filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir()));
     let folders = std::collections::BTreeSet::from_iter(folders.map(Path::to_owned));
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         let Ok(event) = event else { return };
@@ -117,6 +143,8 @@ fn watch(mut files: Vec<PathBuf>, touched: Arc<Notify>) -> notify::Result<Recomm
             touched.notify_one();
         }
     })?;
-    folders.iter().try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
+    folders
+        .iter()
+        .try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
     Ok(watcher)
 }

@@ -19,22 +19,67 @@ pub enum Activity<'a> {
         /// As the model sent them, so possibly not JSON.
         arguments: Cow<'a, str>,
     },
-    Finished { id: &'a CallId, failed: bool, content: &'a [Block], view: Option<&'a View> },
+    Finished {
+        id: &'a CallId,
+        failed: bool,
+        content: &'a [Block],
+        view: Option<&'a View>,
+    },
 }
 
 impl<'a> Activity<'a> {
     /// What an entry says of a call. A result that only replaces an older one says nothing new.
     pub fn of(entry: &'a Entry) -> Option<Self> {
-        if let Some(ToolCalled { call_id, name, arguments, .. }) = entry.get() {
-            Some(Self::Called { id: call_id, parent: None, name, arguments: arguments.into() })
-        } else if let Some(SubCalled { parent_call_id, sub_call_id, name, arguments }) = entry.get() {
-            Some(Self::Called { id: sub_call_id, parent: Some(parent_call_id), name, arguments: arguments.to_string().into() })
-        } else if let Some(SubResult { sub_call_id, is_error, content, view }) = entry.get() {
-            Some(Self::Finished { id: sub_call_id, failed: *is_error, content, view: view.as_ref() })
+        if let Some(ToolCalled {
+            call_id,
+            name,
+            arguments,
+            ..
+        }) = entry.get()
+        {
+            Some(Self::Called {
+                id: call_id,
+                parent: None,
+                name,
+                arguments: arguments.into(),
+            })
+        } else if let Some(SubCalled {
+            parent_call_id,
+            sub_call_id,
+            name,
+            arguments,
+        }) = entry.get()
+        {
+            Some(Self::Called {
+                id: sub_call_id,
+                parent: Some(parent_call_id),
+                name,
+                arguments: arguments.to_string().into(),
+            })
+        } else if let Some(SubResult {
+            sub_call_id,
+            is_error,
+            content,
+            view,
+        }) = entry.get()
+        {
+            Some(Self::Finished {
+                id: sub_call_id,
+                failed: *is_error,
+                content,
+                view: view.as_ref(),
+            })
         } else {
-            let result = entry.get::<ToolResult>().filter(|_| entry.surface_op == Some(SurfaceOp::Append))?;
+            let result = entry
+                .get::<ToolResult>()
+                .filter(|_| entry.surface_op == Some(SurfaceOp::Append))?;
             let (id, content) = result.parts()?;
-            Some(Self::Finished { id, failed: result.error.is_some(), content, view: result.view.as_ref() })
+            Some(Self::Finished {
+                id,
+                failed: result.error.is_some(),
+                content,
+                view: result.view.as_ref(),
+            })
         }
     }
 }

@@ -7,11 +7,11 @@ mod activity;
 mod launch;
 mod open;
 
-use async_trait::async_trait;
-use dsh_runtime::{Result, Service};
 pub use activity::Activity;
-pub use launch::{Launch, Opening};
+use async_trait::async_trait;
 pub use dsh_agent::CancellationToken;
+use dsh_runtime::{Result, Service};
+pub use launch::{Launch, Opening};
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.
 #[async_trait]

@@ -12,7 +12,8 @@ impl Launch {
     /// Builds the agent for [`Launch::opening`] under [`Launch::preset`]. A front end that has a
     /// picker turns [`Opening::Pick`] into [`Opening::Resume`] first.
     pub async fn open(&self, ctx: &Ctx) -> Result<Arc<Agent>> {
-        let (host, agents) = Option::zip(ctx.get::<Host>(), ctx.get::<Agents>()).ok_or("the `agents` row is not running")?;
+        let (host, agents) = Option::zip(ctx.get::<Host>(), ctx.get::<Agents>())
+            .ok_or("the `agents` row is not running")?;
         let seed = match &self.opening {
             Opening::New => Seed::New(host.cwd.clone()),
             Opening::Resume(id) => Seed::Resume(id.as_str().into()),
@@ -25,6 +26,11 @@ impl Launch {
             }
             Opening::Pick => return Err(Usage("--resume needs an id here; `dsh sessions list` shows them, and -c takes the latest".into()).into()),
         };
-        agents.create(Blueprint { preset: self.preset.clone(), ..seed.into() }).await
+        agents
+            .create(Blueprint {
+                preset: self.preset.clone(),
+                ..seed.into()
+            })
+            .await
     }
 }
