@@ -31,6 +31,11 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_reload::register,
     dsh_tools::register,
     dsh_jobs::register,
+    dsh_credentials::register,
+    dsh_llm_adapters::register,
+    dsh_llm_retry::register,
+    dsh_meter::register,
+    dsh_model_control::register,
 ];
 
 /// Each crate's `vocabulary`.
@@ -39,6 +44,9 @@ const VOCABULARIES: &[fn(&mut Vocabulary)] = &[
     dsh_agent::vocabulary,
     dsh_interaction::vocabulary,
     dsh_tools::vocabulary,
+    dsh_llm_retry::vocabulary,
+    dsh_meter::vocabulary,
+    dsh_model_control::vocabulary,
 ];
 
 /// Every record and fold that a log can hold.

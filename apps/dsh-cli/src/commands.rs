@@ -19,6 +19,9 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    Login(dsh_model_control::Login),
+    /// List providers and models, with their windows and prices
+    Models,
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -74,6 +77,8 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 &setup.host.cwd,
             )?))
         }
+        Command::Login(login) => setup.run("base", async |ctx, stop| login.run(ctx, stop).await),
+        Command::Models => setup.run("base", async |ctx, _| dsh_model_control::list_models(ctx).await),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

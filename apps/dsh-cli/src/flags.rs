@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueHint;
 use dsh_config::Layer;
+use dsh_model_control::Choice;
 use serde_json::{Value, json};
 
 #[derive(Debug, clap::Args)]
@@ -18,7 +19,7 @@ pub struct Flags {
     )]
     model: Option<String>,
 
-    /// Send requests to this Chat Completions endpoint
+    /// Send requests to this Chat Completions endpoint; its key, if any, is CUSTOM_API_KEY
     #[arg(long, value_name = "URL", global = true, help_heading = "Model")]
     base_url: Option<String>,
 
@@ -70,20 +71,6 @@ impl Flags {
         );
         // The flag, the row that it configures, the key, and the value: null if it was not given.
         let settings = [
-            ("--model", "agent-default-model", "model", json!(self.model)),
-            (
-                "--base-url",
-                "agent-default-model",
-                "baseUrl",
-                json!(self.base_url),
-            ),
-            (
-                "--effort",
-                "agent-default-model",
-                "reasoningEffort",
-                json!(self.effort),
-            ),
-            //
             (
                 "--permission",
                 "sandbox-policy",
@@ -124,6 +111,25 @@ impl Flags {
             .filter(|(.., value)| *value != Value::Null);
         given
             .map(|(flag, row, key, value)| Layer::setting(flag, row, json!({ key: value })))
+            .chain(self.model_layers())
             .collect()
+    }
+
+    fn model_layers(&self) -> Vec<Layer> {
+        let this_run = |flag, choice| Layer::setting(flag, "agent-default-model", json!({ "thisRun": choice }));
+        let mut choice = self.model.as_deref().map(Choice::named).unwrap_or_default();
+        let mut layers = Vec::new();
+        if let Some(url) = &self.base_url {
+            // A provider with a key keeps its own endpoint, so any other prefix is part of the name.
+            if !matches!(choice.provider.as_deref(), Some("ollama" | "llama-cpp" | "lmstudio")) {
+                choice = Choice { model: self.model.clone(), ..Choice::default() };
+            }
+            let provider = choice.provider.as_deref().unwrap_or("custom");
+            layers.push(Layer::setting("--base-url", &format!("llm-{provider}"), json!({ "baseURL": url })));
+            layers.push(this_run("--base-url", json!({ "provider": provider })));
+        }
+        layers.extend(self.model.is_some().then(|| this_run("--model", json!(choice))));
+        layers.extend(self.effort.as_ref().map(|effort| this_run("--effort", json!({ "reasoningEffort": effort }))));
+        layers
     }
 }

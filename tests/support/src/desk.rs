@@ -60,7 +60,14 @@ impl Desk {
             ("HOME", &home.to_string_lossy()),
             ("DSH_HOME", &dsh_home.to_string_lossy()),
             ("DEEPSEEK_API_KEY", KEY),
+            // Every provider is this desk's model, so no test reaches a real server.
             ("DEEPSEEK_BASE_URL", &model.url()),
+            ("ANTHROPIC_BASE_URL", &model.url()),
+            ("OPENAI_BASE_URL", &model.url()),
+            ("OPENROUTER_BASE_URL", &model.url()),
+            ("OLLAMA_HOST", &model.url()),
+            ("LLAMA_CPP_BASE_URL", &model.url()),
+            ("LMSTUDIO_BASE_URL", &model.url()),
         ]
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .into();

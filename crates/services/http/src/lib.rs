@@ -23,6 +23,7 @@ pub async fn client_with(
     configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
 ) -> reqwest::Result<Client> {
     // This fails only if the provider is already installed.
+    #[allow(deprecated, reason = "the post-quantum provider needs a large C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("dsh/", env!("CARGO_PKG_VERSION")))

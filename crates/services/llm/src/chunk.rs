@@ -80,6 +80,35 @@ pub struct Usage {
     pub reasoning_tokens: u64,
 }
 
+impl Usage {
+    /// All input, cached or not.
+    pub fn prompt_tokens(&self) -> u64 {
+        let cached = self.cache_read_tokens.saturating_add(self.cache_write_tokens);
+        self.input_tokens.saturating_add(cached)
+    }
+
+    /// Input and output together.
+    pub fn total_tokens(&self) -> u64 {
+        self.prompt_tokens().saturating_add(self.output_tokens)
+    }
+
+    /// The share of the input that came from the cache, from 0 to 1.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        (self.prompt_tokens() > 0).then(|| self.cache_read_tokens as f64 / self.prompt_tokens() as f64)
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        let add = |total: &mut u64, more| *total = total.saturating_add(more);
+        add(&mut self.input_tokens, more.input_tokens);
+        add(&mut self.output_tokens, more.output_tokens);
+        add(&mut self.cache_read_tokens, more.cache_read_tokens);
+        add(&mut self.cache_write_tokens, more.cache_write_tokens);
+        add(&mut self.reasoning_tokens, more.reasoning_tokens);
+    }
+}
+
 /// Why a request failed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
@@ -101,9 +130,22 @@ pub mod code {
     pub const ABORTED: &str = "ABORTED";
     pub const AUTH: &str = "AUTH";
     pub const CONTEXT_WINDOW_EXCEEDED: &str = "CONTEXT_WINDOW_EXCEEDED";
+    pub const EMPTY_RESPONSE: &str = "EMPTY_RESPONSE";
+    pub const INSUFFICIENT_SYSTEM_RESOURCE: &str = "INSUFFICIENT_SYSTEM_RESOURCE";
+    pub const INVALID_CREDENTIAL: &str = "INVALID_CREDENTIAL";
+    pub const INVALID_REQUEST: &str = "INVALID_REQUEST";
     pub const INVARIANT: &str = "INVARIANT";
+    pub const MALFORMED_RESPONSE: &str = "MALFORMED_RESPONSE";
+    pub const MALFORMED_TOOL_CALL: &str = "MALFORMED_TOOL_CALL";
+    pub const MISSING_CREDENTIAL: &str = "MISSING_CREDENTIAL";
     pub const NO_ADAPTER: &str = "NO_ADAPTER";
+    pub const QUOTA: &str = "QUOTA";
+    pub const RATE_LIMIT: &str = "RATE_LIMIT";
+    pub const REPETITION: &str = "REPETITION";
+    pub const SERVER: &str = "SERVER";
     pub const STREAM_CLOSED: &str = "STREAM_CLOSED";
+    pub const TIMEOUT: &str = "TIMEOUT";
+    pub const TRANSPORT: &str = "TRANSPORT";
     pub const UNKNOWN: &str = "UNKNOWN";
 }
 

@@ -6,11 +6,14 @@
 mod chunk;
 mod id;
 mod message;
+mod model;
 mod request;
 mod service;
+pub mod tokens;
 
 pub use chunk::{BlockType, Chunk, Failure, Finish, Reply, Usage, code};
 pub use id::{CallId, MessageId, SessionId};
 pub use message::{Attachment, Block, Message, Role, Source, SourceKind, ToolCall, text_of};
-pub use request::{CallConfig, Header, Purpose, Request, ToolSpec};
-pub use service::{Adapter, ChunkStream, DefaultModel, Guard, Llm, ModelInfo, Streaming, register};
+pub use model::{ModelInfo, Peak, Price};
+pub use request::{CallConfig, Header, Purpose, Request, ToolSpec, full_name, short_name};
+pub use service::{Account, Adapter, ChunkStream, DefaultModel, Guard, Listed, Llm, Streaming, register};

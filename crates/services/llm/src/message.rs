@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
-use crate::{CallId, MessageId};
+use crate::{CallId, MessageId, tokens};
 
 /// One entry of a conversation. It is shared as an `Arc` and never changes.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -223,6 +223,23 @@ impl Message {
             Block::ToolCall(call) => Some(call),
             _ => None,
         })
+    }
+
+    /// Its images, those inside tool results included.
+    pub fn images(&self) -> impl Iterator<Item = &Attachment> {
+        let blocks = self.content.iter().flat_map(|block| match block {
+            Block::ToolResult { content, .. } => content,
+            other => std::slice::from_ref(other),
+        });
+        blocks.filter_map(|block| match block {
+            Block::Image { attachment } => Some(attachment),
+            _ => None,
+        })
+    }
+
+    /// An estimate of its tokens. An empty message is never sent, and has none.
+    pub fn tokens(&self) -> u64 {
+        if self.content.is_empty() { 0 } else { tokens::blocks(&self.content) + tokens::FRAME }
     }
 
     /// Its bytes on a wire. `encode` runs again only when `dialect` differs from the last call's.

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use dsh_credentials::{KeyName, SecretString};
 use dsh_runtime::{
     Catalog, Ctx, Event, NoConfig, Plugin, Registry, Result, Scope, Service, Waterfall,
 };
@@ -9,7 +10,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 
-use crate::{CallConfig, Chunk, Failure, Request, code};
+use crate::{CallConfig, Chunk, Failure, ModelInfo, Request, code, short_name};
 
 /// A reply as it arrives. Dropping it cancels the request.
 pub type ChunkStream = BoxStream<'static, Chunk>;
@@ -22,13 +23,51 @@ pub trait Adapter: Send + Sync {
 
     /// Sends a request once. It does not retry, and every failure is a `finish` chunk.
     fn stream(&self, request: Request) -> ChunkStream;
+
+    /// The models that it knows of, by id. It may ask its server.
+    async fn models(&self) -> Vec<(String, ModelInfo)> {
+        Vec::new()
+    }
+
+    /// Where it sends requests, if anywhere.
+    fn account(&self) -> Option<Account> {
+        None
+    }
+
+    /// Tries a key with one cheap request. `AUTH` means that it was rejected, `QUOTA` that it has
+    /// no balance, and anything else that the check could not be made.
+    async fn check_key(&self, _key: SecretString) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
-/// What an adapter knows of a model.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ModelInfo {
-    pub context_window: Option<u64>,
-    pub takes_images: bool,
+/// Where a provider is, and which key it takes.
+#[derive(Clone, Debug)]
+pub struct Account {
+    /// The base URL, safe to show.
+    pub endpoint: String,
+    pub key_name: Option<KeyName>,
+    /// Whether requests fail without that key.
+    pub needs_key: bool,
+    /// Where a user gets one.
+    pub key_url: Option<String>,
+    /// The efforts that it takes; empty if it does not say.
+    pub efforts: Vec<String>,
+}
+
+/// A model that is ready to be chosen.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub provider: Arc<str>,
+    pub id: String,
+    pub info: ModelInfo,
+}
+
+impl Listed {
+    /// What `--model` and `/model` take.
+    pub fn name(&self) -> String {
+        format!("{}/{}", short_name(&self.provider), self.id)
+    }
 }
 
 /// The model that an agent calls unless an `agent/request` listener picks another.
@@ -82,6 +121,23 @@ impl Llm {
                 format!("no provider is named `{provider}`; there are: {known}"),
             )
         })
+    }
+
+    /// What is known of the model that `config` names.
+    pub async fn model(&self, scope: Option<&Scope>, config: &CallConfig) -> ModelInfo {
+        match self.adapters.get(scope, &config.provider) {
+            Some(adapter) => adapter.model(&config.model).await,
+            None => ModelInfo::default(),
+        }
+    }
+
+    /// The models of every provider, those of running local servers included.
+    pub async fn models(&self, scope: Option<&Scope>) -> Vec<Listed> {
+        let lists = self.adapters.list(scope).into_iter().map(|(provider, adapter)| async move {
+            let models = adapter.models().await.into_iter();
+            models.map(move |(id, info)| Listed { provider: provider.clone(), id, info })
+        });
+        futures::future::join_all(lists).await.into_iter().flatten().collect()
     }
 
     /// Sends a request through `llm/stream` to its adapter.

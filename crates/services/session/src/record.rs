@@ -20,6 +20,8 @@ crate::records! {
     RequestHeader = "request/header",
     RequestContext = "request/context",
     RequestSent = "request/sent",
+    Retry = "llm/retry",
+    RetryStarted = "llm/retry-started",
     EndSeed = "session/end-seed",
 }
 
@@ -212,6 +214,35 @@ pub struct RequestSent {
     #[serde(flatten)]
     pub at: Step,
     pub digest: String,
+}
+
+/// A request failed, and is sent again after a wait.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Retry {
+    #[serde(flatten)]
+    pub at: Step,
+    pub provider: String,
+    /// Counts from 1 in each step.
+    pub retry: u32,
+    pub max_retries: u32,
+    pub delay_ms: u64,
+    pub failure: Failure,
+}
+
+impl std::fmt::Display for Retry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { retry, max_retries, delay_ms, failure, .. } = self;
+        write!(f, "{failure}; retry {retry} of {max_retries} in {:.1} s", *delay_ms as f64 / 1e3)
+    }
+}
+
+/// The wait before a retry is over.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RetryStarted {
+    #[serde(flatten)]
+    pub at: Step,
+    pub retry: u32,
 }
 
 /// What comes before this was written by another process, or copied by a fork.

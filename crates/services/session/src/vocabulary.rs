@@ -70,6 +70,7 @@ impl Default for Vocabulary {
         core.record::<RequestHeader>()
             .record::<RequestContext>()
             .record::<RequestSent>();
+        core.record::<Retry>().record::<RetryStarted>();
         core.fold::<Turns>().fold::<Surface>().fold::<Requests>();
         core
     }

@@ -1,0 +1,58 @@
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http_body::{Frame, SizeHint};
+
+/// A request body made of slices that it shares with earlier requests.
+pub struct Body {
+    slices: VecDeque<Bytes>,
+    /// Whether the innermost open list has an item.
+    in_list: bool,
+}
+
+impl Body {
+    pub(super) fn new(start: Bytes, in_list: bool) -> Self {
+        Self { slices: [start].into(), in_list }
+    }
+
+    /// Adds bytes as they are.
+    pub(super) fn push(&mut self, bytes: impl Into<Bytes>) {
+        self.slices.push_back(bytes.into());
+    }
+
+    /// Adds items that come with a leading comma.
+    pub(super) fn items(&mut self, items: Bytes) {
+        if !items.is_empty() {
+            let is_first = !std::mem::replace(&mut self.in_list, true);
+            self.push(items.slice(usize::from(is_first)..));
+        }
+    }
+
+    /// Adds an item, with its leading comma, that ends by opening a list.
+    pub(super) fn open(&mut self, start: &'static str) {
+        self.items(start.into());
+        self.in_list = false;
+    }
+
+    /// Ends the item that [`Body::open`] began.
+    pub(super) fn close(&mut self, end: &'static str) {
+        self.push(end);
+        self.in_list = true;
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.slices.pop_front().map(|slice| Ok(Frame::data(slice))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.slices.iter().map(|slice| slice.len() as u64).sum())
+    }
+}

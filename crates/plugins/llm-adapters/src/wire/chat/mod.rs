@@ -1,0 +1,148 @@
+//! OpenAI Chat Completions, as DeepSeek and most other servers speak it.
+
+mod decode;
+
+use bytes::Bytes;
+use dsh_llm::{Block, Header, Role, Source};
+use serde_json::{Value, json};
+
+use super::{Body, Call, Decoder, Entry, Part, Wire, valid_arguments, without_nulls};
+use crate::config::{Dialect, Passback};
+
+/// Starts the message that carries a tool result's images, since a tool message holds only text.
+const IMAGES_START: &str = r#",{"role":"user","content":["#;
+
+pub struct Chat;
+
+impl Wire for Chat {
+    fn path(&self, _: &str) -> &'static str {
+        "/chat/completions"
+    }
+
+    fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
+        let tools = Vec::from_iter(header.tools.iter().map(|tool| json!({"type": "function", "function": tool})));
+        let system = (!header.system.is_empty()).then(|| json!({"role": "system", "content": header.system}));
+        (json!({"model": header.config.model, "tools": tools}), system)
+    }
+
+    fn settings(&self, call: &Call) -> Value {
+        let config = &call.request.header.config;
+        let (thinking, effort) = match (call.config.dialect, call.effort) {
+            (Dialect::Deepseek, Some("off")) => (Some("disabled"), None),
+            (Dialect::Deepseek, Some(effort)) => (Some("enabled"), Some(effort)),
+            (_, Some("off")) => (None, Some("none")),
+            (_, effort) => (None, effort),
+        };
+        json!({
+            "stream": true,
+            "stream_options": {"include_usage": true},
+            "thinking": thinking.map(|kind| json!({"type": kind})),
+            "reasoning_effort": effort,
+            "temperature": config.temperature,
+            "max_tokens": call.max_tokens,
+            "stop": config.stop,
+        })
+    }
+
+    fn list(&self) -> &'static str {
+        "messages"
+    }
+
+    fn messages(&self, call: &Call, body: &mut Body) {
+        let route = &call.request.header.config;
+        let policy = call.config.reasoning_passback;
+        let is_deepseek = call.config.dialect == Dialect::Deepseek || route.model.to_lowercase().contains("deepseek");
+        let mut pass_back = policy == Passback::Always || (policy == Passback::Auto && is_deepseek);
+        let mut images = Vec::new();
+        for entry in call.entries() {
+            let message = entry.message;
+            let is_result = matches!(message.content.first(), Some(Block::ToolResult { .. }));
+            if !is_result {
+                add_images(&mut images, body);
+            }
+            if message.role == Role::Assistant {
+                pass_back |= policy == Passback::Auto
+                    && matches!(&message.source, Source::Model { provider, model, .. } if (provider, model) == (&route.provider, &route.model))
+                    && message.content.iter().any(|block| matches!(block, Block::Reasoning { .. }));
+                body.items(entry.encoded(pass_back, || vec![assistant(&entry, pass_back)]));
+                continue;
+            }
+            let mut items = entry.encoded(false, || user(&entry));
+            if is_result
+                && message.images().next().is_some()
+                && let Some(at) = memchr::memmem::find(&items, IMAGES_START.as_bytes())
+            {
+                images.push(items.split_off(at));
+            }
+            body.items(items);
+        }
+        add_images(&mut images, body);
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<decode::Stream>::default()
+    }
+}
+
+/// Joins the images of a run of tool messages into one message after it.
+fn add_images(messages: &mut Vec<Bytes>, body: &mut Body) {
+    if messages.is_empty() {
+        return;
+    }
+    body.open(IMAGES_START);
+    for (position, message) in messages.drain(..).enumerate() {
+        if position > 0 {
+            body.push(",");
+        }
+        body.push(message.slice(IMAGES_START.len()..message.len() - "]}".len()));
+    }
+    body.close("]}");
+}
+
+fn assistant(entry: &Entry, pass_back: bool) -> Value {
+    let reasoning = entry.message.content.iter().filter_map(|block| match block {
+        Block::Reasoning { text } => Some(text.as_str()),
+        _ => None,
+    });
+    let calls = entry.message.calls().map(|call| {
+        json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": valid_arguments(call)}})
+    });
+    without_nulls(json!({
+        "role": "assistant",
+        "content": entry.message.text(),
+        "reasoning_content": pass_back.then(|| String::from_iter(reasoning)),
+        "reasoning_details": Vec::from_iter(entry.sealed().into_iter().map(|sealed| sealed.item)),
+        "tool_calls": Vec::from_iter(calls),
+    }))
+}
+
+fn user(entry: &Entry) -> Vec<Value> {
+    let (mut items, mut parts) = (Vec::new(), Vec::new());
+    for block in &entry.message.content {
+        let Block::ToolResult { tool_call_id, content, .. } = block else { continue };
+        let mut text = String::new();
+        for part in entry.result(content) {
+            match part {
+                Part::Text(more) => text += &more,
+                image => parts.extend([Part::Text(format!("Image from tool call {tool_call_id}:")), image]),
+            }
+        }
+        let text = if text.is_empty() { "(an image follows)".into() } else { text };
+        items.push(json!({"role": "tool", "tool_call_id": tool_call_id, "content": text}));
+    }
+    parts.extend(entry.parts(&entry.message.content));
+    let content: Value = match &parts[..] {
+        [] => return items,
+        [Part::Text(text)] => text.as_str().into(),
+        parts => parts.iter().map(part).collect(),
+    };
+    items.push(json!({"role": "user", "content": content}));
+    items
+}
+
+fn part(part: &Part) -> Value {
+    match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Image { media_type, base64 } => json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}}),
+    }
+}

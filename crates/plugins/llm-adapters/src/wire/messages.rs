@@ -1,0 +1,260 @@
+//! Anthropic Messages.
+
+use std::collections::HashMap;
+
+use dsh_llm::{Block, Failure, Header, Role, Usage, code};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments, without_nulls};
+use crate::config::Dialect;
+use crate::failure;
+use crate::reply::{Reply, Stop};
+
+/// Takes the place of a block's closing brace.
+const BREAKPOINT: &str = r#","cache_control":{"type":"ephemeral"}}"#;
+
+pub struct Messages;
+
+impl Wire for Messages {
+    fn path(&self, base: &str) -> &'static str {
+        if base.ends_with("/v1") { "/messages" } else { "/v1/messages" }
+    }
+
+    fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
+        let tools = header.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+        let system = (!header.system.is_empty()).then(|| json!([{"type": "text", "text": header.system, "cache_control": {"type": "ephemeral"}}]));
+        (json!({"model": header.config.model, "tools": Vec::from_iter(tools), "system": system}), None)
+    }
+
+    fn settings(&self, call: &Call) -> Value {
+        let config = &call.request.header.config;
+        let thinking = call.effort.map(|effort| match (call.config.dialect, effort) {
+            (_, "off") => json!({"type": "disabled"}),
+            (Dialect::Deepseek, _) => json!({"type": "enabled"}),
+            (Dialect::Standard, _) => json!({"type": "adaptive", "display": "summarized"}),
+        });
+        json!({
+            "stream": true,
+            "thinking": thinking,
+            "output_config": call.effort.filter(|&effort| effort != "off").map(|effort| json!({"effort": effort})),
+            "temperature": config.temperature,
+            "max_tokens": call.max_tokens,
+            "stop_sequences": config.stop,
+        })
+    }
+
+    fn list(&self) -> &'static str {
+        "messages"
+    }
+
+    fn messages(&self, call: &Call, body: &mut Body) {
+        let encoded = call.entries().map(|entry| (entry.message.role, entry.encoded(false, || blocks(&entry))));
+        let encoded = Vec::from_iter(encoded.filter(|(_, blocks)| !blocks.is_empty()));
+        // Roles must alternate, so neighbours with the same one share a message.
+        let turns = Vec::from_iter(encoded.chunk_by(|a, b| a.0 == b.0));
+        for (position, turn) in turns.iter().enumerate() {
+            let ((role, last), earlier) = turn.split_last().expect("chunks are not empty");
+            body.open(match role {
+                Role::User => r#",{"role":"user","content":["#,
+                Role::Assistant => r#",{"role":"assistant","content":["#,
+            });
+            earlier.iter().for_each(|(_, blocks)| body.items(blocks.clone()));
+            // One breakpoint reads what the last request cached, and one caches this request.
+            if *role == Role::User && turns.len() - position <= 3 {
+                body.items(last.slice(..last.len() - 1));
+                body.push(BREAKPOINT);
+            } else {
+                body.items(last.clone());
+            }
+            body.close("]}");
+        }
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Stream>::default()
+    }
+}
+
+fn blocks(entry: &Entry) -> Vec<Value> {
+    if entry.message.role == Role::Assistant {
+        return assistant(entry);
+    }
+    let results = entry.message.content.iter().filter_map(|block| {
+        let Block::ToolResult { tool_call_id, content, is_error } = block else { return None };
+        Some(without_nulls(json!({
+            "type": "tool_result",
+            "tool_use_id": portable_id(tool_call_id),
+            "content": Vec::from_iter(entry.result(content).iter().map(part)),
+            "is_error": is_error.then_some(true),
+        })))
+    });
+    results.chain(entry.parts(&entry.message.content).iter().map(part)).collect()
+}
+
+fn assistant(entry: &Entry) -> Vec<Value> {
+    let mut sealed = entry.sealed().into_iter().peekable();
+    let mut blocks = Vec::new();
+    for (at, block) in entry.message.content.iter().enumerate() {
+        let before = blocks.len();
+        blocks.extend(std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at)).map(|sealed| sealed.item));
+        match block {
+            Block::Reasoning { text } => match blocks[before..].last_mut().and_then(|sealed| sealed.get_mut("thinking")) {
+                Some(thinking) => *thinking = text.as_str().into(),
+                // Anthropic refuses reasoning that it did not sign; DeepSeek wants all of it back.
+                None if entry.call.config.dialect == Dialect::Deepseek => blocks.push(thinking(text, "")),
+                None => {}
+            },
+            Block::Text { text } if !text.trim().is_empty() => blocks.push(json!({"type": "text", "text": text})),
+            Block::ToolCall(call) => {
+                let input: Value = serde_json::from_str(valid_arguments(call)).unwrap_or(json!({}));
+                blocks.push(json!({"type": "tool_use", "id": portable_id(&call.id), "name": call.name, "input": input}));
+            }
+            _ => {}
+        }
+    }
+    if entry.call.config.dialect == Dialect::Deepseek && blocks.first().is_some_and(|first| first["type"] != "thinking") {
+        blocks.insert(0, thinking("", ""));
+    }
+    // A message may not end in thinking.
+    while blocks.pop_if(|last| last["type"] != "text" && last["type"] != "tool_use").is_some() {}
+    blocks
+}
+
+fn thinking(text: &str, signature: &str) -> Value {
+    json!({"type": "thinking", "thinking": text, "signature": signature})
+}
+
+fn part(part: &Part) -> Value {
+    match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Image { media_type, base64 } => json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}}),
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    /// The position of each call by the server's index, and the input that its start carried.
+    calls: HashMap<u64, (usize, Option<Value>)>,
+    /// The signature so far, while a thinking block is open.
+    signature: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    #[serde(rename = "type", default)]
+    kind: String,
+    #[serde(default)]
+    index: u64,
+    #[serde(default)]
+    delta: Delta,
+    #[serde(default)]
+    content_block: Value,
+    #[serde(default)]
+    message: Value,
+    #[serde(default)]
+    usage: Value,
+    error: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Delta {
+    text: Option<String>,
+    thinking: Option<String>,
+    signature: Option<String>,
+    partial_json: Option<String>,
+    stop_reason: Option<String>,
+}
+
+impl Decoder for Stream {
+    fn event(&mut self, data: &str, reply: &mut Reply) -> Result<(), Failure> {
+        if data == "[DONE]" {
+            return Ok(());
+        }
+        let Event { kind, index, delta, content_block, message, usage, error } = parse(data)?;
+        if let Some(error) = error {
+            return Err(failure::from_event(&error));
+        }
+        match kind.as_str() {
+            "message_start" => count(&message["usage"], reply),
+            "content_block_start" => self.start(index, content_block, reply),
+            "content_block_delta" => match delta {
+                Delta { text: Some(text), .. } => reply.text(&text),
+                Delta { thinking: Some(text), .. } => reply.reasoning(&text),
+                Delta { signature: Some(piece), .. } => self.signature.get_or_insert_default().push_str(&piece),
+                Delta { partial_json: Some(piece), .. } => {
+                    if let Some(&(at, _)) = self.calls.get(&index) {
+                        reply.arguments(at, &piece);
+                    }
+                }
+                _ => {}
+            },
+            "content_block_stop" => {
+                self.seal(reply);
+                if let Some((at, Some(input))) = self.calls.remove(&index)
+                    && reply.call(at).arguments.is_empty()
+                {
+                    reply.arguments(at, &input.to_string());
+                }
+            }
+            "message_delta" => {
+                count(&usage, reply);
+                reply.stop = Some(match delta.stop_reason.as_deref() {
+                    None => return Ok(()),
+                    Some("end_turn" | "tool_use" | "stop_sequence" | "pause_turn") => Stop::Finished,
+                    Some("max_tokens") => Stop::OutOfTokens,
+                    Some("model_context_window_exceeded") => {
+                        return Err(Failure::new(code::CONTEXT_WINDOW_EXCEEDED, "the reply filled the context window"));
+                    }
+                    Some(other) => Stop::Other(other.into()),
+                });
+            }
+            "message_stop" => reply.ended = true,
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn start(&mut self, index: u64, block: Value, reply: &mut Reply) {
+        // llama.cpp stops all blocks together at the end.
+        self.seal(reply);
+        let field = |name: &str| block[name].as_str().unwrap_or_default();
+        match field("type") {
+            "text" => reply.text(field("text")),
+            "thinking" => {
+                reply.reasoning(field("thinking"));
+                self.signature = Some(field("signature").into());
+            }
+            "redacted_thinking" => reply.seal(block),
+            "tool_use" => {
+                let at = reply.open_call(field("id"), field("name"));
+                self.calls.insert(index, (at, block.get("input").cloned()));
+            }
+            _ => {}
+        }
+    }
+
+    fn seal(&mut self, reply: &mut Reply) {
+        if let Some(signature) = self.signature.take() {
+            reply.seal(thinking("", &signature));
+        }
+    }
+}
+
+/// Counts are running totals, and each event may give any of them.
+fn count(counts: &Value, reply: &mut Reply) {
+    if counts.is_object() {
+        let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, .. } = reply.usage.get_or_insert_default();
+        let fields = [
+            (input_tokens, "input_tokens"),
+            (output_tokens, "output_tokens"),
+            (cache_read_tokens, "cache_read_input_tokens"),
+            (cache_write_tokens, "cache_creation_input_tokens"),
+        ];
+        for (total, name) in fields {
+            *total = counts[name].as_u64().filter(|&tokens| tokens > 0).unwrap_or(*total);
+        }
+    }
+}
