@@ -25,7 +25,9 @@ pub enum Command {
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
     /// Print the man page
     Man,
 }
@@ -78,7 +80,9 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
             )?))
         }
         Command::Login(login) => setup.run("base", async |ctx, stop| login.run(ctx, stop).await),
-        Command::Models => setup.run("base", async |ctx, _| dsh_model_control::list_models(ctx).await),
+        Command::Models => setup.run("base", async |ctx, _| {
+            dsh_model_control::list_models(ctx).await
+        }),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

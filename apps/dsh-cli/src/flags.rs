@@ -116,20 +116,40 @@ impl Flags {
     }
 
     fn model_layers(&self) -> Vec<Layer> {
-        let this_run = |flag, choice| Layer::setting(flag, "agent-default-model", json!({ "thisRun": choice }));
+        let this_run = |flag, choice| {
+            Layer::setting(flag, "agent-default-model", json!({ "thisRun": choice }))
+        };
         let mut choice = self.model.as_deref().map(Choice::named).unwrap_or_default();
         let mut layers = Vec::new();
         if let Some(url) = &self.base_url {
             // A provider with a key keeps its own endpoint, so any other prefix is part of the name.
-            if !matches!(choice.provider.as_deref(), Some("ollama" | "llama-cpp" | "lmstudio")) {
-                choice = Choice { model: self.model.clone(), ..Choice::default() };
+            if !matches!(
+                choice.provider.as_deref(),
+                Some("ollama" | "llama-cpp" | "lmstudio")
+            ) {
+                choice = Choice {
+                    model: self.model.clone(),
+                    ..Choice::default()
+                };
             }
             let provider = choice.provider.as_deref().unwrap_or("custom");
-            layers.push(Layer::setting("--base-url", &format!("llm-{provider}"), json!({ "baseURL": url })));
+            layers.push(Layer::setting(
+                "--base-url",
+                &format!("llm-{provider}"),
+                json!({ "baseURL": url }),
+            ));
             layers.push(this_run("--base-url", json!({ "provider": provider })));
         }
-        layers.extend(self.model.is_some().then(|| this_run("--model", json!(choice))));
-        layers.extend(self.effort.as_ref().map(|effort| this_run("--effort", json!({ "reasoningEffort": effort }))));
+        layers.extend(
+            self.model
+                .is_some()
+                .then(|| this_run("--model", json!(choice))),
+        );
+        layers.extend(
+            self.effort
+                .as_ref()
+                .map(|effort| this_run("--effort", json!({ "reasoningEffort": effort }))),
+        );
         layers
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use dsh_credentials::SecretString;
 use dsh_images::Images;
 use dsh_llm::{
-    Attachment, CallConfig, Chunk, ChunkStream, Failure, Header, Message, ModelInfo, Purpose, Request, Usage, code,
+    Attachment, CallConfig, Chunk, ChunkStream, Failure, Header, Message, ModelInfo, Purpose,
+    Request, Usage, code,
 };
 use futures::{StreamExt, stream};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -37,14 +38,26 @@ pub fn stream(provider: Arc<Provider>, request: Request) -> ChunkStream {
         Err(failure) => return stream::iter([failure.into()]).boxed(),
     };
     let mut redactor = Redactor::new(key.clone());
-    let opened = stream::once(async move { Exchange { provider, request, key }.open().await });
+    let opened = stream::once(async move {
+        Exchange {
+            provider,
+            request,
+            key,
+        }
+        .open()
+        .await
+    });
     let batches = opened.flat_map(|opened| match opened {
-        Ok(reader) => stream::unfold(Some(reader), async |reader| Some(reader?.next().await)).left_stream(),
+        Ok(reader) => {
+            stream::unfold(Some(reader), async |reader| Some(reader?.next().await)).left_stream()
+        }
         Err(failure) => stream::iter([vec![failure.into()]]).right_stream(),
     });
     let redacted = batches.flat_map(move |batch| {
         let mut out = Vec::with_capacity(batch.len());
-        batch.into_iter().for_each(|chunk| redactor.push(chunk, &mut out));
+        batch
+            .into_iter()
+            .for_each(|chunk| redactor.push(chunk, &mut out));
         stream::iter(out)
     });
     redacted.boxed()
@@ -54,12 +67,36 @@ pub fn stream(provider: Arc<Provider>, request: Request) -> ChunkStream {
 pub async fn check_key(provider: Arc<Provider>, key: SecretString) -> Result<(), Failure> {
     let known = provider.config.models.keys().next().cloned();
     let model = known.clone().unwrap_or("none".into());
-    let config = CallConfig { provider: provider.config.provider.clone(), model, max_tokens: Some(16), ..CallConfig::default() };
-    let header = Arc::new(Header { config, system: String::new(), tools: Vec::new() });
-    let request = Request { header, messages: vec![Message::human("Hi")], session: None, purpose: Purpose::SessionTitle };
-    match (Exchange { provider, request, key: Some(key.clone()) }).post(Some(16), false).await {
+    let config = CallConfig {
+        provider: provider.config.provider.clone(),
+        model,
+        max_tokens: Some(16),
+        ..CallConfig::default()
+    };
+    let header = Arc::new(Header {
+        config,
+        system: String::new(),
+        tools: Vec::new(),
+    });
+    let request = Request {
+        header,
+        messages: vec![Message::human("Hi")],
+        session: None,
+        purpose: Purpose::SessionTitle,
+    };
+    match (Exchange {
+        provider,
+        request,
+        key: Some(key.clone()),
+    })
+    .post(Some(16), false)
+    .await
+    {
         // Servers look at the key before the model's name.
-        Err(Failure { status: Some(400 | 404), .. }) if known.is_none() => Ok(()),
+        Err(Failure {
+            status: Some(400 | 404),
+            ..
+        }) if known.is_none() => Ok(()),
         Err(mut failure) => {
             Redactor::new(Some(key)).failure(&mut failure);
             Err(failure)
@@ -78,25 +115,41 @@ impl Exchange {
     async fn open(self) -> Result<Box<Reader>, Failure> {
         let (provider, model) = (&self.provider, &self.request.header.config.model);
         let info = provider.model(model).await;
-        let history: u64 = self.request.messages.iter().map(|message| message.tokens()).sum();
+        let history: u64 = self
+            .request
+            .messages
+            .iter()
+            .map(|message| message.tokens())
+            .sum();
         let estimate = provider.prepare(&self.request.header).tokens + history;
         let with_margin = estimate + estimate / 8;
         let cap = self.output_cap(&info, with_margin);
         let response = match self.post(cap, info.takes_images).await {
             Err(failure) if failure.code == code::CONTEXT_WINDOW_EXCEEDED => {
-                let Overflow { window: Some(window), prompt, counts_output } = Overflow::read(&failure.message) else { return Err(failure) };
+                let Overflow {
+                    window: Some(window),
+                    prompt,
+                    counts_output,
+                } = Overflow::read(&failure.message)
+                else {
+                    return Err(failure);
+                };
                 provider.learn_window(model, window);
                 // The input may fit where input and output together did not.
                 let prompt = prompt.unwrap_or(with_margin);
                 let smaller = self.output_cap(&provider.model(model).await, prompt);
-                if !counts_output || smaller >= cap || prompt.saturating_add(smaller.unwrap_or(0)) > window {
+                if !counts_output
+                    || smaller >= cap
+                    || prompt.saturating_add(smaller.unwrap_or(0)) > window
+                {
                     return Err(failure);
                 }
                 self.post(smaller, info.takes_images).await?
             }
             Err(mut failure) if failure.code == code::AUTH => {
                 if let Some(name) = &provider.config.api_key_env {
-                    failure.message += &format!("; check {name}, or run `{}`", provider.login_command());
+                    failure.message +=
+                        &format!("; check {name}, or run `{}`", provider.login_command());
                 }
                 return Err(failure);
             }
@@ -116,23 +169,44 @@ impl Exchange {
 
     /// The output to ask for: what is configured, or less if the window has no room for it.
     fn output_cap(&self, info: &ModelInfo, prompt: u64) -> Option<u64> {
-        let wanted = [self.request.header.config.max_tokens, info.max_tokens].into_iter().flatten().min();
+        let wanted = [self.request.header.config.max_tokens, info.max_tokens]
+            .into_iter()
+            .flatten()
+            .min();
         let Some(window) = info.context_window else {
-            return wanted.or(matches!(self.provider.config.wire, WireName::Messages).then_some(USUAL_MAX_TOKENS));
+            return wanted
+                .or(matches!(self.provider.config.wire, WireName::Messages)
+                    .then_some(USUAL_MAX_TOKENS));
         };
         // With less room than this a reply is of no use, and an overflow that compacts is better.
         let least = (window / 32).clamp(256, 4096);
-        Some(wanted.unwrap_or(USUAL_MAX_TOKENS).min(window.saturating_sub(prompt).max(least)))
+        Some(
+            wanted
+                .unwrap_or(USUAL_MAX_TOKENS)
+                .min(window.saturating_sub(prompt).max(least)),
+        )
     }
 
     fn effort(&self) -> Result<Option<String>, Failure> {
         let config = &self.provider.config;
-        let asked = self.request.header.config.reasoning_effort.as_ref().or(config.reasoning_effort.as_ref());
+        let asked = self
+            .request
+            .header
+            .config
+            .reasoning_effort
+            .as_ref()
+            .or(config.reasoning_effort.as_ref());
         match asked {
             // Only DeepSeek is known to take `off` for every model.
-            _ if self.request.purpose == Purpose::SessionTitle => Ok((config.dialect == Dialect::Deepseek).then(|| "off".into())),
+            _ if self.request.purpose == Purpose::SessionTitle => {
+                Ok((config.dialect == Dialect::Deepseek).then(|| "off".into()))
+            }
             Some(effort) if !config.efforts.is_empty() && !config.efforts.contains(effort) => {
-                let message = format!("`{effort}` is not an effort of {}; use one of: {}", config.provider, config.efforts.join(", "));
+                let message = format!(
+                    "`{effort}` is not an effort of {}; use one of: {}",
+                    config.provider,
+                    config.efforts.join(", ")
+                );
                 Err(Failure::new("UNSUPPORTED_REASONING_EFFORT", message))
             }
             effort => Ok(effort.cloned()),
@@ -140,16 +214,33 @@ impl Exchange {
     }
 
     async fn body(&self, max_tokens: Option<u64>, takes_images: bool) -> Result<Body, Failure> {
-        let (provider, request, effort) = (self.provider.clone(), self.request.clone(), self.effort()?);
-        let reads_files = takes_images && request.messages.iter().any(|message| message.images().next().is_some());
+        let (provider, request, effort) =
+            (self.provider.clone(), self.request.clone(), self.effort()?);
+        let reads_files = takes_images
+            && request
+                .messages
+                .iter()
+                .any(|message| message.images().next().is_some());
         let encode = move || {
             let (store, session) = (provider.ctx.get::<dyn Images>(), request.session.clone());
             let load = move |image: &Attachment| store.as_ref()?.load(session.as_ref()?, image);
             let images = takes_images.then_some(&load as &ImageLoader);
-            let call = Call { request: &request, config: &provider.config, effort: effort.as_deref(), max_tokens, images };
+            let call = Call {
+                request: &request,
+                config: &provider.config,
+                effort: effort.as_deref(),
+                max_tokens,
+                images,
+            };
             call.body(&provider.prepare(&request.header).preamble)
         };
-        Ok(if reads_files { tokio::task::spawn_blocking(encode).await.expect("encoding does not panic") } else { encode() })
+        Ok(if reads_files {
+            tokio::task::spawn_blocking(encode)
+                .await
+                .expect("encoding does not panic")
+        } else {
+            encode()
+        })
     }
 
     /// Sends the request, and returns the response if it may be an event stream.
@@ -157,27 +248,50 @@ impl Exchange {
         let body = self.body(max_tokens, takes_images).await?;
         let base = self.provider.base()?.path().trim_end_matches('/');
         let path = format!("{base}{}", self.provider.config.wire.wire().path(base));
-        let request = self.provider.request(Method::POST, &path, self.key.as_ref()).await?;
-        let request = request.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
-        let mut response = self.patiently(request.body(reqwest::Body::wrap(body)).send()).await?;
+        let request = self
+            .provider
+            .request(Method::POST, &path, self.key.as_ref())
+            .await?;
+        let request = request
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "text/event-stream");
+        let mut response = self
+            .patiently(request.body(reqwest::Body::wrap(body)).send())
+            .await?;
         if response.status().is_success() {
             return Ok(response);
         }
-        let body = self.patiently(dsh_http::read_past(&mut response, MAX_ERROR_BYTES)).await.unwrap_or_default();
-        Err(failure::from_response(response.status().as_u16(), response.headers(), &body))
+        let body = self
+            .patiently(dsh_http::read_past(&mut response, MAX_ERROR_BYTES))
+            .await
+            .unwrap_or_default();
+        Err(failure::from_response(
+            response.status().as_u16(),
+            response.headers(),
+            &body,
+        ))
     }
 
     /// Waits for the server, for as long as it may stay silent.
-    async fn patiently<T>(&self, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
+    async fn patiently<T>(
+        &self,
+        work: impl Future<Output = reqwest::Result<T>>,
+    ) -> Result<T, Failure> {
         let (provider, mut work) = (&self.provider, pin!(work));
         let limit = Duration::from_millis(provider.config.stream_idle_timeout_ms.get());
-        let silent = |time: Duration| format!("{} has sent nothing for {time:?}", provider.endpoint());
+        let silent =
+            |time: Duration| format!("{} has sent nothing for {time:?}", provider.endpoint());
         let mut outcome = timeout(limit.min(FLAG_SILENCE), &mut work).await;
         if outcome.is_err() && limit > FLAG_SILENCE {
-            provider.warn(format!("{}; waiting up to {limit:?}.", silent(FLAG_SILENCE)));
+            provider.warn(format!(
+                "{}; waiting up to {limit:?}.",
+                silent(FLAG_SILENCE)
+            ));
             outcome = timeout(limit - FLAG_SILENCE, work).await;
         }
-        outcome.map_err(|_| Failure::new(code::TIMEOUT, silent(limit)))?.map_err(|error| provider.transport(&error))
+        outcome
+            .map_err(|_| Failure::new(code::TIMEOUT, silent(limit)))?
+            .map_err(|error| provider.transport(&error))
     }
 }
 
@@ -198,7 +312,10 @@ struct Reader {
 impl Reader {
     /// The chunks of one read, and the reader if there are more to come.
     async fn next(mut self: Box<Self>) -> (Vec<Chunk>, Option<Box<Self>>) {
-        let end = self.read().await.unwrap_or_else(|failure| Some(failure.into()));
+        let end = self
+            .read()
+            .await
+            .unwrap_or_else(|failure| Some(failure.into()));
         let mut chunks = self.reply.take_chunks();
         let Some(finish) = end else {
             if !chunks.is_empty() {
@@ -218,23 +335,33 @@ impl Reader {
     /// Reads once, and returns the `finish` chunk if that was the end.
     async fn read(&mut self) -> Result<Option<Chunk>, Failure> {
         if self.progress.elapsed() > MAX_WITHOUT_PROGRESS {
-            return Err(Failure::new(code::TIMEOUT, format!("the server sent only keep-alives for {MAX_WITHOUT_PROGRESS:?}")));
+            return Err(Failure::new(
+                code::TIMEOUT,
+                format!("the server sent only keep-alives for {MAX_WITHOUT_PROGRESS:?}"),
+            ));
         }
         let bytes = self.exchange.patiently(self.response.chunk()).await?;
         if let (Some(start), Some(bytes)) = (&mut self.start, &bytes) {
             start.extend(bytes.iter().take(MAX_ERROR_BYTES - start.len()));
         }
         // The last event may lack its blank line; if it was cut, the missing finish tells.
-        let fed = self.parser.feed(bytes.as_deref().unwrap_or(b"\n\n"), |data| {
-            self.start = None;
-            if self.reply.ended {
-                return Ok(());
-            }
-            self.decoder.event(&String::from_utf8_lossy(data), &mut self.reply)?;
-            self.reply.check()
-        });
+        let fed = self
+            .parser
+            .feed(bytes.as_deref().unwrap_or(b"\n\n"), |data| {
+                self.start = None;
+                if self.reply.ended {
+                    return Ok(());
+                }
+                self.decoder
+                    .event(&String::from_utf8_lossy(data), &mut self.reply)?;
+                self.reply.check()
+            });
         match (fed, bytes) {
-            (Err(failure), bytes) if bytes.is_some() || failure.code != code::MALFORMED_RESPONSE => Err(failure),
+            (Err(failure), bytes)
+                if bytes.is_some() || failure.code != code::MALFORMED_RESPONSE =>
+            {
+                Err(failure)
+            }
             (_, Some(_)) if !self.reply.ended => Ok(None),
             _ => match self.start.as_deref().and_then(failure::from_plain_body) {
                 Some(failure) => Err(failure),
@@ -245,8 +372,11 @@ impl Reader {
 
     /// Local servers may cut a long prompt and answer as if nothing had happened.
     fn notice_dropped_context(&self, counted: u64) {
-        let Exchange { provider, request, .. } = &self.exchange;
-        let is_hosted = provider.base().is_ok_and(|url| url.scheme() == "https") && provider.config.discover.is_none();
+        let Exchange {
+            provider, request, ..
+        } = &self.exchange;
+        let is_hosted = provider.base().is_ok_and(|url| url.scheme() == "https")
+            && provider.config.discover.is_none();
         // No server has a window below 1,024, so a smaller count is not a cut.
         if is_hosted || counted < 1024 || counted > self.estimate / 2 {
             return;
@@ -255,15 +385,26 @@ impl Reader {
             Some(Server::Ollama) => "OLLAMA_CONTEXT_LENGTH (or num_ctx)",
             Some(Server::LlamaCpp) => "llama-server's --ctx-size",
             Some(Server::Lmstudio) => "the model's Context Length in LM Studio",
-            Some(Server::Models) | None => "its context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)",
+            Some(Server::Models) | None => {
+                "its context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)"
+            }
         };
-        let text = format!("The server is dropping context: it counted {counted} of about {} prompt tokens. Raise {setting}.", self.estimate);
+        let text = format!(
+            "The server is dropping context: it counted {counted} of about {} prompt tokens. Raise {setting}.",
+            self.estimate
+        );
         provider.warn_once("context", &request.header.config.model, text);
     }
 }
 
 impl From<sse::EventTooLarge> for Failure {
     fn from(_: sse::EventTooLarge) -> Self {
-        Self::new(code::MALFORMED_RESPONSE, format!("the server sent {} MiB without ending an event", sse::MAX_EVENT_BYTES >> 20))
+        Self::new(
+            code::MALFORMED_RESPONSE,
+            format!(
+                "the server sent {} MiB without ending an event",
+                sse::MAX_EVENT_BYTES >> 20
+            ),
+        )
     }
 }

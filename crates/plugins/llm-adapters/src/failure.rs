@@ -13,11 +13,16 @@ pub fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
         Err(_) => classify(Some(status), &gist(&String::from_utf8_lossy(body)).into()),
     };
     failure.message = match (status, header("location")) {
-        (300..400, Some(to)) => format!("the server redirects to {to}; a key follows no redirect, so change the base URL"),
-        _ => format!("{} (HTTP {status})", failure.message).trim_start().into(),
+        (300..400, Some(to)) => format!(
+            "the server redirects to {to}; a key follows no redirect, so change the base URL"
+        ),
+        _ => format!("{} (HTTP {status})", failure.message)
+            .trim_start()
+            .into(),
     };
     failure.status = Some(status);
-    failure.provider_retry_after_ms = header("retry-after").and_then(|value| retry_after(value, Timestamp::now()));
+    failure.provider_retry_after_ms =
+        header("retry-after").and_then(|value| retry_after(value, Timestamp::now()));
     let ids = ["x-request-id", "request-id", "x-deepseek-request-id"];
     failure.request_id = ids.into_iter().find_map(header).map(String::from);
     failure
@@ -33,9 +38,13 @@ pub fn from_plain_body(body: &[u8]) -> Option<Failure> {
     let text = String::from_utf8_lossy(body);
     match serde_json::from_str::<Value>(&text) {
         Ok(json) if json.get("error").is_some() => Some(from_event(&json)),
-        _ if text.trim_start().starts_with(['<', '{', '[']) => {
-            Some(Failure::new(code::MALFORMED_RESPONSE, format!("the reply is not an event stream; check the base URL ({})", gist(&text))))
-        }
+        _ if text.trim_start().starts_with(['<', '{', '[']) => Some(Failure::new(
+            code::MALFORMED_RESPONSE,
+            format!(
+                "the reply is not an event stream; check the base URL ({})",
+                gist(&text)
+            ),
+        )),
         _ => None,
     }
 }
@@ -45,26 +54,52 @@ fn gist(body: &str) -> String {
     if !body.trim_start().starts_with('<') {
         return body.trim().into();
     }
-    let title = body.split_once("<title>").and_then(|(_, rest)| rest.split_once('<'));
-    format!("the server sent a web page{}", title.map_or(String::new(), |(title, _)| format!(": {}", title.trim())))
+    let title = body
+        .split_once("<title>")
+        .and_then(|(_, rest)| rest.split_once('<'));
+    format!(
+        "the server sent a web page{}",
+        title.map_or(String::new(), |(title, _)| format!(": {}", title.trim()))
+    )
 }
 
 fn classify(status: Option<u16>, body: &Value) -> Failure {
     let body = body.get(0).unwrap_or(body);
-    let error = body.get("error").filter(|error| !error.is_null()).unwrap_or(body);
-    let said = [error, &error["message"], &error["detail"]].into_iter().find_map(Value::as_str);
+    let error = body
+        .get("error")
+        .filter(|error| !error.is_null())
+        .unwrap_or(body);
+    let said = [error, &error["message"], &error["detail"]]
+        .into_iter()
+        .find_map(Value::as_str);
     let mut message = said.map_or_else(|| error.to_string(), String::from);
     // OpenRouter keeps the upstream server's words here.
     if let Some(upstream) = error["metadata"]["raw"].as_str() {
         message = format!("{message}: {upstream}");
     }
-    let detail = format!("{message} {} {}", error["type"], error["code"]).to_lowercase().replace('_', " ");
+    let detail = format!("{message} {} {}", error["type"], error["code"])
+        .to_lowercase()
+        .replace('_', " ");
     let has = |words: &[&str]| words.iter().any(|word| detail.contains(word));
-    let spent = has(&["quota", "balance", "credit"]) && has(&["insufficient", "exceed", "exhaust", "used up", "too low"]);
-    let overflow = has(&["context length", "context window", "context size", "context limit", "maximum model length"])
-        || has(&["prompt is too long", "input is too long", "input too long", "too long for", "maximum prompt length"])
-        || has(&["model token limit", "input token count"]);
-    let status = status.or(error["code"].as_u64().and_then(|code| u16::try_from(code).ok()).filter(|code| (400..600).contains(code)));
+    let spent = has(&["quota", "balance", "credit"])
+        && has(&["insufficient", "exceed", "exhaust", "used up", "too low"]);
+    let overflow = has(&[
+        "context length",
+        "context window",
+        "context size",
+        "context limit",
+        "maximum model length",
+    ]) || has(&[
+        "prompt is too long",
+        "input is too long",
+        "input too long",
+        "too long for",
+        "maximum prompt length",
+    ]) || has(&["model token limit", "input token count"]);
+    let status = status.or(error["code"]
+        .as_u64()
+        .and_then(|code| u16::try_from(code).ok())
+        .filter(|code| (400..600).contains(code)));
     let code = match status {
         Some(401 | 403) => code::AUTH,
         Some(402) => code::QUOTA,
@@ -84,7 +119,9 @@ fn classify(status: Option<u16>, body: &Value) -> Failure {
 
 fn retry_after(value: &str, now: Timestamp) -> Option<u64> {
     let from_date = || {
-        let at = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+        let at = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(value)
+            .ok()?;
         Some(at.duration_since(now).as_secs_f64())
     };
     let seconds = value.trim().parse::<f64>().ok().or_else(from_date)?;
@@ -103,15 +140,34 @@ pub struct Overflow {
 impl Overflow {
     pub fn read(message: &str) -> Self {
         let text = message.to_lowercase().replace(',', "");
-        let number = |word: &str| word.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok();
+        let number = |word: &str| {
+            word.trim_matches(|c: char| !c.is_ascii_digit())
+                .parse()
+                .ok()
+        };
         let after = |phrase: &str| number(text.split_once(phrase)?.1.split_whitespace().next()?);
-        let before = |phrase: &str| number(text.split_once(phrase)?.0.split_whitespace().next_back()?);
-        let window = ["context length is", "context length of only", "context length of", "context size (", " > "];
+        let before =
+            |phrase: &str| number(text.split_once(phrase)?.0.split_whitespace().next_back()?);
+        let window = [
+            "context length is",
+            "context length of only",
+            "context length of",
+            "context size (",
+            " > ",
+        ];
         let prompt = [" in the messages", " of text input", " input tokens"];
         Self {
-            window: window.into_iter().find_map(after).filter(|&window| window >= 1024),
-            prompt: prompt.into_iter().find_map(before).or_else(|| after("context limit:")),
-            counts_output: ["completion", "output", "max_tokens"].iter().any(|word| text.contains(word)),
+            window: window
+                .into_iter()
+                .find_map(after)
+                .filter(|&window| window >= 1024),
+            prompt: prompt
+                .into_iter()
+                .find_map(before)
+                .or_else(|| after("context limit:")),
+            counts_output: ["completion", "output", "max_tokens"]
+                .iter()
+                .any(|word| text.contains(word)),
         }
     }
 }
@@ -128,40 +184,102 @@ mod tests {
         let cases = [
             (401, said("quota exceeded"), "AUTH"),
             (402, said("Insufficient Balance"), "QUOTA"),
-            (429, json!({"error": {"message": "no", "code": "insufficient_quota"}}).to_string(), "QUOTA"),
+            (
+                429,
+                json!({"error": {"message": "no", "code": "insufficient_quota"}}).to_string(),
+                "QUOTA",
+            ),
             (400, said("Your credit balance is too low"), "QUOTA"),
             (429, said("slow down"), "RATE_LIMIT"),
             (400, said("unknown field"), "INVALID_REQUEST"),
-            (400, json!({"error": {"message": "no", "code": "context_length_exceeded"}}).to_string(), "CONTEXT_WINDOW_EXCEEDED"),
-            (500, json!({"error": "the input length exceeds the context length"}).to_string(), "CONTEXT_WINDOW_EXCEEDED"),
+            (
+                400,
+                json!({"error": {"message": "no", "code": "context_length_exceeded"}}).to_string(),
+                "CONTEXT_WINDOW_EXCEEDED",
+            ),
+            (
+                500,
+                json!({"error": "the input length exceeds the context length"}).to_string(),
+                "CONTEXT_WINDOW_EXCEEDED",
+            ),
             (502, "<html><title>Bad Gateway</title>".into(), "SERVER"),
             (404, String::new(), "HTTP_404"),
         ];
         for (status, body, code) in cases {
-            assert_eq!(from_response(status, &HeaderMap::new(), body.as_bytes()).code, code, "{body}");
+            assert_eq!(
+                from_response(status, &HeaderMap::new(), body.as_bytes()).code,
+                code,
+                "{body}"
+            );
         }
     }
 
     #[test]
     fn each_servers_overflow_is_recognised_and_read() {
         let check = |message: &str, window, prompt, counts_output| {
-            assert_eq!(from_event(&message.into()).code, code::CONTEXT_WINDOW_EXCEEDED, "{message}");
-            assert_eq!(Overflow::read(message), Overflow { window, prompt, counts_output });
+            assert_eq!(
+                from_event(&message.into()).code,
+                code::CONTEXT_WINDOW_EXCEEDED,
+                "{message}"
+            );
+            assert_eq!(
+                Overflow::read(message),
+                Overflow {
+                    window,
+                    prompt,
+                    counts_output
+                }
+            );
         };
         let chat = "This model's maximum context length is 65,536 tokens. However, you requested 70000 tokens \
             (6000 in the messages, 64000 in the completion).";
         check(chat, Some(65_536), Some(6000), true);
-        check("input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000", Some(200_000), Some(190_000), true);
-        check("prompt is too long: 210000 tokens > 200000 maximum", Some(200_000), None, false);
-        check("request (9000 tokens) exceeds the available context size (8192 tokens)", Some(8192), None, false);
-        check("the model is loaded with context length of only 4096 tokens", Some(4096), None, false);
-        check("Your input exceeds the context window of this model.", None, None, false);
+        check(
+            "input length and `max_tokens` exceed context limit: 190000 + 32000 > 200000",
+            Some(200_000),
+            Some(190_000),
+            true,
+        );
+        check(
+            "prompt is too long: 210000 tokens > 200000 maximum",
+            Some(200_000),
+            None,
+            false,
+        );
+        check(
+            "request (9000 tokens) exceeds the available context size (8192 tokens)",
+            Some(8192),
+            None,
+            false,
+        );
+        check(
+            "the model is loaded with context length of only 4096 tokens",
+            Some(4096),
+            None,
+            false,
+        );
+        check(
+            "Your input exceeds the context window of this model.",
+            None,
+            None,
+            false,
+        );
     }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = "2027-01-03T10:00:00Z".parse().unwrap();
-        let values = ["60", "0", "-1", "soon", "Sun, 03 Jan 2027 10:00:07 GMT", "Sun, 03 Jan 2027 09:00:00 GMT"];
-        assert_eq!(values.map(|value| retry_after(value, now)), [Some(60_000), None, None, None, Some(7000), None]);
+        let values = [
+            "60",
+            "0",
+            "-1",
+            "soon",
+            "Sun, 03 Jan 2027 10:00:07 GMT",
+            "Sun, 03 Jan 2027 09:00:00 GMT",
+        ];
+        assert_eq!(
+            values.map(|value| retry_after(value, now)),
+            [Some(60_000), None, None, None, Some(7000), None]
+        );
     }
 }

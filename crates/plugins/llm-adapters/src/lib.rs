@@ -59,7 +59,11 @@ impl Plugin for HttpAdapter {
             return Ok(());
         }
         let provider = Arc::new(Provider::new(ctx.clone(), config, ctx.require()?));
-        ctx.require::<Llm>()?.adapters.insert(&ctx, &provider.config.provider, Arc::new(Self(provider.clone())))?;
+        ctx.require::<Llm>()?.adapters.insert(
+            &ctx,
+            &provider.config.provider,
+            Arc::new(Self(provider.clone())),
+        )?;
         Ok(())
     }
 }

@@ -59,28 +59,45 @@ impl Provider {
 
     /// The base URL without the parts that may hold a secret.
     pub fn endpoint(&self) -> String {
-        let shown = |url: &Url| url.origin().ascii_serialization() + url.path().trim_end_matches('/');
-        self.base.as_ref().map_or_else(|failure| failure.message.clone(), shown)
+        let shown =
+            |url: &Url| url.origin().ascii_serialization() + url.path().trim_end_matches('/');
+        self.base
+            .as_ref()
+            .map_or_else(|failure| failure.message.clone(), shown)
     }
 
     pub fn account(&self) -> Account {
-        let Config { api_key_env, key_optional, key_url, .. } = &self.config;
+        let Config {
+            api_key_env,
+            key_optional,
+            key_url,
+            ..
+        } = &self.config;
         Account {
             endpoint: self.endpoint(),
             key_name: api_key_env.clone(),
             needs_key: api_key_env.is_some() && !key_optional,
             key_url: key_url.clone(),
-efforts: self.config.efforts.clone(),
+            efforts: self.config.efforts.clone(),
         }
     }
 
     /// The key as it is now, so that a new one takes effect at once.
     pub fn key(&self) -> Result<Option<SecretString>, Failure> {
-        let Some(name) = &self.config.api_key_env else { return Ok(None) };
+        let Some(name) = &self.config.api_key_env else {
+            return Ok(None);
+        };
         match self.credentials.resolve(name) {
             Ok(None) if !self.config.key_optional => {
-                let place = self.config.key_url.as_ref().map_or(String::new(), |url| format!(" (get one at {url})"));
-                let message = format!("there is no API key: set {name} or run `{}`{place}", self.login_command());
+                let place = self
+                    .config
+                    .key_url
+                    .as_ref()
+                    .map_or(String::new(), |url| format!(" (get one at {url})"));
+                let message = format!(
+                    "there is no API key: set {name} or run `{}`{place}",
+                    self.login_command()
+                );
                 Err(Failure::new(code::MISSING_CREDENTIAL, message))
             }
             Ok(found) => Ok(found.map(|credential| credential.key)),
@@ -93,9 +110,18 @@ efforts: self.config.efforts.clone(),
     }
 
     /// A request for a path on this provider's server, with its key.
-    pub async fn request(&self, method: Method, path: &str, key: Option<&SecretString>) -> Result<RequestBuilder, Failure> {
+    pub async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        key: Option<&SecretString>,
+    ) -> Result<RequestBuilder, Failure> {
         let mut url = self.base()?.clone();
-        let client = self.client.get_or_try_init(|| dsh_http::client(&url)).await.map_err(|error| self.transport(&error))?;
+        let client = self
+            .client
+            .get_or_try_init(|| dsh_http::client(&url))
+            .await
+            .map_err(|error| self.transport(&error))?;
         url.set_path(path);
         let request = client.request(method, url);
         let key = key.map(ExposeSecret::expose_secret);
@@ -113,33 +139,56 @@ efforts: self.config.efforts.clone(),
     }
 
     pub fn transport(&self, error: &reqwest::Error) -> Failure {
-        let what = if error.is_connect() || error.is_builder() { "cannot reach" } else { "lost the connection to" };
-        Failure::new(code::TRANSPORT, format!("{what} {}: {}", self.endpoint(), dsh_http::cause(error)))
+        let what = if error.is_connect() || error.is_builder() {
+            "cannot reach"
+        } else {
+            "lost the connection to"
+        };
+        Failure::new(
+            code::TRANSPORT,
+            format!("{what} {}: {}", self.endpoint(), dsh_http::cause(error)),
+        )
     }
 
     pub fn prepare(&self, header: &Arc<Header>) -> Arc<Prepared> {
         let mut prepared = self.prepared.lock();
         prepared.retain(|(header, _)| header.strong_count() > 0);
-        if let Some((_, known)) = prepared.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(header)) {
+        if let Some((_, known)) = prepared
+            .iter()
+            .find(|(known, _)| known.as_ptr() == Arc::as_ptr(header))
+        {
             return known.clone();
         }
         let preamble = Preamble::new(self.config.wire.wire(), header);
-        let new = Arc::new(Prepared { preamble, tokens: tokens::system(header) + tokens::tools(header) });
+        let new = Arc::new(Prepared {
+            preamble,
+            tokens: tokens::system(header) + tokens::tools(header),
+        });
         prepared.push((Arc::downgrade(header), new.clone()));
         new
     }
 
     pub async fn model(&self, id: &str) -> ModelInfo {
-        let Some(server) = self.config.discover else { return self.merge(id, None) };
+        let Some(server) = self.config.discover else {
+            return self.merge(id, None);
+        };
         let mut found = self.found.lock().await;
         if let Some(known) = found.get(id) {
             return self.merge(id, Some(known));
         }
-        let Found { info, lacks_tools, is_final } = discover::model(self, server, id).await;
+        let Found {
+            info,
+            lacks_tools,
+            is_final,
+        } = discover::model(self, server, id).await;
         if lacks_tools {
             let advice = match server {
-                Server::LlamaCpp => "start llama-server with --jinja and a chat template that has tools",
-                Server::Models | Server::Ollama | Server::Lmstudio => "choose a model that supports tool calls",
+                Server::LlamaCpp => {
+                    "start llama-server with --jinja and a chat template that has tools"
+                }
+                Server::Models | Server::Ollama | Server::Lmstudio => {
+                    "choose a model that supports tool calls"
+                }
             };
             self.warn_once("tools", id, format!("The server says that {id} takes no tools, so it cannot read, edit or run anything: {advice}."));
         }
@@ -151,20 +200,36 @@ efforts: self.config.efforts.clone(),
 
     /// The configured models, and those that the server lists if it is there to ask.
     pub async fn models(&self) -> Vec<(String, ModelInfo)> {
-        let mut models = Vec::from_iter(self.config.models.keys().map(|id| (id.clone(), self.merge(id, None))));
+        let mut models = Vec::from_iter(
+            self.config
+                .models
+                .keys()
+                .map(|id| (id.clone(), self.merge(id, None))),
+        );
         if let Some(server) = self.config.discover {
             let listed = discover::list(self, server).await.into_iter().flatten();
             let others = listed.filter(|(id, _)| !self.config.models.contains_key(id));
-            models.extend(others.map(|(id, found)| (id.clone(), self.merge(&id, Some(&found.info)))));
+            models
+                .extend(others.map(|(id, found)| (id.clone(), self.merge(&id, Some(&found.info)))));
         }
         models
     }
 
     /// Config for the model wins over the server's word, and that over the provider's defaults.
     fn merge(&self, id: &str, found: Option<&ModelInfo>) -> ModelInfo {
-        let configured = self.config.models.get(self.config.aliases.get(id).map_or(id, String::as_str));
-        let layers = || [configured, found, Some(&self.config.defaults)].into_iter().flatten();
-        let windows = [layers().find_map(|info| info.context_window), self.windows.lock().get(id).copied()];
+        let configured = self
+            .config
+            .models
+            .get(self.config.aliases.get(id).map_or(id, String::as_str));
+        let layers = || {
+            [configured, found, Some(&self.config.defaults)]
+                .into_iter()
+                .flatten()
+        };
+        let windows = [
+            layers().find_map(|info| info.context_window),
+            self.windows.lock().get(id).copied(),
+        ];
         ModelInfo {
             context_window: windows.into_iter().flatten().min(),
             max_tokens: layers().find_map(|info| info.max_tokens),
@@ -190,17 +255,35 @@ efforts: self.config.efforts.clone(),
 }
 
 fn base_url(config: &Config) -> Result<Url, Failure> {
-    let is_local = matches!(config.discover, Some(Server::LlamaCpp | Server::Ollama | Server::Lmstudio));
-    let given = config.base_url.trim().trim_end_matches('/').trim_end_matches("/chat/completions");
+    let is_local = matches!(
+        config.discover,
+        Some(Server::LlamaCpp | Server::Ollama | Server::Lmstudio)
+    );
+    let given = config
+        .base_url
+        .trim()
+        .trim_end_matches('/')
+        .trim_end_matches("/chat/completions");
     // `OLLAMA_HOST` is often a bare host.
     let spelled_out = match given {
         _ if !is_local || given.contains("://") => given.into(),
-        _ if config.discover == Some(Server::Ollama) && !given.contains(':') => format!("http://{given}:11434"),
+        _ if config.discover == Some(Server::Ollama) && !given.contains(':') => {
+            format!("http://{given}:11434")
+        }
         _ => format!("http://{given}"),
     };
-    let mut url = Url::parse(&spelled_out).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-        Failure::new("INVALID_ENDPOINT", format!("the base URL of `{}` must be an http:// or https:// address", config.provider))
-    })?;
+    let mut url = Url::parse(&spelled_out)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| {
+            Failure::new(
+                "INVALID_ENDPOINT",
+                format!(
+                    "the base URL of `{}` must be an http:// or https:// address",
+                    config.provider
+                ),
+            )
+        })?;
     if is_local && url.path() == "/" {
         url.set_path("/v1");
     }

@@ -18,7 +18,10 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(key: Option<SecretString>) -> Self {
-        Self { key: key.unwrap_or_default(), held: None }
+        Self {
+            key: key.unwrap_or_default(),
+            held: None,
+        }
     }
 
     /// Adds what can be shown of `chunk` to `out`.
@@ -26,16 +29,34 @@ impl Redactor {
         let key = self.key.expose_secret();
         if let Some(mut held) = self.held.take() {
             match (delta(&mut held), delta(&mut chunk)) {
-                (Some((was, start)), Some((index, text))) if was == index => text.insert_str(0, start),
+                (Some((was, start)), Some((index, text))) if was == index => {
+                    text.insert_str(0, start)
+                }
                 _ => out.push(held),
             }
         }
         match &mut chunk {
-            Chunk::Finish { reason: Finish::Error { failure }, .. } => self.failure(failure),
+            Chunk::Finish {
+                reason: Finish::Error { failure },
+                ..
+            } => self.failure(failure),
             _ if key.len() < MIN_KEY_IN_TEXT => {}
-            Chunk::BlockEnd { block: Block::Text { text } | Block::Reasoning { text }, .. } => mask(text, key),
-            Chunk::TextDelta { index, text } => self.held = hold(text, key).map(|text| Chunk::TextDelta { index: *index, text }),
-            Chunk::ReasoningDelta { index, text } => self.held = hold(text, key).map(|text| Chunk::ReasoningDelta { index: *index, text }),
+            Chunk::BlockEnd {
+                block: Block::Text { text } | Block::Reasoning { text },
+                ..
+            } => mask(text, key),
+            Chunk::TextDelta { index, text } => {
+                self.held = hold(text, key).map(|text| Chunk::TextDelta {
+                    index: *index,
+                    text,
+                })
+            }
+            Chunk::ReasoningDelta { index, text } => {
+                self.held = hold(text, key).map(|text| Chunk::ReasoningDelta {
+                    index: *index,
+                    text,
+                })
+            }
             _ => {}
         }
         if delta(&mut chunk).is_none_or(|(_, text)| !text.is_empty()) {
@@ -46,7 +67,10 @@ impl Redactor {
     /// Masks a failure, and only then shortens it, so that no part of a key is left at the cut.
     pub fn failure(&self, failure: &mut Failure) {
         let key = self.key.expose_secret();
-        for text in [&mut failure.message].into_iter().chain(&mut failure.request_id) {
+        for text in [&mut failure.message]
+            .into_iter()
+            .chain(&mut failure.request_id)
+        {
             if key.len() >= MIN_KEY_IN_ERRORS {
                 mask(text, key);
             }
@@ -59,7 +83,9 @@ impl Redactor {
 
 fn delta(chunk: &mut Chunk) -> Option<(u32, &mut String)> {
     match chunk {
-        Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text } => Some((*index, text)),
+        Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text } => {
+            Some((*index, text))
+        }
         _ => None,
     }
 }
@@ -88,12 +114,33 @@ mod tests {
         for size in 1..sent.len() {
             let (mut redactor, mut out) = (Redactor::new(Some(key.into())), Vec::new());
             for piece in sent.as_bytes().chunks(size) {
-                redactor.push(Chunk::TextDelta { index: 0, text: String::from_utf8_lossy(piece).into() }, &mut out);
+                redactor.push(
+                    Chunk::TextDelta {
+                        index: 0,
+                        text: String::from_utf8_lossy(piece).into(),
+                    },
+                    &mut out,
+                );
             }
-            redactor.push(Chunk::BlockEnd { index: 0, block: Block::text(&sent) }, &mut out);
+            redactor.push(
+                Chunk::BlockEnd {
+                    index: 0,
+                    block: Block::text(&sent),
+                },
+                &mut out,
+            );
             let shown = "It is [redacted], not sk-01 or others";
-            assert_eq!(out.pop(), Some(Chunk::BlockEnd { index: 0, block: Block::text(shown) }));
-            assert_eq!(String::from_iter(out.iter_mut().map(|chunk| delta(chunk).unwrap().1.as_str())), shown);
+            assert_eq!(
+                out.pop(),
+                Some(Chunk::BlockEnd {
+                    index: 0,
+                    block: Block::text(shown)
+                })
+            );
+            assert_eq!(
+                String::from_iter(out.iter_mut().map(|chunk| delta(chunk).unwrap().1.as_str())),
+                shown
+            );
         }
     }
 }

@@ -40,8 +40,13 @@ impl Parser {
                 line = &self.line;
             }
             let after_cr = std::mem::replace(&mut self.after_cr, terminator == b'\r');
-            if let Some(value) = line.strip_prefix(BOM).unwrap_or(line).strip_prefix(b"data:") {
-                self.data.extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
+            if let Some(value) = line
+                .strip_prefix(BOM)
+                .unwrap_or(line)
+                .strip_prefix(b"data:")
+            {
+                self.data
+                    .extend_from_slice(value.strip_prefix(b" ").unwrap_or(value));
                 self.data.push(b'\n');
             } else if line.is_empty() && !(after_cr && terminator == b'\n') {
                 if !self.data.trim_ascii().is_empty() {
@@ -66,7 +71,9 @@ mod tests {
 
     use super::*;
 
-    fn events<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Result<Vec<String>, EventTooLarge> {
+    fn events<'a>(
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) -> Result<Vec<String>, EventTooLarge> {
         let (mut parser, mut events) = (Parser::default(), Vec::new());
         for piece in pieces {
             parser.feed(piece, |data| {

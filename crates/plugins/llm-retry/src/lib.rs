@@ -42,34 +42,71 @@ impl Default for Policy {
             code::TIMEOUT,
             code::TRANSPORT,
         ];
-        Self { max_retries: 5, initial_delay_ms: 500, max_delay_ms: 10_000, max_retry_after_ms: 300_000, retryable_codes: codes.map(String::from).into() }
+        Self {
+            max_retries: 5,
+            initial_delay_ms: 500,
+            max_delay_ms: 10_000,
+            max_retry_after_ms: 300_000,
+            retryable_codes: codes.map(String::from).into(),
+        }
     }
 }
 
 impl Policy {
     /// The wait before retry number `retry`, if there is to be one. `jitter` is from -1 to 1.
     fn delay_ms(&self, failure: &Failure, retry: u32, jitter: f64) -> Option<u64> {
-        if retry > self.max_retries || !self.retryable_codes.iter().any(|code| *code == failure.code) {
+        if retry > self.max_retries
+            || !self
+                .retryable_codes
+                .iter()
+                .any(|code| *code == failure.code)
+        {
             return None;
         }
         if let Some(asked) = failure.provider_retry_after_ms {
             return (asked <= self.max_retry_after_ms).then_some(asked);
         }
-        let doubled = self.initial_delay_ms.saturating_mul(2_u64.saturating_pow(retry - 1)).min(self.max_delay_ms);
+        let doubled = self
+            .initial_delay_ms
+            .saturating_mul(2_u64.saturating_pow(retry - 1))
+            .min(self.max_delay_ms);
         Some(((doubled as f64 * (1.0 + JITTER * jitter)) as u64).min(self.max_delay_ms))
     }
 
-    async fn recover(self: Arc<Self>, mut event: RequestFailed, next: Next<RequestFailed>) -> Result<Recovery> {
+    async fn recover(
+        self: Arc<Self>,
+        mut event: RequestFailed,
+        next: Next<RequestFailed>,
+    ) -> Result<Recovery> {
         let retry = event.agent.session.read(|retries: &Retries| retries.0) + 1;
-        let Some(delay_ms) = self.delay_ms(&event.failure, retry, fastrand::f64() * 2.0 - 1.0) else {
+        let Some(delay_ms) = self.delay_ms(&event.failure, retry, fastrand::f64() * 2.0 - 1.0)
+        else {
             if let Some(asked) = event.failure.provider_retry_after_ms {
-                event.failure.message += &format!("; the provider asks for a wait of {} s", asked / 1000);
+                event.failure.message +=
+                    &format!("; the provider asks for a wait of {} s", asked / 1000);
             }
             return next.run(event).await;
         };
-        let RequestFailed { agent, at, provider, failure, cancel } = event;
-        agent.session.append(Retry { at, provider, retry, max_retries: self.max_retries, delay_ms, failure: failure.clone() })?;
-        if cancel.run_until_cancelled(tokio::time::sleep(Duration::from_millis(delay_ms))).await.is_none() {
+        let RequestFailed {
+            agent,
+            at,
+            provider,
+            failure,
+            cancel,
+        } = event;
+        agent.session.append(Retry {
+            at,
+            provider,
+            retry,
+            max_retries: self.max_retries,
+            delay_ms,
+            failure: failure.clone(),
+        })?;
+        if cancel
+            .run_until_cancelled(tokio::time::sleep(Duration::from_millis(delay_ms)))
+            .await
+            .is_none()
+        {
             return Ok(Recovery::Fail(failure));
         }
         agent.session.append(RetryStarted { at, retry })?;
@@ -95,7 +132,9 @@ struct Retries(u32);
 impl Fold for Retries {
     fn check(&self, entry: &Entry) -> Result<(), String> {
         match entry.get::<Retry>() {
-            Some(Retry { retry, .. }) if *retry != self.0 + 1 => Err(format!("retry {} should come here", self.0 + 1)),
+            Some(Retry { retry, .. }) if *retry != self.0 + 1 => {
+                Err(format!("retry {} should come here", self.0 + 1))
+            }
             _ => Ok(()),
         }
     }
@@ -125,11 +164,26 @@ mod tests {
 
     #[test]
     fn waits_double_up_to_a_cap_unless_the_provider_names_one() {
-        let policy = Policy { max_retries: 6, ..Policy::default() };
-        let busy = |asked| Failure { provider_retry_after_ms: asked, ..Failure::new(code::SERVER, "") };
+        let policy = Policy {
+            max_retries: 6,
+            ..Policy::default()
+        };
+        let busy = |asked| Failure {
+            provider_retry_after_ms: asked,
+            ..Failure::new(code::SERVER, "")
+        };
         let waits = [1, 2, 5, 6, 7].map(|retry| policy.delay_ms(&busy(None), retry, 1.0));
-        assert_eq!(waits, [Some(550), Some(1100), Some(8800), Some(10_000), None]);
-        assert_eq!([300_000, 300_001].map(|asked| policy.delay_ms(&busy(Some(asked)), 1, 1.0)), [Some(300_000), None]);
-        assert_eq!(policy.delay_ms(&Failure::new(code::QUOTA, ""), 1, 0.0), None);
+        assert_eq!(
+            waits,
+            [Some(550), Some(1100), Some(8800), Some(10_000), None]
+        );
+        assert_eq!(
+            [300_000, 300_001].map(|asked| policy.delay_ms(&busy(Some(asked)), 1, 1.0)),
+            [Some(300_000), None]
+        );
+        assert_eq!(
+            policy.delay_ms(&Failure::new(code::QUOTA, ""), 1, 0.0),
+            None
+        );
     }
 }

@@ -17,9 +17,13 @@ const USUAL_EFFORTS: [&str; 4] = ["off", "low", "medium", "high"];
 pub fn register(ctx: &Ctx) -> Result {
     let (commands, llm) = (ctx.require::<Commands>()?, ctx.require::<Llm>()?);
     let for_model = llm.clone();
-    let command = Command::new("[PROVIDER/NAME]", "Show or switch the model", move |call| model(for_model.clone(), call));
+    let command = Command::new("[PROVIDER/NAME]", "Show or switch the model", move |call| {
+        model(for_model.clone(), call)
+    });
     commands.register(ctx, "model", command.during_turn())?;
-    let command = Command::new("[LEVEL]", "Set how hard the model thinks", move |call| effort(llm.clone(), call));
+    let command = Command::new("[LEVEL]", "Set how hard the model thinks", move |call| {
+        effort(llm.clone(), call)
+    });
     commands.register(ctx, "effort", command.during_turn())?;
     Ok(())
 }
@@ -33,8 +37,14 @@ async fn model(llm: Arc<Llm>, Invocation { agent, args, .. }: Invocation) -> Res
             line: format!("/model {}", model.name()),
             current: *model.provider == config.provider && model.id == config.model,
         });
-        let title = format!("Now {}. Prices are for a million tokens; a switch loses the prompt cache.", name(&config));
-        return Ok(Answer::Choose { title, choices: rows.collect() });
+        let title = format!(
+            "Now {}. Prices are for a million tokens; a switch loses the prompt cache.",
+            name(&config)
+        );
+        return Ok(Answer::Choose {
+            title,
+            choices: rows.collect(),
+        });
     }
     if args.contains(char::is_whitespace) || args.ends_with('/') {
         return Err("usage: /model [PROVIDER/]NAME".into());
@@ -48,23 +58,38 @@ async fn model(llm: Arc<Llm>, Invocation { agent, args, .. }: Invocation) -> Res
         let login = format!("dsh login {}", short_name(&config.provider));
         return Err(format!("{} needs a key: set {key} or run `{login}`", name(&config)).into());
     }
-    let text = format!("Now using {} ({}).", name(&config), adapter.model(&config.model).await);
+    let text = format!(
+        "Now using {} ({}).",
+        name(&config),
+        adapter.model(&config.model).await
+    );
     select(&agent, config, text)
 }
 
 async fn effort(llm: Arc<Llm>, Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
     let mut config = agent.route().await?;
-    let known = llm.adapter(Some(agent.scope()), &config.provider)?.account().map(|account| account.efforts).unwrap_or_default();
+    let known = llm
+        .adapter(Some(agent.scope()), &config.provider)?
+        .account()
+        .map(|account| account.efforts)
+        .unwrap_or_default();
     let level = args.to_lowercase();
     if level.is_empty() {
-        let levels = if known.is_empty() { USUAL_EFFORTS.map(String::from).into() } else { known };
+        let levels = if known.is_empty() {
+            USUAL_EFFORTS.map(String::from).into()
+        } else {
+            known
+        };
         let rows = levels.into_iter().map(|level| Row {
             line: format!("/effort {level}"),
             detail: String::new(),
             current: config.reasoning_effort.as_ref() == Some(&level),
             label: level,
         });
-        return Ok(Answer::Choose { choices: rows.collect(), title: format!("How hard should {} think?", name(&config)) });
+        return Ok(Answer::Choose {
+            choices: rows.collect(),
+            title: format!("How hard should {} think?", name(&config)),
+        });
     }
     if !known.is_empty() && !known.contains(&level) {
         return Err(format!("{} takes one of: {}", name(&config), known.join(", ")).into());
@@ -75,11 +100,24 @@ async fn effort(llm: Arc<Llm>, Invocation { agent, args, .. }: Invocation) -> Re
 }
 
 fn select(agent: &Agent, config: CallConfig, mut text: String) -> Result<Answer> {
-    if agent.session.read(|last: &Requests| last.header.as_ref().is_some_and(|header| header.config != config)) {
+    if agent.session.read(|last: &Requests| {
+        last.header
+            .as_ref()
+            .is_some_and(|header| header.config != config)
+    }) {
         text += " The next request will miss the prompt cache.";
     }
-    let CallConfig { provider, model, reasoning_effort, .. } = config;
-    agent.session.append(Selected { provider, model, reasoning_effort })?;
+    let CallConfig {
+        provider,
+        model,
+        reasoning_effort,
+        ..
+    } = config;
+    agent.session.append(Selected {
+        provider,
+        model,
+        reasoning_effort,
+    })?;
     Ok(text.into())
 }
 

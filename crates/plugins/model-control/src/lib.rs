@@ -45,9 +45,23 @@ impl Plugin for ModelControl {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        let Config { provider, model, reasoning_effort, temperature, max_tokens, this_run } = config;
+        let Config {
+            provider,
+            model,
+            reasoning_effort,
+            temperature,
+            max_tokens,
+            this_run,
+        } = config;
         let provider = full_name(&provider).into();
-        let mut default = CallConfig { provider, model, reasoning_effort, temperature, max_tokens, stop: Vec::new() };
+        let mut default = CallConfig {
+            provider,
+            model,
+            reasoning_effort,
+            temperature,
+            max_tokens,
+            stop: Vec::new(),
+        };
         this_run.apply(&mut default);
         ctx.provide(Arc::new(DefaultModel(default)))?;
 

@@ -21,19 +21,32 @@ pub struct Choice {
 impl Choice {
     /// Reads `NAME` or `PROVIDER/NAME`.
     pub fn named(name: &str) -> Self {
-        let (provider, model) = name.split_once('/').map_or((None, name), |(provider, model)| (Some(provider), model));
-        Self { provider: provider.map(|provider| full_name(provider).into()), model: Some(model.into()), reasoning_effort: None }
+        let (provider, model) = name
+            .split_once('/')
+            .map_or((None, name), |(provider, model)| (Some(provider), model));
+        Self {
+            provider: provider.map(|provider| full_name(provider).into()),
+            model: Some(model.into()),
+            reasoning_effort: None,
+        }
     }
 
     pub(crate) fn apply(&self, config: &mut CallConfig) {
-        if let Some(provider) = self.provider.clone().filter(|provider| *provider != config.provider) {
+        if let Some(provider) = self
+            .provider
+            .clone()
+            .filter(|provider| *provider != config.provider)
+        {
             // Efforts mean different things to different providers.
             (config.provider, config.reasoning_effort) = (provider, None);
         }
         if let Some(model) = &self.model {
             config.model.clone_from(model);
         }
-        config.reasoning_effort = self.reasoning_effort.clone().or(config.reasoning_effort.take());
+        config.reasoning_effort = self
+            .reasoning_effort
+            .clone()
+            .or(config.reasoning_effort.take());
     }
 }
 
@@ -70,18 +83,34 @@ pub struct Selection {
 
 impl Selection {
     pub fn new(llm: Arc<Llm>, flags: Choice) -> Self {
-        Self { llm, flags, since: now() }
+        Self {
+            llm,
+            flags,
+            since: now(),
+        }
     }
 
     pub fn apply(&self, agent: &Agent, config: &mut CallConfig) {
-        let Some((time, selected)) = agent.session.read(|latest: &Latest| latest.0.clone()) else { return };
+        let Some((time, selected)) = agent.session.read(|latest: &Latest| latest.0.clone()) else {
+            return;
+        };
         let is_older = time < self.since;
         let flags_name_a_model = self.flags.provider.is_some() || self.flags.model.is_some();
         // The provider of `--base-url` lasts for one run.
-        if (is_older && flags_name_a_model) || self.llm.adapters.get(Some(agent.scope()), &selected.provider).is_none() {
+        if (is_older && flags_name_a_model)
+            || self
+                .llm
+                .adapters
+                .get(Some(agent.scope()), &selected.provider)
+                .is_none()
+        {
             return;
         }
-        Selected { provider: config.provider, model: config.model, reasoning_effort: config.reasoning_effort } = selected;
+        Selected {
+            provider: config.provider,
+            model: config.model,
+            reasoning_effort: config.reasoning_effort,
+        } = selected;
         if is_older {
             self.flags.apply(config);
         }

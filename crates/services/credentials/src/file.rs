@@ -31,9 +31,16 @@ pub fn load(path: &Path) -> Result<Refs, CredentialsError> {
 
 /// Stores or removes one key, keeping everything else in the file.
 pub fn update(path: &Path, name: &KeyName, value: Option<&str>) -> Result<(), CredentialsError> {
-    let io = |source| CredentialsError::Io { path: path.into(), source };
+    let io = |source| CredentialsError::Io {
+        path: path.into(),
+        source,
+    };
     let folder = path.parent().expect("the file is inside the home folder");
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(io)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)
+        .map_err(io)?;
     let lock = File::create(path.with_extension("lock")).map_err(io)?;
     lock.lock().map_err(io)?;
 
@@ -53,7 +60,10 @@ pub fn update(path: &Path, name: &KeyName, value: Option<&str>) -> Result<(), Cr
 }
 
 fn read(path: &Path) -> Result<String, CredentialsError> {
-    let io = |source| CredentialsError::Io { path: path.into(), source };
+    let io = |source| CredentialsError::Io {
+        path: path.into(),
+        source,
+    };
     let file = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
         opened => opened.map_err(io)?,
@@ -61,7 +71,10 @@ fn read(path: &Path) -> Result<String, CredentialsError> {
     let metadata = file.metadata().map_err(io)?;
     let mode = metadata.permissions().mode() & 0o777;
     if mode != 0o600 {
-        return Err(CredentialsError::Mode { path: path.into(), mode });
+        return Err(CredentialsError::Mode {
+            path: path.into(),
+            mode,
+        });
     }
     if metadata.len() > MAX_FILE_BYTES {
         return Err(io(io::ErrorKind::FileTooLarge.into()));
@@ -72,26 +85,42 @@ fn read(path: &Path) -> Result<String, CredentialsError> {
 }
 
 fn parse(path: &Path, text: &str) -> Result<Store, CredentialsError> {
-    let empty = Store { version: 1, ..Store::default() };
-    let invalid = |place| CredentialsError::Invalid { path: path.into(), place };
+    let empty = Store {
+        version: 1,
+        ..Store::default()
+    };
+    let invalid = |place| CredentialsError::Invalid {
+        path: path.into(),
+        place,
+    };
     let store = match serde_saphyr::from_str::<Option<Store>>(text) {
         Ok(store) => store.unwrap_or(empty),
         // The first layout was a bare map of names to keys.
         Err(error) => match serde_saphyr::from_str::<Refs>(text) {
-            Ok(refs) if !refs.contains_key("version") && !refs.contains_key("refs") => {
-                Store { refs: Some(refs), ..empty }
-            }
+            Ok(refs) if !refs.contains_key("version") && !refs.contains_key("refs") => Store {
+                refs: Some(refs),
+                ..empty
+            },
             // The parser's own message would quote the line, and so the key.
             _ => {
-                let place = |at: serde_saphyr::Location| format!("line {}, column {}", at.line(), at.column());
-                return Err(invalid(error.location().map_or("its top level".into(), place)));
+                let place = |at: serde_saphyr::Location| {
+                    format!("line {}, column {}", at.line(), at.column())
+                };
+                return Err(invalid(
+                    error.location().map_or("its top level".into(), place),
+                ));
             }
         },
     };
     if store.version != 1 {
         return Err(invalid("`version`".into()));
     }
-    match store.refs.iter().flatten().find(|(_, value)| value.is_empty()) {
+    match store
+        .refs
+        .iter()
+        .flatten()
+        .find(|(_, value)| value.is_empty())
+    {
         Some((name, _)) => Err(invalid(format!("`{name}`, which is empty"))),
         None => Ok(store),
     }
@@ -100,20 +129,29 @@ fn parse(path: &Path, text: &str) -> Result<Store, CredentialsError> {
 fn edit_line(text: &str, name: &KeyName, value: Option<&str>) -> Option<String> {
     let mut lines: Vec<String> = text.lines().map(String::from).collect();
     let first = lines.iter().position(|line| line.starts_with("refs:"))? + 1;
-    let entry = lines[first..].iter().find(|line| line.trim_start().starts_with(|c| c != '#'));
-    let indent = entry.map(|line| line.len() - line.trim_start().len()).filter(|&n| n > 0);
+    let entry = lines[first..]
+        .iter()
+        .find(|line| line.trim_start().starts_with(|c| c != '#'));
+    let indent = entry
+        .map(|line| line.len() - line.trim_start().len())
+        .filter(|&n| n > 0);
     let key = format!("{}{name}:", " ".repeat(indent.unwrap_or(2)));
     let place = match lines.iter().position(|line| line.starts_with(&key)) {
         Some(at) => at..at + 1,
         None => first..first,
     };
-    lines.splice(place, value.map(|value| format!("{key} {}", serde_json::Value::from(value))));
+    lines.splice(
+        place,
+        value.map(|value| format!("{key} {}", serde_json::Value::from(value))),
+    );
     Some(lines.join("\n") + "\n")
 }
 
 fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
     // The name keeps the half-written copy under any rule that hides the real file by prefix.
-    let mut file = tempfile::Builder::new().prefix(".credentials").tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(".credentials")
+        .tempfile_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
@@ -141,7 +179,9 @@ mod tests {
     fn a_change_keeps_comments_and_other_keys() {
         let before = "# mine\nversion: 1\nrefs:\n    # work\n    A: one\n";
         let head = "# mine\nversion: 1\nrefs:\n";
-        let check = |name, value, tail| assert_eq!(updated(before, name, value), Ok(format!("{head}{tail}")));
+        let check = |name, value, tail| {
+            assert_eq!(updated(before, name, value), Ok(format!("{head}{tail}")))
+        };
         check("A", Some("t\"wo"), "    # work\n    A: \"t\\\"wo\"\n");
         check("B", Some("two"), "    B: \"two\"\n    # work\n    A: one\n");
         check("A", None, "    # work\n");
@@ -157,9 +197,19 @@ mod tests {
 
     #[test]
     fn a_broken_file_is_neither_quoted_nor_overwritten() {
-        for refs in ["A: \"hush\" x: [", "A: hush\n  A: hush", "A: [hush]", "sk-hush: A", "A: ''"] {
-            let error = updated(&format!("version: 1\nrefs:\n  {refs}\n"), "B", Some("x")).unwrap_err();
-            assert!(error.contains("is not valid at") && !error.contains("hush"), "{error}");
+        for refs in [
+            "A: \"hush\" x: [",
+            "A: hush\n  A: hush",
+            "A: [hush]",
+            "sk-hush: A",
+            "A: ''",
+        ] {
+            let error =
+                updated(&format!("version: 1\nrefs:\n  {refs}\n"), "B", Some("x")).unwrap_err();
+            assert!(
+                error.contains("is not valid at") && !error.contains("hush"),
+                "{error}"
+            );
         }
     }
 }

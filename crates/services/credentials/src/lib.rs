@@ -66,24 +66,44 @@ impl Credentials {
             let path = folder.join(".env");
             Some((dotenv(&path, name)?, Source::File(path)))
         };
-        let found = (self.host.var(&name.0).map(|value| (value.to_owned(), Source::Environment)))
-            .or_else(|| Some((self.stored(name)?, Source::File(self.path()))))
-            .or_else(|| in_dotenv(&self.host.cwd))
-            .or_else(|| in_dotenv(&self.host.home));
-        found.map(|(value, source)| Ok(Credential { key: name.admit(&value)?, source })).transpose()
+        let found = (self
+            .host
+            .var(&name.0)
+            .map(|value| (value.to_owned(), Source::Environment)))
+        .or_else(|| Some((self.stored(name)?, Source::File(self.path()))))
+        .or_else(|| in_dotenv(&self.host.cwd))
+        .or_else(|| in_dotenv(&self.host.home));
+        found
+            .map(|(value, source)| {
+                Ok(Credential {
+                    key: name.admit(&value)?,
+                    source,
+                })
+            })
+            .transpose()
     }
 
     /// Refuses a name that the environment sets, since storing it would change nothing.
     pub fn may_store(&self, name: &KeyName) -> Result<(), CredentialsError> {
-        self.host.var(&name.0).map_or(Ok(()), |_| Err(CredentialsError::Shadowed(name.clone())))
+        self.host
+            .var(&name.0)
+            .map_or(Ok(()), |_| Err(CredentialsError::Shadowed(name.clone())))
     }
 
     /// Stores a key, or with `None` removes it, and returns the store's path.
-    pub async fn store(&self, name: &KeyName, key: Option<SecretString>) -> Result<PathBuf, CredentialsError> {
+    pub async fn store(
+        &self,
+        name: &KeyName,
+        key: Option<SecretString>,
+    ) -> Result<PathBuf, CredentialsError> {
         self.may_store(name)?;
         let (path, name) = (self.path(), name.clone());
-        let write = move || file::update(&path, &name, key.as_ref().map(|key| key.expose_secret())).map(|()| path);
-        tokio::task::spawn_blocking(write).await.expect("storing a key does not panic")
+        let write = move || {
+            file::update(&path, &name, key.as_ref().map(|key| key.expose_secret())).map(|()| path)
+        };
+        tokio::task::spawn_blocking(write)
+            .await
+            .expect("storing a key does not panic")
     }
 
     fn path(&self) -> PathBuf {
@@ -102,11 +122,14 @@ impl Credentials {
 
 /// One name's value in a `.env` file. Other lines are not parsed, so they cannot get in the way.
 fn dotenv(path: &Path, name: &KeyName) -> Option<String> {
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
+    fs::metadata(path)
+        .ok()
+        .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
     let bytes = fs::read(path).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let line = text.trim_start_matches('\u{feff}').lines().rfind(|line| {
-        line.split_once('=').is_some_and(|(key, _)| key.trim().trim_start_matches("export ").trim() == name.0)
+        line.split_once('=')
+            .is_some_and(|(key, _)| key.trim().trim_start_matches("export ").trim() == name.0)
     })?;
     // `$NAME` would let a project's file pass off one of the user's other secrets as this key.
     if line.split(" #").next()?.contains('$') {
@@ -120,7 +143,9 @@ impl KeyName {
     /// Trims a value for this name, and checks that it can be sent in a header.
     pub fn admit(&self, value: &str) -> Result<SecretString, CredentialsError> {
         match value.trim() {
-            key if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(key.into()),
+            key if !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Ok(key.into())
+            }
             _ => Err(CredentialsError::Malformed(self.clone())),
         }
     }
@@ -130,8 +155,10 @@ impl TryFrom<String> for KeyName {
     type Error = &'static str;
 
     fn try_from(name: String) -> Result<Self, Self::Error> {
-        let fits = name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        fits.then_some(Self(name)).ok_or("expected the name of a variable, such as MY_API_KEY, and not the key itself")
+        let fits = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        fits.then_some(Self(name))
+            .ok_or("expected the name of a variable, such as MY_API_KEY, and not the key itself")
     }
 }
 
@@ -166,7 +193,10 @@ impl Plugin for Credentials {
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
-        let credentials = Self { host: ctx.require()?, last_good: Default::default() };
+        let credentials = Self {
+            host: ctx.require()?,
+            last_good: Default::default(),
+        };
         *credentials.last_good.lock() = file::load(&credentials.path())?;
         ctx.provide(Arc::new(credentials))?;
         Ok(())

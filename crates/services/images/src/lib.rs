@@ -29,7 +29,11 @@ impl Service for dyn Images {
 
 /// A human's message, with the pictures in `files` and those that its text points to: by
 /// `@picture.png`, or by a whole path, as a terminal pastes it.
-pub async fn human_message(agent: &Arc<Agent>, text: &str, files: &[PathBuf]) -> Result<Arc<Message>> {
+pub async fn human_message(
+    agent: &Arc<Agent>,
+    text: &str,
+    files: &[PathBuf],
+) -> Result<Arc<Message>> {
     let mut content = vec![Block::text(text)];
     let Some(images) = agent.ctx.get::<dyn Images>() else {
         return match files {
@@ -40,7 +44,11 @@ pub async fn human_message(agent: &Arc<Agent>, text: &str, files: &[PathBuf]) ->
     let mentioned = mentions(text);
     for path in files.iter().chain(&mentioned) {
         let refuse = |why: &str| format!("cannot attach {}: {why}", path.display());
-        match images.import(agent, path).await.map_err(|fault| refuse(&describe(&*fault)))? {
+        match images
+            .import(agent, path)
+            .await
+            .map_err(|fault| refuse(&describe(&*fault)))?
+        {
             Some(attachment) => {
                 let image = Block::Image { attachment };
                 if !content.contains(&image) {
@@ -58,19 +66,33 @@ fn mentions(text: &str) -> Vec<PathBuf> {
     const MAX: usize = 16;
     let is_picture = |name: &str| {
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        ["png", "jpg", "jpeg", "gif", "webp"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        ["png", "jpg", "jpeg", "gif", "webp"]
+            .iter()
+            .any(|known| extension.eq_ignore_ascii_case(known))
     };
     // Terminals quote or escape the spaces in a pasted path, but prose has stray apostrophes.
     let words = |line: &str| {
         let plain = line.split_whitespace().map(String::from);
-        Vec::from_iter(shlex::split(line).into_iter().flatten().chain(plain).chain([line.trim().into()]))
+        Vec::from_iter(
+            shlex::split(line)
+                .into_iter()
+                .flatten()
+                .chain(plain)
+                .chain([line.trim().into()]),
+        )
     };
     let mut paths = Vec::new();
     for word in text.lines().flat_map(words) {
-        let word = word.trim_end_matches(|c: char| !c.is_alphanumeric()).trim_start_matches(['(', '\'', '"']);
+        let word = word
+            .trim_end_matches(|c: char| !c.is_alphanumeric())
+            .trim_start_matches(['(', '\'', '"']);
         let word = word.strip_prefix("file://").unwrap_or(word);
-        let path = word.strip_prefix('@').or((word.starts_with('/') || word.starts_with("~/")).then_some(word));
-        if let Some(path) = path.filter(|path| is_picture(path) && path.len() < 1024).map(PathBuf::from)
+        let path = word
+            .strip_prefix('@')
+            .or((word.starts_with('/') || word.starts_with("~/")).then_some(word));
+        if let Some(path) = path
+            .filter(|path| is_picture(path) && path.len() < 1024)
+            .map(PathBuf::from)
             && paths.len() < MAX
             && !paths.contains(&path)
         {
@@ -86,10 +108,24 @@ mod tests {
 
     #[test]
     fn only_a_mention_or_a_whole_path_points_to_a_picture() {
-        let check = |text, expected: &[&str]| assert_eq!(mentions(text), Vec::from_iter(expected.iter().map(PathBuf::from)));
+        let check = |text, expected: &[&str]| {
+            assert_eq!(
+                mentions(text),
+                Vec::from_iter(expected.iter().map(PathBuf::from))
+            )
+        };
         check("what's in @a.PNG, and (@b/c.jpg)?", &["a.PNG", "b/c.jpg"]);
-        check("see '/tmp/my shot.png' or ~/x\\ y.gif", &["/tmp/my shot.png", "~/x y.gif"]);
-        check("/tmp/Screen Shot 1.png\r\nfix it", &["/tmp/Screen Shot 1.png"]);
-        check("delete logo.png and @notes.txt, like https://example.com/a.png", &[]);
+        check(
+            "see '/tmp/my shot.png' or ~/x\\ y.gif",
+            &["/tmp/my shot.png", "~/x y.gif"],
+        );
+        check(
+            "/tmp/Screen Shot 1.png\r\nfix it",
+            &["/tmp/Screen Shot 1.png"],
+        );
+        check(
+            "delete logo.png and @notes.txt, like https://example.com/a.png",
+            &[],
+        );
     }
 }

@@ -83,7 +83,9 @@ pub struct Usage {
 impl Usage {
     /// All input, cached or not.
     pub fn prompt_tokens(&self) -> u64 {
-        let cached = self.cache_read_tokens.saturating_add(self.cache_write_tokens);
+        let cached = self
+            .cache_read_tokens
+            .saturating_add(self.cache_write_tokens);
         self.input_tokens.saturating_add(cached)
     }
 
@@ -94,7 +96,8 @@ impl Usage {
 
     /// The share of the input that came from the cache, from 0 to 1.
     pub fn cache_hit_rate(&self) -> Option<f64> {
-        (self.prompt_tokens() > 0).then(|| self.cache_read_tokens as f64 / self.prompt_tokens() as f64)
+        (self.prompt_tokens() > 0)
+            .then(|| self.cache_read_tokens as f64 / self.prompt_tokens() as f64)
     }
 }
 

@@ -16,4 +16,6 @@ pub use id::{CallId, MessageId, SessionId};
 pub use message::{Attachment, Block, Message, Role, Source, SourceKind, ToolCall, text_of};
 pub use model::{ModelInfo, Peak, Price};
 pub use request::{CallConfig, Header, Purpose, Request, ToolSpec, full_name, short_name};
-pub use service::{Account, Adapter, ChunkStream, DefaultModel, Guard, Listed, Llm, Streaming, register};
+pub use service::{
+    Account, Adapter, ChunkStream, DefaultModel, Guard, Listed, Llm, Streaming, register,
+};

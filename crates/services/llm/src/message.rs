@@ -239,7 +239,11 @@ impl Message {
 
     /// An estimate of its tokens. An empty message is never sent, and has none.
     pub fn tokens(&self) -> u64 {
-        if self.content.is_empty() { 0 } else { tokens::blocks(&self.content) + tokens::FRAME }
+        if self.content.is_empty() {
+            0
+        } else {
+            tokens::blocks(&self.content) + tokens::FRAME
+        }
     }
 
     /// Its bytes on a wire. `encode` runs again only when `dialect` differs from the last call's.

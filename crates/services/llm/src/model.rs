@@ -46,11 +46,26 @@ impl Price {
         let parts = [
             (usage.input_tokens, self.input),
             (usage.output_tokens, self.output),
-            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
+            (
+                usage.cache_read_tokens,
+                self.cache_read.unwrap_or(self.input),
+            ),
+            (
+                usage.cache_write_tokens,
+                self.cache_write.unwrap_or(self.input),
+            ),
         ];
-        let factor = self.peak.as_ref().filter(|peak| peak.holds(at)).map_or(1.0, |peak| peak.factor);
-        parts.iter().map(|&(tokens, price)| tokens as f64 * price).sum::<f64>() * factor / 1e6
+        let factor = self
+            .peak
+            .as_ref()
+            .filter(|peak| peak.holds(at))
+            .map_or(1.0, |peak| peak.factor);
+        parts
+            .iter()
+            .map(|&(tokens, price)| tokens as f64 * price)
+            .sum::<f64>()
+            * factor
+            / 1e6
     }
 }
 
@@ -58,7 +73,10 @@ impl Peak {
     fn holds(&self, at: Timestamp) -> bool {
         let at = TimeZone::UTC.to_datetime(at);
         !matches!(at.weekday(), Weekday::Saturday | Weekday::Sunday)
-            && self.hours_utc.iter().any(|&(from, to)| (from..to).contains(&at.hour()))
+            && self
+                .hours_utc
+                .iter()
+                .any(|&(from, to)| (from..to).contains(&at.hour()))
     }
 }
 
@@ -70,8 +88,19 @@ impl std::fmt::Display for ModelInfo {
             Some(window) => write!(f, "{}k window", window / 1000)?,
             None => write!(f, "window unknown")?,
         }
-        if let Some(Price { input, output, cache_read, peak, .. }) = &self.price {
-            write!(f, ", ${input} in, ${} cached, ${output} out", cache_read.unwrap_or(*input))?;
+        if let Some(Price {
+            input,
+            output,
+            cache_read,
+            peak,
+            ..
+        }) = &self.price
+        {
+            write!(
+                f,
+                ", ${input} in, ${} cached, ${output} out",
+                cache_read.unwrap_or(*input)
+            )?;
             if let Some(peak) = peak {
                 write!(f, " (x{} at peak)", peak.factor)?;
             }
@@ -86,11 +115,31 @@ mod tests {
 
     #[test]
     fn peak_prices_hold_only_in_their_hours_on_weekdays() {
-        let peak = Some(Peak { factor: 2.0, hours_utc: vec![(1, 4), (6, 10)] });
-        let price = Price { input: 1.0, output: 4.0, cache_read: Some(0.25), peak, ..Price::default() };
+        let peak = Some(Peak {
+            factor: 2.0,
+            hours_utc: vec![(1, 4), (6, 10)],
+        });
+        let price = Price {
+            input: 1.0,
+            output: 4.0,
+            cache_read: Some(0.25),
+            peak,
+            ..Price::default()
+        };
         let million = 1_000_000;
-        let usage = Usage { input_tokens: million, output_tokens: million, cache_read_tokens: million, ..Usage::default() };
-        let times = ["01-04T00:59", "01-04T01:00", "01-04T04:00", "01-08T09:59", "01-09T07:00"];
+        let usage = Usage {
+            input_tokens: million,
+            output_tokens: million,
+            cache_read_tokens: million,
+            ..Usage::default()
+        };
+        let times = [
+            "01-04T00:59",
+            "01-04T01:00",
+            "01-04T04:00",
+            "01-08T09:59",
+            "01-09T07:00",
+        ];
         let costs = times.map(|time| price.cost(&usage, format!("2027-{time}Z").parse().unwrap()));
         assert_eq!(costs, [5.25, 10.5, 5.25, 10.5, 5.25]);
     }

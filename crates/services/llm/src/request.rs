@@ -45,12 +45,20 @@ const DEEPSEEK: (&str, &str) = ("deepseek-official", "deepseek");
 
 /// A provider's name as users type it.
 pub fn short_name(provider: &str) -> &str {
-    if provider == DEEPSEEK.0 { DEEPSEEK.1 } else { provider }
+    if provider == DEEPSEEK.0 {
+        DEEPSEEK.1
+    } else {
+        provider
+    }
 }
 
 /// The name under which a provider that a user typed is registered.
 pub fn full_name(provider: &str) -> &str {
-    if provider == DEEPSEEK.1 { DEEPSEEK.0 } else { provider }
+    if provider == DEEPSEEK.1 {
+        DEEPSEEK.0
+    } else {
+        provider
+    }
 }
 
 /// A tool, as the model sees it.

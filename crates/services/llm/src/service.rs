@@ -133,11 +133,23 @@ impl Llm {
 
     /// The models of every provider, those of running local servers included.
     pub async fn models(&self, scope: Option<&Scope>) -> Vec<Listed> {
-        let lists = self.adapters.list(scope).into_iter().map(|(provider, adapter)| async move {
-            let models = adapter.models().await.into_iter();
-            models.map(move |(id, info)| Listed { provider: provider.clone(), id, info })
-        });
-        futures::future::join_all(lists).await.into_iter().flatten().collect()
+        let lists = self
+            .adapters
+            .list(scope)
+            .into_iter()
+            .map(|(provider, adapter)| async move {
+                let models = adapter.models().await.into_iter();
+                models.map(move |(id, info)| Listed {
+                    provider: provider.clone(),
+                    id,
+                    info,
+                })
+            });
+        futures::future::join_all(lists)
+            .await
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Sends a request through `llm/stream` to its adapter.

@@ -21,7 +21,9 @@ pub fn text(text: &str) -> u64 {
 pub fn blocks(content: &[Block]) -> u64 {
     let inner = |block: &Block| match block {
         Block::Text { text: words } | Block::Reasoning { text: words } => text(words),
-        Block::Image { attachment: image } => u64::from(image.width) * u64::from(image.height) / PIXELS_PER_TOKEN,
+        Block::Image { attachment: image } => {
+            u64::from(image.width) * u64::from(image.height) / PIXELS_PER_TOKEN
+        }
         Block::ToolCall(call) => text(&call.name) + text(&call.arguments),
         Block::ToolResult { content, .. } => blocks(content),
     };
@@ -30,7 +32,11 @@ pub fn blocks(content: &[Block]) -> u64 {
 
 /// The tokens of a header's system prompt.
 pub fn system(header: &Header) -> u64 {
-    if header.system.is_empty() { 0 } else { text(&header.system) + FRAME }
+    if header.system.is_empty() {
+        0
+    } else {
+        text(&header.system) + FRAME
+    }
 }
 
 /// The tokens of a header's tool schemas. It encodes them, so keep the result.

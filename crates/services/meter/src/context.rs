@@ -22,15 +22,25 @@ impl ContextSize {
     /// The size at the end of a history.
     pub fn of(history: &History) -> Self {
         let (sizes, requests) = (history.fold::<Sizes>(), history.fold::<Requests>());
-        let measure = || requests.header.as_ref().map_or((0, 0), |header| (tokens::system(header), tokens::tools(header)));
+        let measure = || {
+            requests.header.as_ref().map_or((0, 0), |header| {
+                (tokens::system(header), tokens::tools(header))
+            })
+        };
         let (system, tools) = *sizes.header.get_or_init(measure);
         let estimate = system + tools + sizes.messages;
         Self {
-            total: sizes.anchor.as_ref().map_or(estimate, |anchor| anchor.correct(estimate)),
+            total: sizes
+                .anchor
+                .as_ref()
+                .map_or(estimate, |anchor| anchor.correct(estimate)),
             system,
             tools,
             messages: sizes.messages,
-            window: requests.context.as_ref().and_then(|context| context.context_window),
+            window: requests
+                .context
+                .as_ref()
+                .and_then(|context| context.context_window),
         }
     }
 
@@ -69,19 +79,33 @@ impl Anchor {
 impl Fold for Sizes {
     fn apply(&mut self, entry: &Entry) {
         if let Some(op) = entry.surface_op {
-            let position = |seq| self.nodes.iter().position(|node| node.0 == seq).expect("the surface checked this span");
+            let position = |seq| {
+                self.nodes
+                    .iter()
+                    .position(|node| node.0 == seq)
+                    .expect("the surface checked this span")
+            };
             let span = match op {
                 SurfaceOp::Append => self.nodes.len()..self.nodes.len(),
                 SurfaceOp::Replace { start, end } => position(start)..position(end) + 1,
             };
             let added = entry.message().map_or(0, |message| message.tokens());
-            let removed: u64 = self.nodes.splice(span, [(entry.seq, added)]).map(|node| node.1).sum();
+            let removed: u64 = self
+                .nodes
+                .splice(span, [(entry.seq, added)])
+                .map(|node| node.1)
+                .sum();
             self.messages = self.messages + added - removed;
         } else if let Some(RequestHeader { header, .. }) = entry.get() {
             self.header.take();
-            self.anchor.take_if(|anchor| anchor.model != header.config.model);
+            self.anchor
+                .take_if(|anchor| anchor.model != header.config.model);
         } else if let Some(spent) = entry.get::<Spent>().filter(|spent| spent.measures_a_step()) {
-            self.anchor = Some(Anchor { model: spent.model.clone(), counted: spent.usage.prompt_tokens(), estimated: spent.prompt_estimate });
+            self.anchor = Some(Anchor {
+                model: spent.model.clone(),
+                counted: spent.usage.prompt_tokens(),
+                estimated: spent.prompt_estimate,
+            });
         }
     }
 }
@@ -92,8 +116,15 @@ mod tests {
 
     #[test]
     fn the_providers_count_corrects_the_estimate() {
-        let anchor = |counted| Anchor { model: String::new(), counted, estimated: 1000 };
-        assert_eq!([1000, 1100, 200].map(|estimate| anchor(1500).correct(estimate)), [1500, 1600, 300]);
+        let anchor = |counted| Anchor {
+            model: String::new(),
+            counted,
+            estimated: 1000,
+        };
+        assert_eq!(
+            [1000, 1100, 200].map(|estimate| anchor(1500).correct(estimate)),
+            [1500, 1600, 300]
+        );
         assert_eq!(anchor(400).correct(1100), 1100);
     }
 }

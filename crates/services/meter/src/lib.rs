@@ -39,10 +39,18 @@ impl Plugin for Meter {
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
         let (llm, agents) = (ctx.require::<Llm>()?, ctx.require::<Agents>()?);
         ctx.around(move |event: Streaming, next| {
-            let (llm, agent) = (llm.clone(), event.request.session.as_ref().and_then(|id| agents.get(id)));
+            let (llm, agent) = (
+                llm.clone(),
+                event.request.session.as_ref().and_then(|id| agents.get(id)),
+            );
             async move {
-                let Some(agent) = agent else { return next.run(event).await };
-                let price = llm.model(event.scope.as_ref(), &event.request.header.config).await.price;
+                let Some(agent) = agent else {
+                    return next.run(event).await;
+                };
+                let price = llm
+                    .model(event.scope.as_ref(), &event.request.header.config)
+                    .await
+                    .price;
                 let request = event.request.clone();
                 let chunks = next.run(event).await?;
                 let mut tap = tap::Tap::new(agent, &request, price);
@@ -60,5 +68,8 @@ pub fn register(catalog: &mut Catalog) {
 
 /// Lists this crate's record and folds.
 pub fn vocabulary(vocabulary: &mut Vocabulary) {
-    vocabulary.record::<Spent>().fold::<Spend>().fold::<context::Sizes>();
+    vocabulary
+        .record::<Spent>()
+        .fold::<Spend>()
+        .fold::<context::Sizes>();
 }

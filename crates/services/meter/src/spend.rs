@@ -29,7 +29,10 @@ records!(Spent = "llm/spend");
 impl Spent {
     /// Whether this is the provider's own count for one of this session's steps.
     pub(crate) fn measures_a_step(&self) -> bool {
-        self.purpose == Purpose::Step && self.subagent.is_none() && !self.estimated && self.usage.prompt_tokens() > 0
+        self.purpose == Purpose::Step
+            && self.subagent.is_none()
+            && !self.estimated
+            && self.usage.prompt_tokens() > 0
     }
 }
 
@@ -48,12 +51,18 @@ pub struct Spend {
 
 impl Fold for Spend {
     fn apply(&mut self, entry: &Entry) {
-        let Some(spent) = entry.get::<Spent>() else { return };
+        let Some(spent) = entry.get::<Spent>() else {
+            return;
+        };
         self.requests += 1;
         self.usage += spent.usage;
         match spent.cost {
             Some(cost) => *self.cost.get_or_insert(0.0) += cost,
-            None => self.unpriced_tokens = self.unpriced_tokens.saturating_add(spent.usage.total_tokens()),
+            None => {
+                self.unpriced_tokens = self
+                    .unpriced_tokens
+                    .saturating_add(spent.usage.total_tokens())
+            }
         }
         if spent.measures_a_step() {
             self.last = Some(spent.usage);

@@ -25,8 +25,13 @@ impl Tap {
             let size = Meter::context(&agent.session);
             (size.estimate(), size.total)
         } else {
-            let messages: u64 = request.messages.iter().map(|message| message.tokens()).sum();
-            let estimate = tokens::system(&request.header) + tokens::tools(&request.header) + messages;
+            let messages: u64 = request
+                .messages
+                .iter()
+                .map(|message| message.tokens())
+                .sum();
+            let estimate =
+                tokens::system(&request.header) + tokens::tools(&request.header) + messages;
             (estimate, estimate)
         };
         let spent = Spent {
@@ -39,12 +44,25 @@ impl Tap {
             prompt_estimate,
             subagent: None,
         };
-        Self { agent, spent: Some(spent), price, began: Timestamp::now(), prompt, reported: None, streamed: 0 }
+        Self {
+            agent,
+            spent: Some(spent),
+            price,
+            began: Timestamp::now(),
+            prompt,
+            reported: None,
+            streamed: 0,
+        }
     }
 
     pub fn see(&mut self, chunk: &Chunk) {
         match chunk {
-            Chunk::TextDelta { text, .. } | Chunk::ReasoningDelta { text, .. } | Chunk::ToolCallDelta { arguments_delta: text, .. } => {
+            Chunk::TextDelta { text, .. }
+            | Chunk::ReasoningDelta { text, .. }
+            | Chunk::ToolCallDelta {
+                arguments_delta: text,
+                ..
+            } => {
                 self.streamed += text.len() as u64;
             }
             Chunk::Usage { usage } => self.reported = Some(*usage),
@@ -54,12 +72,18 @@ impl Tap {
     }
 
     fn settle(&mut self, finish: Option<&Finish>) {
-        let Some(mut spent) = self.spent.take() else { return };
+        let Some(mut spent) = self.spent.take() else {
+            return;
+        };
         let output_tokens = tokens::of_length(self.streamed);
         let (is_whole, is_refused) = match finish {
             Some(Finish::Error { failure }) => {
-                let was_served = [code::EMPTY_RESPONSE, code::STREAM_CLOSED, code::TIMEOUT].contains(&&*failure.code);
-                (false, self.streamed == 0 && (failure.status.is_some() || !was_served))
+                let was_served = [code::EMPTY_RESPONSE, code::STREAM_CLOSED, code::TIMEOUT]
+                    .contains(&&*failure.code);
+                (
+                    false,
+                    self.streamed == 0 && (failure.status.is_some() || !was_served),
+                )
             }
             None | Some(Finish::Aborted { .. }) => (false, false),
             Some(Finish::Stop | Finish::ToolCalls | Finish::MaxTokens) => (true, false),
@@ -67,16 +91,38 @@ impl Tap {
         (spent.usage, spent.estimated) = match self.reported {
             Some(usage) if is_whole || usage.output_tokens >= output_tokens => (usage, false),
             // Some wires count the prompt at the start, and the output only at the end.
-            Some(usage) => (Usage { output_tokens, ..usage }, true),
+            Some(usage) => (
+                Usage {
+                    output_tokens,
+                    ..usage
+                },
+                true,
+            ),
             None if is_refused => (Usage::default(), false),
             None => {
                 // A provider that served the last step from its cache will have served this one too.
-                let last = Meter::spend(&self.agent.session).last.filter(|last| last.cache_read_tokens > 0);
-                let cache_read_tokens = last.map(|last| last.prompt_tokens()).filter(|&cached| cached <= self.prompt).unwrap_or(0);
-                (Usage { input_tokens: self.prompt - cache_read_tokens, cache_read_tokens, output_tokens, ..Usage::default() }, true)
+                let last = Meter::spend(&self.agent.session)
+                    .last
+                    .filter(|last| last.cache_read_tokens > 0);
+                let cache_read_tokens = last
+                    .map(|last| last.prompt_tokens())
+                    .filter(|&cached| cached <= self.prompt)
+                    .unwrap_or(0);
+                (
+                    Usage {
+                        input_tokens: self.prompt - cache_read_tokens,
+                        cache_read_tokens,
+                        output_tokens,
+                        ..Usage::default()
+                    },
+                    true,
+                )
             }
         };
-        spent.cost = self.price.as_ref().map(|price| price.cost(&spent.usage, self.began));
+        spent.cost = self
+            .price
+            .as_ref()
+            .map(|price| price.cost(&spent.usage, self.began));
         for agent in std::iter::successors(Some(self.agent.clone()), |agent| agent.parent()) {
             if let Err(error) = agent.session.append(spent.clone()) {
                 tracing::error!("could not log what a request cost: {error}");

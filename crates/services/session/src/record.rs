@@ -232,8 +232,18 @@ pub struct Retry {
 
 impl std::fmt::Display for Retry {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { retry, max_retries, delay_ms, failure, .. } = self;
-        write!(f, "{failure}; retry {retry} of {max_retries} in {:.1} s", *delay_ms as f64 / 1e3)
+        let Self {
+            retry,
+            max_retries,
+            delay_ms,
+            failure,
+            ..
+        } = self;
+        write!(
+            f,
+            "{failure}; retry {retry} of {max_retries} in {:.1} s",
+            *delay_ms as f64 / 1e3
+        )
     }
 }
 

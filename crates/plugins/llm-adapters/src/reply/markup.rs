@@ -148,15 +148,22 @@ impl<'a> Tag<'a> {
     /// Takes everything up to the end of the next tag off `markup`.
     fn next(markup: &mut &'a str) -> Option<Self> {
         let text = *markup;
-        let (at, rest) = text.match_indices('<').find_map(|(at, _)| match marker(&text[at..]) {
-            Marker::Whole(rest) => Some((at, rest)),
-            Marker::Partial | Marker::None => None,
-        })?;
+        let (at, rest) = text
+            .match_indices('<')
+            .find_map(|(at, _)| match marker(&text[at..]) {
+                Marker::Whole(rest) => Some((at, rest)),
+                Marker::Partial | Marker::None => None,
+            })?;
         let (inside, after) = rest.trim_start_matches(is_padding).split_once('>')?;
         let (name, attributes) = inside.split_once(' ').unwrap_or((inside, ""));
         *markup = after;
         let closing = text[at..].starts_with("</");
-        Some(Self { closing, name, attributes, before: &text[..at] })
+        Some(Self {
+            closing,
+            name,
+            attributes,
+            before: &text[..at],
+        })
     }
 
     fn attribute(&self, name: &str) -> Option<&'a str> {
@@ -190,7 +197,9 @@ fn arguments(markup: &mut &str) -> Option<String> {
             ("parameter", false) => {}
             _ => return None,
         }
-        let text = Tag::next(markup).filter(|tag| tag.closing && tag.name == "parameter")?.before;
+        let text = Tag::next(markup)
+            .filter(|tag| tag.closing && tag.name == "parameter")?
+            .before;
         let value = match open.attribute("string") {
             Some("false") => serde_json::from_str(text).ok()?,
             _ => text.into(),
@@ -221,30 +230,49 @@ mod tests {
                 splitter.push(&String::from_iter(piece), &mut emit);
             }
             let markup = splitter.finish(&mut emit);
-            assert_eq!((reasoning.trim(), &*text, markup.as_deref()), expected, "by {size}");
+            assert_eq!(
+                (reasoning.trim(), &*text, markup.as_deref()),
+                expected,
+                "by {size}"
+            );
         }
     }
 
     #[test]
     fn only_a_leading_think_block_is_reasoning() {
         check("\n<think>\na < b</think>\n\nYes.", ("a < b", "Yes.", None));
-        check("<think>never closed </thi", ("never closed </thi", "", None));
-        check("Use <think>x</think> <", ("", "Use <think>x</think> <", None));
+        check(
+            "<think>never closed </thi",
+            ("never closed </thi", "", None),
+        );
+        check(
+            "Use <think>x</think> <",
+            ("", "Use <think>x</think> <", None),
+        );
     }
 
     #[test]
     fn markup_is_held_back_unless_it_is_quoted() {
-        check(&format!("If a <| b `x`:\n{CALL}"), ("", "If a <| b `x`:\n", Some(CALL)));
+        check(
+            &format!("If a <| b `x`:\n{CALL}"),
+            ("", "If a <| b `x`:\n", Some(CALL)),
+        );
         let quoted = format!("`<|DSML|invoke>` looks like:\n```xml\n{CALL}\n```\n");
         check(&format!("{quoted}{CALL}"), ("", &quoted, Some(CALL)));
     }
 
     #[test]
     fn every_spelling_parses_and_no_part_of_a_call_does() {
-        let read = ("read".to_owned(), r#"{"path":"a <b>.txt","limit":3}"#.to_owned());
+        let read = (
+            "read".to_owned(),
+            r#"{"path":"a <b>.txt","limit":3}"#.to_owned(),
+        );
         for bar in ["｜", "|", "｜｜", " | ", "‖"] {
             let wrapped = format!("<｜DSML｜tool_calls>{CALL}\n{CALL}</｜DSML｜tool_calls>");
-            assert_eq!(calls(&wrapped.replace('｜', bar)), Some(vec![read.clone(); 2]));
+            assert_eq!(
+                calls(&wrapped.replace('｜', bar)),
+                Some(vec![read.clone(); 2])
+            );
         }
         assert_eq!(calls(CALL), Some(vec![read]));
         for (at, _) in CALL.char_indices() {

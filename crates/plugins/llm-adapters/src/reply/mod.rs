@@ -6,7 +6,9 @@ mod repetition;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use dsh_llm::{Block, BlockType, CallId, Chunk, Failure, Finish, Message, MessageId, ToolCall, Usage, code};
+use dsh_llm::{
+    Block, BlockType, CallId, Chunk, Failure, Finish, Message, MessageId, ToolCall, Usage, code,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -48,11 +50,15 @@ pub struct Reply {
 impl Reply {
     /// An empty reply to these messages.
     pub fn after(history: Vec<Arc<Message>>) -> Self {
-        Self { history, ..Self::default() }
+        Self {
+            history,
+            ..Self::default()
+        }
     }
 
     pub fn text(&mut self, piece: &str) {
-        self.splitter.push(piece, |kind, piece| self.blocks.extend(kind, piece));
+        self.splitter
+            .push(piece, |kind, piece| self.blocks.extend(kind, piece));
     }
 
     pub fn reasoning(&mut self, piece: &str) {
@@ -61,7 +67,11 @@ impl Reply {
 
     /// Ends the current reasoning with the item that lets it be sent back.
     pub fn seal(&mut self, item: Value) {
-        let at = self.blocks.reasoning.take().unwrap_or(self.blocks.list.len());
+        let at = self
+            .blocks
+            .reasoning
+            .take()
+            .unwrap_or(self.blocks.list.len());
         self.sealed.push(Sealed { at, item });
         (self.blocks.text, self.watch) = Default::default();
     }
@@ -70,13 +80,25 @@ impl Reply {
     pub fn open_call(&mut self, id: &str, name: &str) -> usize {
         let mut earlier = self.history.iter().flat_map(|message| message.calls());
         let mut id = CallId::from(id);
-        if id.trim().is_empty() || !self.call_ids.insert(id.clone()) || earlier.any(|call| call.id == id) {
+        if id.trim().is_empty()
+            || !self.call_ids.insert(id.clone())
+            || earlier.any(|call| call.id == id)
+        {
             id = format!("call_{}", &MessageId::fresh().replace('-', "")[..24]).into();
         }
-        let call = ToolCall { id: id.clone(), name: name.into(), arguments: String::new() };
+        let call = ToolCall {
+            id: id.clone(),
+            name: name.into(),
+            arguments: String::new(),
+        };
         let at = self.blocks.open(BlockType::ToolCall, Block::ToolCall(call));
         let name = (!name.is_empty()).then(|| name.into());
-        self.blocks.out.push(Chunk::ToolCallDelta { index: at as u32, id, name, arguments_delta: String::new() });
+        self.blocks.out.push(Chunk::ToolCallDelta {
+            index: at as u32,
+            id,
+            name,
+            arguments_delta: String::new(),
+        });
         at
     }
 
@@ -92,24 +114,39 @@ impl Reply {
         self.blocks.bytes += piece.len();
         self.call(at).arguments.push_str(piece);
         match self.blocks.out.last_mut() {
-            Some(Chunk::ToolCallDelta { index, arguments_delta, .. }) if *index as usize == at => arguments_delta.push_str(piece),
+            Some(Chunk::ToolCallDelta {
+                index,
+                arguments_delta,
+                ..
+            }) if *index as usize == at => arguments_delta.push_str(piece),
             _ => {
                 let id = self.call(at).id.clone();
-                self.blocks.out.push(Chunk::ToolCallDelta { index: at as u32, id, name: None, arguments_delta: piece.into() });
+                self.blocks.out.push(Chunk::ToolCallDelta {
+                    index: at as u32,
+                    id,
+                    name: None,
+                    arguments_delta: piece.into(),
+                });
             }
         }
     }
 
     /// Fails if the reply has run away.
     pub fn check(&mut self) -> Result<(), Failure> {
-        if self.blocks.bytes > MAX_REPLY_BYTES || self.blocks.list.len() + self.sealed.len() > MAX_BLOCKS {
-            let message = format!("the reply passed {} MiB or {MAX_BLOCKS} blocks", MAX_REPLY_BYTES >> 20);
+        if self.blocks.bytes > MAX_REPLY_BYTES
+            || self.blocks.list.len() + self.sealed.len() > MAX_BLOCKS
+        {
+            let message = format!(
+                "the reply passed {} MiB or {MAX_BLOCKS} blocks",
+                MAX_REPLY_BYTES >> 20
+            );
             return Err(Failure::new(code::MALFORMED_RESPONSE, message));
         }
         match self.blocks.reasoning.map(|at| &self.blocks.list[at]) {
-            Some(Block::Reasoning { text }) if self.watch.is_looping(text) => {
-                Err(Failure::new(code::REPETITION, "the model kept repeating one passage of its reasoning, so it was cut off"))
-            }
+            Some(Block::Reasoning { text }) if self.watch.is_looping(text) => Err(Failure::new(
+                code::REPETITION,
+                "the model kept repeating one passage of its reasoning, so it was cut off",
+            )),
             _ => Ok(()),
         }
     }
@@ -122,42 +159,90 @@ impl Reply {
     /// Ends every block and returns the `finish` chunk, unless the reply is not a whole one.
     pub fn finish(&mut self) -> Result<Chunk, Failure> {
         let stop = self.stop.take();
-        let stop = stop.ok_or_else(|| Failure::new(code::STREAM_CLOSED, "the stream ended before the reply was complete"))?;
-        let markup = std::mem::take(&mut self.splitter).finish(|kind, piece| self.blocks.extend(kind, piece));
+        let stop = stop.ok_or_else(|| {
+            Failure::new(
+                code::STREAM_CLOSED,
+                "the stream ended before the reply was complete",
+            )
+        })?;
+        let markup = std::mem::take(&mut self.splitter)
+            .finish(|kind, piece| self.blocks.extend(kind, piece));
         let reason = match stop {
             Stop::Finished => self.settle(markup)?,
             Stop::OutOfTokens => Finish::MaxTokens,
             Stop::Other(reason) => {
-                let plain = reason.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' });
-                let code = if reason == "error" { code::SERVER.into() } else { String::from_iter(plain) };
-                return Err(Failure::new(code, format!("the server stopped the reply: {reason}")));
+                let plain = reason.chars().take(40).map(|c| {
+                    if c.is_ascii_alphanumeric() {
+                        c.to_ascii_uppercase()
+                    } else {
+                        '_'
+                    }
+                });
+                let code = if reason == "error" {
+                    code::SERVER.into()
+                } else {
+                    String::from_iter(plain)
+                };
+                return Err(Failure::new(
+                    code,
+                    format!("the server stopped the reply: {reason}"),
+                ));
             }
         };
-        let ends = (0..).zip(self.blocks.list.drain(..)).map(|(index, block)| Chunk::BlockEnd { index, block });
+        let ends = (0..)
+            .zip(self.blocks.list.drain(..))
+            .map(|(index, block)| Chunk::BlockEnd { index, block });
         self.blocks.out.extend(ends);
         let replay_state = (!self.sealed.is_empty()).then(|| serde_json::json!(self.sealed));
-        Ok(Chunk::Finish { reason, replay_state })
+        Ok(Chunk::Finish {
+            reason,
+            replay_state,
+        })
     }
 
     /// Judges a reply that the server calls finished by what it holds.
     fn settle(&mut self, markup: Option<String>) -> Result<Finish, Failure> {
-        let broken = |what| Failure::new(code::MALFORMED_TOOL_CALL, format!("the model sent a tool call {what}"));
-        let has_calls = |blocks: &[Block]| blocks.iter().any(|block| matches!(block, Block::ToolCall(_)));
+        let broken = |what| {
+            Failure::new(
+                code::MALFORMED_TOOL_CALL,
+                format!("the model sent a tool call {what}"),
+            )
+        };
+        let has_calls = |blocks: &[Block]| {
+            blocks
+                .iter()
+                .any(|block| matches!(block, Block::ToolCall(_)))
+        };
         if let Some(markup) = markup.filter(|_| !has_calls(&self.blocks.list)) {
-            for (name, arguments) in markup::calls(&markup).ok_or_else(|| broken("as broken markup"))? {
+            for (name, arguments) in
+                markup::calls(&markup).ok_or_else(|| broken("as broken markup"))?
+            {
                 let at = self.open_call("", &name);
                 self.arguments(at, &arguments);
             }
             self.check()?;
         }
         let blocks = &self.blocks.list;
-        if blocks.iter().any(|block| matches!(block, Block::ToolCall(call) if call.name.is_empty())) {
+        if blocks
+            .iter()
+            .any(|block| matches!(block, Block::ToolCall(call) if call.name.is_empty()))
+        {
             return Err(broken("with no name"));
         }
-        if blocks.iter().all(|block| matches!(block, Block::Text { text } if text.trim().is_empty())) {
-            return Err(Failure::new(code::EMPTY_RESPONSE, "the model replied with nothing"));
+        if blocks
+            .iter()
+            .all(|block| matches!(block, Block::Text { text } if text.trim().is_empty()))
+        {
+            return Err(Failure::new(
+                code::EMPTY_RESPONSE,
+                "the model replied with nothing",
+            ));
         }
-        Ok(if has_calls(blocks) { Finish::ToolCalls } else { Finish::Stop })
+        Ok(if has_calls(blocks) {
+            Finish::ToolCalls
+        } else {
+            Finish::Stop
+        })
     }
 }
 
@@ -173,7 +258,10 @@ struct Blocks {
 
 impl Blocks {
     fn open(&mut self, block_type: BlockType, block: Block) -> usize {
-        self.out.push(Chunk::BlockStart { index: self.list.len() as u32, block_type });
+        self.out.push(Chunk::BlockStart {
+            index: self.list.len() as u32,
+            block_type,
+        });
         self.list.push(block);
         self.list.len() - 1
     }
@@ -189,7 +277,12 @@ impl Blocks {
                 *self.text.insert(at)
             }
             (Kind::Reasoning, ..) => {
-                let at = self.open(BlockType::Reasoning, Block::Reasoning { text: String::new() });
+                let at = self.open(
+                    BlockType::Reasoning,
+                    Block::Reasoning {
+                        text: String::new(),
+                    },
+                );
                 *self.reasoning.insert(at)
             }
         };
@@ -199,9 +292,19 @@ impl Blocks {
         }
         let at = at as u32;
         match (self.out.last_mut(), kind) {
-            (Some(Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text }), _) if *index == at => text.push_str(piece),
-            (_, Kind::Text) => self.out.push(Chunk::TextDelta { index: at, text: piece.into() }),
-            (_, Kind::Reasoning) => self.out.push(Chunk::ReasoningDelta { index: at, text: piece.into() }),
+            (Some(Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text }), _)
+                if *index == at =>
+            {
+                text.push_str(piece)
+            }
+            (_, Kind::Text) => self.out.push(Chunk::TextDelta {
+                index: at,
+                text: piece.into(),
+            }),
+            (_, Kind::Reasoning) => self.out.push(Chunk::ReasoningDelta {
+                index: at,
+                text: piece.into(),
+            }),
         }
     }
 }

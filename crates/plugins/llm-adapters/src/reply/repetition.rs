@@ -55,9 +55,14 @@ mod tests {
 
     #[test]
     fn a_repeated_paragraph_is_cut_and_work_that_moves_on_is_not() {
-        let paragraph: String = (0..20).map(|n| format!("Perhaps cause {n} explains it. ")).collect();
+        let paragraph: String = (0..20)
+            .map(|n| format!("Perhaps cause {n} explains it. "))
+            .collect();
         assert_eq!(cut_after(std::iter::repeat(paragraph.clone())), Some(5));
-        assert_eq!(cut_after((0..).map(|n| format!("Case {n}. {paragraph}"))), None);
+        assert_eq!(
+            cut_after((0..).map(|n| format!("Case {n}. {paragraph}"))),
+            None
+        );
         assert_eq!(cut_after(std::iter::repeat("0, 0, 0, 0, ".into())), None);
     }
 }

@@ -15,7 +15,10 @@ pub struct Body {
 
 impl Body {
     pub(super) fn new(start: Bytes, in_list: bool) -> Self {
-        Self { slices: [start].into(), in_list }
+        Self {
+            slices: [start].into(),
+            in_list,
+        }
     }
 
     /// Adds bytes as they are.
@@ -48,7 +51,10 @@ impl http_body::Body for Body {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(mut self: Pin<&mut Self>, _: &mut Context) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         Poll::Ready(self.slices.pop_front().map(|slice| Ok(Frame::data(slice))))
     }
 

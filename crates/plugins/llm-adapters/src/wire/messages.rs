@@ -6,7 +6,9 @@ use dsh_llm::{Block, Failure, Header, Role, Usage, code};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments, without_nulls};
+use super::{
+    Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments, without_nulls,
+};
 use crate::config::Dialect;
 use crate::failure;
 use crate::reply::{Reply, Stop};
@@ -18,22 +20,31 @@ pub struct Messages;
 
 impl Wire for Messages {
     fn path(&self, base: &str) -> &'static str {
-        if base.ends_with("/v1") { "/messages" } else { "/v1/messages" }
+        if base.ends_with("/v1") {
+            "/messages"
+        } else {
+            "/v1/messages"
+        }
     }
 
     fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
         let tools = header.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
         let system = (!header.system.is_empty()).then(|| json!([{"type": "text", "text": header.system, "cache_control": {"type": "ephemeral"}}]));
-        (json!({"model": header.config.model, "tools": Vec::from_iter(tools), "system": system}), None)
+        (
+            json!({"model": header.config.model, "tools": Vec::from_iter(tools), "system": system}),
+            None,
+        )
     }
 
     fn settings(&self, call: &Call) -> Value {
         let config = &call.request.header.config;
-        let thinking = call.effort.map(|effort| match (call.config.dialect, effort) {
-            (_, "off") => json!({"type": "disabled"}),
-            (Dialect::Deepseek, _) => json!({"type": "enabled"}),
-            (Dialect::Standard, _) => json!({"type": "adaptive", "display": "summarized"}),
-        });
+        let thinking = call
+            .effort
+            .map(|effort| match (call.config.dialect, effort) {
+                (_, "off") => json!({"type": "disabled"}),
+                (Dialect::Deepseek, _) => json!({"type": "enabled"}),
+                (Dialect::Standard, _) => json!({"type": "adaptive", "display": "summarized"}),
+            });
         json!({
             "stream": true,
             "thinking": thinking,
@@ -49,7 +60,9 @@ impl Wire for Messages {
     }
 
     fn messages(&self, call: &Call, body: &mut Body) {
-        let encoded = call.entries().map(|entry| (entry.message.role, entry.encoded(false, || blocks(&entry))));
+        let encoded = call
+            .entries()
+            .map(|entry| (entry.message.role, entry.encoded(false, || blocks(&entry))));
         let encoded = Vec::from_iter(encoded.filter(|(_, blocks)| !blocks.is_empty()));
         // Roles must alternate, so neighbours with the same one share a message.
         let turns = Vec::from_iter(encoded.chunk_by(|a, b| a.0 == b.0));
@@ -59,7 +72,9 @@ impl Wire for Messages {
                 Role::User => r#",{"role":"user","content":["#,
                 Role::Assistant => r#",{"role":"assistant","content":["#,
             });
-            earlier.iter().for_each(|(_, blocks)| body.items(blocks.clone()));
+            earlier
+                .iter()
+                .for_each(|(_, blocks)| body.items(blocks.clone()));
             // One breakpoint reads what the last request cached, and one caches this request.
             if *role == Role::User && turns.len() - position <= 3 {
                 body.items(last.slice(..last.len() - 1));
@@ -81,7 +96,14 @@ fn blocks(entry: &Entry) -> Vec<Value> {
         return assistant(entry);
     }
     let results = entry.message.content.iter().filter_map(|block| {
-        let Block::ToolResult { tool_call_id, content, is_error } = block else { return None };
+        let Block::ToolResult {
+            tool_call_id,
+            content,
+            is_error,
+        } = block
+        else {
+            return None;
+        };
         Some(without_nulls(json!({
             "type": "tool_result",
             "tool_use_id": portable_id(tool_call_id),
@@ -89,7 +111,9 @@ fn blocks(entry: &Entry) -> Vec<Value> {
             "is_error": is_error.then_some(true),
         })))
     });
-    results.chain(entry.parts(&entry.message.content).iter().map(part)).collect()
+    results
+        .chain(entry.parts(&entry.message.content).iter().map(part))
+        .collect()
 }
 
 fn assistant(entry: &Entry) -> Vec<Value> {
@@ -97,15 +121,25 @@ fn assistant(entry: &Entry) -> Vec<Value> {
     let mut blocks = Vec::new();
     for (at, block) in entry.message.content.iter().enumerate() {
         let before = blocks.len();
-        blocks.extend(std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at)).map(|sealed| sealed.item));
+        blocks.extend(
+            std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at))
+                .map(|sealed| sealed.item),
+        );
         match block {
-            Block::Reasoning { text } => match blocks[before..].last_mut().and_then(|sealed| sealed.get_mut("thinking")) {
+            Block::Reasoning { text } => match blocks[before..]
+                .last_mut()
+                .and_then(|sealed| sealed.get_mut("thinking"))
+            {
                 Some(thinking) => *thinking = text.as_str().into(),
                 // Anthropic refuses reasoning that it did not sign; DeepSeek wants all of it back.
-                None if entry.call.config.dialect == Dialect::Deepseek => blocks.push(thinking(text, "")),
+                None if entry.call.config.dialect == Dialect::Deepseek => {
+                    blocks.push(thinking(text, ""))
+                }
                 None => {}
             },
-            Block::Text { text } if !text.trim().is_empty() => blocks.push(json!({"type": "text", "text": text})),
+            Block::Text { text } if !text.trim().is_empty() => {
+                blocks.push(json!({"type": "text", "text": text}))
+            }
             Block::ToolCall(call) => {
                 let input: Value = serde_json::from_str(valid_arguments(call)).unwrap_or(json!({}));
                 blocks.push(json!({"type": "tool_use", "id": portable_id(&call.id), "name": call.name, "input": input}));
@@ -113,11 +147,18 @@ fn assistant(entry: &Entry) -> Vec<Value> {
             _ => {}
         }
     }
-    if entry.call.config.dialect == Dialect::Deepseek && blocks.first().is_some_and(|first| first["type"] != "thinking") {
+    if entry.call.config.dialect == Dialect::Deepseek
+        && blocks
+            .first()
+            .is_some_and(|first| first["type"] != "thinking")
+    {
         blocks.insert(0, thinking("", ""));
     }
     // A message may not end in thinking.
-    while blocks.pop_if(|last| last["type"] != "text" && last["type"] != "tool_use").is_some() {}
+    while blocks
+        .pop_if(|last| last["type"] != "text" && last["type"] != "tool_use")
+        .is_some()
+    {}
     blocks
 }
 
@@ -128,7 +169,9 @@ fn thinking(text: &str, signature: &str) -> Value {
 fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Image { media_type, base64 } => json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}}),
+        Part::Image { media_type, base64 } => {
+            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+        }
     }
 }
 
@@ -171,7 +214,15 @@ impl Decoder for Stream {
         if data == "[DONE]" {
             return Ok(());
         }
-        let Event { kind, index, delta, content_block, message, usage, error } = parse(data)?;
+        let Event {
+            kind,
+            index,
+            delta,
+            content_block,
+            message,
+            usage,
+            error,
+        } = parse(data)?;
         if let Some(error) = error {
             return Err(failure::from_event(&error));
         }
@@ -179,10 +230,21 @@ impl Decoder for Stream {
             "message_start" => count(&message["usage"], reply),
             "content_block_start" => self.start(index, content_block, reply),
             "content_block_delta" => match delta {
-                Delta { text: Some(text), .. } => reply.text(&text),
-                Delta { thinking: Some(text), .. } => reply.reasoning(&text),
-                Delta { signature: Some(piece), .. } => self.signature.get_or_insert_default().push_str(&piece),
-                Delta { partial_json: Some(piece), .. } => {
+                Delta {
+                    text: Some(text), ..
+                } => reply.text(&text),
+                Delta {
+                    thinking: Some(text),
+                    ..
+                } => reply.reasoning(&text),
+                Delta {
+                    signature: Some(piece),
+                    ..
+                } => self.signature.get_or_insert_default().push_str(&piece),
+                Delta {
+                    partial_json: Some(piece),
+                    ..
+                } => {
                     if let Some(&(at, _)) = self.calls.get(&index) {
                         reply.arguments(at, &piece);
                     }
@@ -201,10 +263,15 @@ impl Decoder for Stream {
                 count(&usage, reply);
                 reply.stop = Some(match delta.stop_reason.as_deref() {
                     None => return Ok(()),
-                    Some("end_turn" | "tool_use" | "stop_sequence" | "pause_turn") => Stop::Finished,
+                    Some("end_turn" | "tool_use" | "stop_sequence" | "pause_turn") => {
+                        Stop::Finished
+                    }
                     Some("max_tokens") => Stop::OutOfTokens,
                     Some("model_context_window_exceeded") => {
-                        return Err(Failure::new(code::CONTEXT_WINDOW_EXCEEDED, "the reply filled the context window"));
+                        return Err(Failure::new(
+                            code::CONTEXT_WINDOW_EXCEEDED,
+                            "the reply filled the context window",
+                        ));
                     }
                     Some(other) => Stop::Other(other.into()),
                 });
@@ -246,7 +313,13 @@ impl Stream {
 /// Counts are running totals, and each event may give any of them.
 fn count(counts: &Value, reply: &mut Reply) {
     if counts.is_object() {
-        let Usage { input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, .. } = reply.usage.get_or_insert_default();
+        let Usage {
+            input_tokens,
+            output_tokens,
+            cache_read_tokens,
+            cache_write_tokens,
+            ..
+        } = reply.usage.get_or_insert_default();
         let fields = [
             (input_tokens, "input_tokens"),
             (output_tokens, "output_tokens"),
@@ -254,7 +327,10 @@ fn count(counts: &Value, reply: &mut Reply) {
             (cache_write_tokens, "cache_creation_input_tokens"),
         ];
         for (total, name) in fields {
-            *total = counts[name].as_u64().filter(|&tokens| tokens > 0).unwrap_or(*total);
+            *total = counts[name]
+                .as_u64()
+                .filter(|&tokens| tokens > 0)
+                .unwrap_or(*total);
         }
     }
 }

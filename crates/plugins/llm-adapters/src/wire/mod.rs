@@ -82,8 +82,15 @@ impl Preamble {
         let (fields, system) = wire.preamble(header);
         let mut start = without_nulls(fields).to_string();
         start.pop();
-        start += &format!(",\"{}\":[{}", wire.list(), system.as_ref().map(Value::to_string).unwrap_or_default());
-        Self { start: start.into(), has_message: system.is_some() }
+        start += &format!(
+            ",\"{}\":[{}",
+            wire.list(),
+            system.as_ref().map(Value::to_string).unwrap_or_default()
+        );
+        Self {
+            start: start.into(),
+            has_message: system.is_some(),
+        }
     }
 }
 
@@ -93,7 +100,10 @@ impl Call<'_> {
         let wire = self.config.wire.wire();
         let mut body = Body::new(preamble.start.clone(), preamble.has_message);
         wire.messages(self, &mut body);
-        body.push(format!("],{}", &without_nulls(wire.settings(self)).to_string()[1..]));
+        body.push(format!(
+            "],{}",
+            &without_nulls(wire.settings(self)).to_string()[1..]
+        ));
         body
     }
 
@@ -101,14 +111,33 @@ impl Call<'_> {
     fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let route = &self.request.header.config;
         let mut hasher = DefaultHasher::new();
-        (&route.provider, &route.model, self.config.wire, self.config.dialect, self.images.is_some()).hash(&mut hasher);
+        (
+            &route.provider,
+            &route.model,
+            self.config.wire,
+            self.config.dialect,
+            self.images.is_some(),
+        )
+            .hash(&mut hasher);
         let dialect = hasher.finish() << 2;
-        let total: usize = self.request.messages.iter().map(|message| message.images().count()).sum();
-        let mut to_drop = total.saturating_sub(MAX_IMAGES).next_multiple_of(IMAGE_STEP);
+        let total: usize = self
+            .request
+            .messages
+            .iter()
+            .map(|message| message.images().count())
+            .sum();
+        let mut to_drop = total
+            .saturating_sub(MAX_IMAGES)
+            .next_multiple_of(IMAGE_STEP);
         self.request.messages.iter().map(move |message| {
             let dropped = to_drop.min(message.images().count());
             to_drop -= dropped;
-            Entry { call: self, message, dialect: dialect ^ (dropped as u64) << 1, dropped }
+            Entry {
+                call: self,
+                message,
+                dialect: dialect ^ (dropped as u64) << 1,
+                dropped,
+            }
         })
     }
 }
@@ -146,7 +175,11 @@ impl Entry<'_> {
     fn sealed(&self) -> Vec<Sealed> {
         let route = &self.call.request.header.config;
         match &self.message.source {
-            Source::Model { provider, model, replay_state: Some(state) } if (provider, model) == (&route.provider, &route.model) => {
+            Source::Model {
+                provider,
+                model,
+                replay_state: Some(state),
+            } if (provider, model) == (&route.provider, &route.model) => {
                 Vec::deserialize(state).unwrap_or_default()
             }
             _ => Vec::new(),
@@ -174,40 +207,64 @@ impl Entry<'_> {
     /// Like [`Entry::parts`], but never empty: some servers refuse an empty result.
     fn result(&self, blocks: &[Block]) -> Vec<Part> {
         let parts = self.parts(blocks);
-        if parts.is_empty() { vec![Part::Text("(no output)".into())] } else { parts }
+        if parts.is_empty() {
+            vec![Part::Text("(no output)".into())]
+        } else {
+            parts
+        }
     }
 
     fn image(&self, image: &Attachment) -> Part {
-        let is_old = self.message.images().take(self.dropped).any(|old| std::ptr::eq(old, image));
+        let is_old = self
+            .message
+            .images()
+            .take(self.dropped)
+            .any(|old| std::ptr::eq(old, image));
         let why = match self.call.images {
             None => "this model takes no images",
             Some(_) if is_old => "newer images took its place",
             Some(load) => match load(image) {
                 Some(bytes) => {
                     let base64 = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes);
-                    return Part::Image { media_type: image.media_type.clone(), base64 };
+                    return Part::Image {
+                        media_type: image.media_type.clone(),
+                        base64,
+                    };
                 }
                 None => "its stored copy is gone",
             },
         };
-        Part::Text(format!("\n[{}x{} image left out: {why}]\n", image.width, image.height))
+        Part::Text(format!(
+            "\n[{}x{} image left out: {why}]\n",
+            image.width, image.height
+        ))
     }
 }
 
 /// A call's arguments, or `{}` if they are not an object: servers refuse a history that holds such.
 fn valid_arguments(call: &ToolCall) -> &str {
-    if is_object(&call.arguments) { &call.arguments } else { "{}" }
+    if is_object(&call.arguments) {
+        &call.arguments
+    } else {
+        "{}"
+    }
 }
 
 fn is_object(json: &str) -> bool {
     let json = json.trim();
-    json.starts_with('{') && json.ends_with('}') && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
+    json.starts_with('{')
+        && json.ends_with('}')
+        && serde_json::from_str::<serde::de::IgnoredAny>(json).is_ok()
 }
 
 /// A call's id, or a digest of one that another provider made and this wire would refuse.
 fn portable_id(id: &str) -> String {
     use sha2::Digest;
-    if id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+    if id.len() <= 64
+        && id
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    {
         return id.into();
     }
     format!("call_{}", hex::encode(&sha2::Sha256::digest(id)[..12]))
@@ -216,11 +273,18 @@ fn portable_id(id: &str) -> String {
 /// Settings that are not set are left out, never sent as null.
 fn without_nulls(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
-        fields.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()));
+        fields.retain(|_, value| {
+            !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty())
+        });
     }
     object
 }
 
 fn parse<T: DeserializeOwned>(data: &str) -> Result<T, Failure> {
-    serde_json::from_str(data).map_err(|error| Failure::new(code::MALFORMED_RESPONSE, format!("the server sent an unreadable event: {error}")))
+    serde_json::from_str(data).map_err(|error| {
+        Failure::new(
+            code::MALFORMED_RESPONSE,
+            format!("the server sent an unreadable event: {error}"),
+        )
+    })
 }

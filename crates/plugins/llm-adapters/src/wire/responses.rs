@@ -21,7 +21,10 @@ impl Wire for Responses {
             json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
         });
         let instructions = Some(&header.system).filter(|system| !system.is_empty());
-        (json!({"model": header.config.model, "tools": Vec::from_iter(tools), "instructions": instructions}), None)
+        (
+            json!({"model": header.config.model, "tools": Vec::from_iter(tools), "instructions": instructions}),
+            None,
+        )
     }
 
     fn settings(&self, call: &Call) -> Value {
@@ -62,14 +65,19 @@ fn assistant(entry: &Entry) -> Vec<Value> {
     let mut items = Vec::new();
     for (at, block) in entry.message.content.iter().enumerate() {
         let item = match block {
-            Block::Text { text } => json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}),
+            Block::Text { text } => {
+                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+            }
             Block::ToolCall(call) => {
                 json!({"type": "function_call", "call_id": portable_id(&call.id), "name": call.name, "arguments": valid_arguments(call)})
             }
             _ => continue,
         };
         // Reasoning is accepted only in front of what it led to.
-        items.extend(std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at)).map(|sealed| sealed.item));
+        items.extend(
+            std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at))
+                .map(|sealed| sealed.item),
+        );
         items.push(item);
     }
     items
@@ -85,14 +93,17 @@ fn user(entry: &Entry) -> Vec<Value> {
         Some(json!({"type": "function_call_output", "call_id": portable_id(tool_call_id), "output": output}))
     });
     let content = Vec::from_iter(entry.parts(&entry.message.content).iter().map(part));
-    let message = (!content.is_empty()).then(|| json!({"type": "message", "role": "user", "content": content}));
+    let message = (!content.is_empty())
+        .then(|| json!({"type": "message", "role": "user", "content": content}));
     results.chain(message).collect()
 }
 
 fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) => json!({"type": "input_text", "text": text}),
-        Part::Image { media_type, base64 } => json!({"type": "input_image", "image_url": format!("data:{media_type};base64,{base64}")}),
+        Part::Image { media_type, base64 } => {
+            json!({"type": "input_image", "image_url": format!("data:{media_type};base64,{base64}")})
+        }
     }
 }
 
@@ -131,7 +142,15 @@ impl Decoder for Stream {
         if data == "[DONE]" {
             return Ok(());
         }
-        let Event { kind, output_index, item_id, delta, item, response, error } = parse(data)?;
+        let Event {
+            kind,
+            output_index,
+            item_id,
+            delta,
+            item,
+            response,
+            error,
+        } = parse(data)?;
         if kind == "error" || error.is_some() {
             return Err(failure::from_event(&parse(data)?));
         }
@@ -147,13 +166,20 @@ impl Decoder for Stream {
             }
             "reasoning_summary_part.added" if self.streamed_reasoning => reply.reasoning("\n\n"),
             "function_call_arguments.delta" => {
-                if let Some(call) = self.find(output_index, item_id.as_deref()).or(self.calls.last()) {
+                if let Some(call) = self
+                    .find(output_index, item_id.as_deref())
+                    .or(self.calls.last())
+                {
                     reply.arguments(call.at, delta);
                 }
             }
-            "output_item.added" if item["type"] == "function_call" => _ = self.open(output_index, &item, reply),
+            "output_item.added" if item["type"] == "function_call" => {
+                _ = self.open(output_index, &item, reply)
+            }
             "output_item.done" => self.done(output_index, item, reply),
-            "completed" | "incomplete" | "failed" => return end(&response, kind == "response.failed", reply),
+            "completed" | "incomplete" | "failed" => {
+                return end(&response, kind == "response.failed", reply);
+            }
             _ => {}
         }
         Ok(())
@@ -162,33 +188,65 @@ impl Decoder for Stream {
 
 impl Stream {
     fn find(&self, output_index: Option<u64>, id: Option<&str>) -> Option<&OpenCall> {
-        let by_id = self.calls.iter().rfind(|call| id.is_some() && call.ids.iter().any(|known| known.as_deref() == id));
-        by_id.or_else(|| self.calls.iter().rfind(|call| output_index.is_some() && call.output_index == output_index))
+        let by_id = self
+            .calls
+            .iter()
+            .rfind(|call| id.is_some() && call.ids.iter().any(|known| known.as_deref() == id));
+        by_id.or_else(|| {
+            self.calls
+                .iter()
+                .rfind(|call| output_index.is_some() && call.output_index == output_index)
+        })
     }
 
     fn open(&mut self, output_index: Option<u64>, item: &Value, reply: &mut Reply) -> usize {
-        let at = reply.open_call(item["call_id"].as_str().unwrap_or_default(), item["name"].as_str().unwrap_or_default());
-        self.calls.push(OpenCall { output_index, ids: ["id", "call_id"].map(|key| item[key].as_str().map(String::from)), at });
+        let at = reply.open_call(
+            item["call_id"].as_str().unwrap_or_default(),
+            item["name"].as_str().unwrap_or_default(),
+        );
+        self.calls.push(OpenCall {
+            output_index,
+            ids: ["id", "call_id"].map(|key| item[key].as_str().map(String::from)),
+            at,
+        });
         at
     }
 
     fn done(&mut self, output_index: Option<u64>, mut item: Value, reply: &mut Reply) {
-        let words = |key: &str| String::from_iter(item[key].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str()));
+        let words = |key: &str| {
+            String::from_iter(
+                item[key]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|part| part["text"].as_str()),
+            )
+        };
         match item["type"].as_str() {
             Some("function_call") => {
-                let known = self.find(output_index, item["id"].as_str().or(item["call_id"].as_str())).map(|call| call.at);
+                let known = self
+                    .find(
+                        output_index,
+                        item["id"].as_str().or(item["call_id"].as_str()),
+                    )
+                    .map(|call| call.at);
                 let at = known.unwrap_or_else(|| self.open(output_index, &item, reply));
                 self.calls.retain(|call| call.at != at);
                 if let Some(whole) = item["arguments"].as_str().filter(|whole| !whole.is_empty()) {
                     reply.call(at).arguments = whole.into();
                 }
             }
-            Some("message") if !std::mem::take(&mut self.streamed_text) => reply.text(&words("content")),
+            Some("message") if !std::mem::take(&mut self.streamed_text) => {
+                reply.text(&words("content"))
+            }
             Some("reasoning") => {
                 if !std::mem::take(&mut self.streamed_reasoning) {
                     reply.reasoning(&(words("summary") + &words("content")));
                 }
-                let is_readable = item["encrypted_content"].as_str().is_some_and(|data| !data.is_empty()) || item["content"][0].is_object();
+                let is_readable = item["encrypted_content"]
+                    .as_str()
+                    .is_some_and(|data| !data.is_empty())
+                    || item["content"][0].is_object();
                 if let Some(fields) = item.as_object_mut().filter(|_| is_readable) {
                     // An id would refer to an item that the server has not stored.
                     fields.retain(|key, _| key != "id" && key != "status");
@@ -201,7 +259,12 @@ impl Stream {
 }
 
 fn end(response: &Value, failed: bool, reply: &mut Reply) -> Result<(), Failure> {
-    let count = |pointer| response["usage"].pointer(pointer).and_then(Value::as_u64).unwrap_or(0);
+    let count = |pointer| {
+        response["usage"]
+            .pointer(pointer)
+            .and_then(Value::as_u64)
+            .unwrap_or(0)
+    };
     let cache_read_tokens = count("/input_tokens_details/cached_tokens");
     reply.usage = response["usage"].is_object().then(|| Usage {
         input_tokens: count("/input_tokens").saturating_sub(cache_read_tokens),

@@ -80,7 +80,9 @@ impl Decoder for Stream {
         if let Some(error) = event.error {
             return Err(failure::from_event(&error));
         }
-        let Some(choice) = event.choices.into_iter().flatten().next() else { return Ok(()) };
+        let Some(choice) = event.choices.into_iter().flatten().next() else {
+            return Ok(());
+        };
         if let Some(delta) = choice.delta {
             self.delta(delta, reply);
         }
@@ -91,7 +93,11 @@ impl Decoder for Stream {
             Some(other) => Stop::Other(other.into()),
         });
         // Plain details add nothing to the reasoning that is passed back anyway.
-        if self.details.iter().any(|detail| detail["signature"].is_string() || detail["data"].is_string()) {
+        if self
+            .details
+            .iter()
+            .any(|detail| detail["signature"].is_string() || detail["data"].is_string())
+        {
             self.details.drain(..).for_each(|detail| reply.seal(detail));
         }
         Ok(())
@@ -101,13 +107,21 @@ impl Decoder for Stream {
 impl Stream {
     fn delta(&mut self, delta: Delta, reply: &mut Reply) {
         // Some servers send the same thought in two of these fields.
-        let plain = [delta.reasoning_content, delta.reasoning].into_iter().flatten().find(|text| !text.is_empty());
+        let plain = [delta.reasoning_content, delta.reasoning]
+            .into_iter()
+            .flatten()
+            .find(|text| !text.is_empty());
         if let Some(text) = &plain {
             reply.reasoning(text);
         }
         for detail in delta.reasoning_details.into_iter().flatten() {
             if plain.is_none() {
-                reply.reasoning(detail["text"].as_str().or(detail["summary"].as_str()).unwrap_or_default());
+                reply.reasoning(
+                    detail["text"]
+                        .as_str()
+                        .or(detail["summary"].as_str())
+                        .unwrap_or_default(),
+                );
             }
             self.keep(detail);
         }
@@ -120,13 +134,21 @@ impl Stream {
     }
 
     fn keep(&mut self, detail: Value) {
-        let continues = |last: &&mut Value| last.is_object() && last["data"].is_null() && ["type", "index"].iter().all(|key| last[key] == detail[key]);
-        let (Some(last), Value::Object(fields)) = (self.details.last_mut().filter(continues), &detail) else {
+        let continues = |last: &&mut Value| {
+            last.is_object()
+                && last["data"].is_null()
+                && ["type", "index"].iter().all(|key| last[key] == detail[key])
+        };
+        let (Some(last), Value::Object(fields)) =
+            (self.details.last_mut().filter(continues), &detail)
+        else {
             return self.details.push(detail);
         };
         for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
             match (key.as_str(), &mut last[key], value) {
-                ("text" | "summary" | "signature", Value::String(text), Value::String(more)) => *text += more,
+                ("text" | "summary" | "signature", Value::String(text), Value::String(more)) => {
+                    *text += more
+                }
                 (_, old, new) => *old = new.clone(),
             }
         }
@@ -154,9 +176,12 @@ impl Stream {
             let call = reply.call(known.at);
             let has_new_id = !id.is_empty() && known.id != id;
             let starts_again = has_new_id || fragment.trim_start().starts_with('{');
-            let is_whole = || is_object(&call.arguments) || (has_new_id && call.arguments.is_empty());
+            let is_whole =
+                || is_object(&call.arguments) || (has_new_id && call.arguments.is_empty());
             let is_echo = same_id(known) && fragment == call.arguments;
-            name.is_empty() || call.name.is_empty() || (name == call.name && (is_echo || !(starts_again && is_whole())))
+            name.is_empty()
+                || call.name.is_empty()
+                || (name == call.name && (is_echo || !(starts_again && is_whole())))
         });
         let at = continued.map(|known| known.at).unwrap_or_else(|| {
             let at = reply.open_call(&id, &name);
@@ -176,14 +201,22 @@ impl Stream {
 impl Counts {
     fn usage(&self) -> Usage {
         let nested = |key| self.prompt_tokens_details[key].as_u64();
-        let cache_read_tokens = nested("cached_tokens").max(self.prompt_cache_hit_tokens).unwrap_or(0);
+        let cache_read_tokens = nested("cached_tokens")
+            .max(self.prompt_cache_hit_tokens)
+            .unwrap_or(0);
         let cache_write_tokens = nested("cache_write_tokens").unwrap_or(0);
         Usage {
-            input_tokens: self.prompt_tokens.unwrap_or(0).saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens),
+            input_tokens: self
+                .prompt_tokens
+                .unwrap_or(0)
+                .saturating_sub(cache_read_tokens)
+                .saturating_sub(cache_write_tokens),
             output_tokens: self.completion_tokens.unwrap_or(0),
             cache_read_tokens,
             cache_write_tokens,
-            reasoning_tokens: self.completion_tokens_details["reasoning_tokens"].as_u64().unwrap_or(0),
+            reasoning_tokens: self.completion_tokens_details["reasoning_tokens"]
+                .as_u64()
+                .unwrap_or(0),
         }
     }
 }

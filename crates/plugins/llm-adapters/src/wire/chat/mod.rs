@@ -20,9 +20,18 @@ impl Wire for Chat {
     }
 
     fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
-        let tools = Vec::from_iter(header.tools.iter().map(|tool| json!({"type": "function", "function": tool})));
-        let system = (!header.system.is_empty()).then(|| json!({"role": "system", "content": header.system}));
-        (json!({"model": header.config.model, "tools": tools}), system)
+        let tools = Vec::from_iter(
+            header
+                .tools
+                .iter()
+                .map(|tool| json!({"type": "function", "function": tool})),
+        );
+        let system = (!header.system.is_empty())
+            .then(|| json!({"role": "system", "content": header.system}));
+        (
+            json!({"model": header.config.model, "tools": tools}),
+            system,
+        )
     }
 
     fn settings(&self, call: &Call) -> Value {
@@ -51,7 +60,8 @@ impl Wire for Chat {
     fn messages(&self, call: &Call, body: &mut Body) {
         let route = &call.request.header.config;
         let policy = call.config.reasoning_passback;
-        let is_deepseek = call.config.dialect == Dialect::Deepseek || route.model.to_lowercase().contains("deepseek");
+        let is_deepseek = call.config.dialect == Dialect::Deepseek
+            || route.model.to_lowercase().contains("deepseek");
         let mut pass_back = policy == Passback::Always || (policy == Passback::Auto && is_deepseek);
         let mut images = Vec::new();
         for entry in call.entries() {
@@ -63,7 +73,10 @@ impl Wire for Chat {
             if message.role == Role::Assistant {
                 pass_back |= policy == Passback::Auto
                     && matches!(&message.source, Source::Model { provider, model, .. } if (provider, model) == (&route.provider, &route.model))
-                    && message.content.iter().any(|block| matches!(block, Block::Reasoning { .. }));
+                    && message
+                        .content
+                        .iter()
+                        .any(|block| matches!(block, Block::Reasoning { .. }));
                 body.items(entry.encoded(pass_back, || vec![assistant(&entry, pass_back)]));
                 continue;
             }
@@ -100,10 +113,14 @@ fn add_images(messages: &mut Vec<Bytes>, body: &mut Body) {
 }
 
 fn assistant(entry: &Entry, pass_back: bool) -> Value {
-    let reasoning = entry.message.content.iter().filter_map(|block| match block {
-        Block::Reasoning { text } => Some(text.as_str()),
-        _ => None,
-    });
+    let reasoning = entry
+        .message
+        .content
+        .iter()
+        .filter_map(|block| match block {
+            Block::Reasoning { text } => Some(text.as_str()),
+            _ => None,
+        });
     let calls = entry.message.calls().map(|call| {
         json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": valid_arguments(call)}})
     });
@@ -119,15 +136,29 @@ fn assistant(entry: &Entry, pass_back: bool) -> Value {
 fn user(entry: &Entry) -> Vec<Value> {
     let (mut items, mut parts) = (Vec::new(), Vec::new());
     for block in &entry.message.content {
-        let Block::ToolResult { tool_call_id, content, .. } = block else { continue };
+        let Block::ToolResult {
+            tool_call_id,
+            content,
+            ..
+        } = block
+        else {
+            continue;
+        };
         let mut text = String::new();
         for part in entry.result(content) {
             match part {
                 Part::Text(more) => text += &more,
-                image => parts.extend([Part::Text(format!("Image from tool call {tool_call_id}:")), image]),
+                image => parts.extend([
+                    Part::Text(format!("Image from tool call {tool_call_id}:")),
+                    image,
+                ]),
             }
         }
-        let text = if text.is_empty() { "(an image follows)".into() } else { text };
+        let text = if text.is_empty() {
+            "(an image follows)".into()
+        } else {
+            text
+        };
         items.push(json!({"role": "tool", "tool_call_id": tool_call_id, "content": text}));
     }
     parts.extend(entry.parts(&entry.message.content));
@@ -143,6 +174,8 @@ fn user(entry: &Entry) -> Vec<Value> {
 fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Image { media_type, base64 } => json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}}),
+        Part::Image { media_type, base64 } => {
+            json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
+        }
     }
 }
