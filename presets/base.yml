@@ -82,6 +82,7 @@ rows:
     config: { provider: custom, baseURL: "", apiKeyEnv: CUSTOM_API_KEY, keyOptional: true, discover: models, streamIdleTimeoutMs: 300000 }
 
   # The session log
+  - id: session-store
 
   # Files, processes and the sandbox
 

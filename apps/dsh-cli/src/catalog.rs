@@ -29,6 +29,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_llm::register,
     dsh_presets::register,
     dsh_reload::register,
+    dsh_session_store::register,
     dsh_tools::register,
     dsh_jobs::register,
     dsh_credentials::register,

@@ -8,7 +8,7 @@ use dsh_llm::SessionId;
 use dsh_runtime::{Ctx, NoConfig, Plugin, Result, Service, describe};
 use dsh_session::{
     Durability, Entry, History, Opened, Origin, Session, SessionHeader, SessionStore, Vocabulary,
-    record::TurnEnd,
+    record::{Forked, TurnEnd},
 };
 use parking_lot::Mutex;
 
@@ -127,7 +127,8 @@ impl Agents {
             parent.as_ref().map_or_else(Weak::new, Arc::downgrade),
         );
         life.effect(self.clone().retire(agent.clone()))?;
-        if start == Start::Fork {
+        if let Seed::Fork { of, .. } = seed {
+            agent.session.append(Forked { from: of.clone() })?;
             agent.discard(|_| true)?;
         }
         Ok((agent, start))
@@ -166,7 +167,7 @@ impl Agents {
         turn: Option<u32>,
         parent: Option<&Agent>,
     ) -> Result<Opened> {
-        if let Some(live) = self.get(of) {
+        if let Some(live) = self.get(of).filter(|live| !live.session.is_read_only()) {
             live.session.flush(Durability::Written).await?;
         }
         let mut seed = Vec::new();
@@ -235,7 +236,7 @@ impl Agents {
 
     async fn retire(self: Arc<Self>, agent: Arc<Agent>) {
         if self.is_live(&agent) {
-            if let Err(error) = agent.session.flush(Durability::Synced).await {
+            if !agent.session.is_read_only() && let Err(error) = agent.session.flush(Durability::Synced).await {
                 tracing::error!("{}", describe(&error));
             }
             self.live.lock().remove(agent.id());

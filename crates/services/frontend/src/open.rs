@@ -14,15 +14,14 @@ impl Launch {
     pub async fn open(&self, ctx: &Ctx) -> Result<Arc<Agent>> {
         let (host, agents) = Option::zip(ctx.get::<Host>(), ctx.get::<Agents>())
             .ok_or("the `agents` row is not running")?;
+        let store = || ctx.get::<dyn SessionStore>().ok_or_else(|| Usage("sessions are not stored, so there is none to continue".into()));
         let seed = match &self.opening {
             Opening::New => Seed::New(host.cwd.clone()),
-            Opening::Resume(id) => Seed::Resume(id.as_str().into()),
-            Opening::Fork(id) => Seed::Fork { of: id.as_str().into(), turn: None },
+            Opening::Resume(id) => Seed::Resume(store()?.find(id).await?),
+            Opening::Fork(id) => Seed::Fork { of: store()?.find(id).await?, turn: None },
             Opening::Latest => {
-                let store = ctx.get::<dyn SessionStore>().ok_or_else(|| Usage("sessions are not stored, so -c has none to continue".into()))?;
-                let latest = store.list(Some(&host.cwd)).await?.into_iter().next();
                 let none = || Usage(format!("there is no session to continue in {}; leave out -c to start one", host.cwd.display()));
-                Seed::Resume(latest.ok_or_else(none)?.id)
+                Seed::Resume(store()?.latest(&host.cwd).await?.ok_or_else(none)?)
             }
             Opening::Pick => return Err(Usage("--resume needs an id here; `dsh sessions list` shows them, and -c takes the latest".into()).into()),
         };

@@ -5,7 +5,7 @@ use dsh_llm::SessionId;
 use dsh_runtime::{
     Ctx, Effect, NoConfig, Plugin, Registry, Result, RuntimeError, Service, contain, describe,
 };
-use dsh_session::{Entry, FileDiff, Fold, History, Seq, record::EndSeed, records};
+use dsh_session::{Entry, FileDiff, Fold, History, Record, Seq, record::EndSeed};
 use futures::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
@@ -219,7 +219,15 @@ pub enum Verdict {
     Error,
 }
 
-records!(CommandRun = "command/run", CommandDone = "command/done");
+impl Record for CommandRun {
+    const TYPE: &'static str = "command/run";
+    const INCIDENTAL: bool = true;
+}
+
+impl Record for CommandDone {
+    const TYPE: &'static str = "command/done";
+    const INCIDENTAL: bool = true;
+}
 
 /// Pairs each `command/done` with its `command/run`.
 #[derive(Default)]

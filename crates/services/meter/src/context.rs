@@ -1,7 +1,7 @@
 use std::sync::OnceLock;
 
 use dsh_llm::tokens;
-use dsh_session::record::RequestHeader;
+use dsh_session::record::{RequestHeader, Rewound};
 use dsh_session::{Entry, Fold, History, Requests, Seq, SurfaceOp};
 
 use crate::Spent;
@@ -96,6 +96,10 @@ impl Fold for Sizes {
                 .map(|node| node.1)
                 .sum();
             self.messages = self.messages + added - removed;
+        } else if let Some(Rewound { keep, restored, .. }) = entry.get() {
+            self.nodes.truncate(*keep);
+            self.nodes.extend(restored.iter().map(|(seq, message)| (*seq, message.tokens())));
+            self.messages = self.nodes.iter().map(|node| node.1).sum();
         } else if let Some(RequestHeader { header, .. }) = entry.get() {
             self.header.take();
             self.anchor

@@ -1,5 +1,5 @@
 use dsh_llm::{Purpose, SessionId, Usage};
-use dsh_session::{Entry, Fold, records};
+use dsh_session::{Entry, Fold, Gist, record::Forked, records};
 use serde::{Deserialize, Serialize};
 
 /// One model request has ended.
@@ -50,7 +50,14 @@ pub struct Spend {
 }
 
 impl Fold for Spend {
+    fn summarize(&self, gist: &mut Gist) {
+        gist.cost = self.cost;
+    }
+
     fn apply(&mut self, entry: &Entry) {
+        if entry.is::<Forked>() {
+            *self = Self { last: self.last, ..Self::default() };
+        }
         let Some(spent) = entry.get::<Spent>() else {
             return;
         };

@@ -11,6 +11,8 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync + 'static {
     const TYPE: &'static str;
     /// Whether a reader that does not know this type may skip it.
     const IGNORABLE: bool = false;
+    /// Whether it is too slight to be the only reason for keeping a session.
+    const INCIDENTAL: bool = false;
 }
 
 /// Gives record types their names: `records! { TurnStart = "turn/start" }`.
@@ -97,6 +99,10 @@ pub trait Payload: Any + Send + Sync {
     fn kind(&self) -> &str;
     /// See [`Record::IGNORABLE`].
     fn ignorable(&self) -> bool;
+    /// See [`Record::INCIDENTAL`].
+    fn incidental(&self) -> bool {
+        false
+    }
     /// Appends the event's `data`.
     fn write_json(&self, out: &mut Vec<u8>) -> serde_json::Result<()>;
 }
@@ -108,6 +114,10 @@ impl<R: Record> Payload for R {
 
     fn ignorable(&self) -> bool {
         R::IGNORABLE
+    }
+
+    fn incidental(&self) -> bool {
+        R::INCIDENTAL
     }
 
     fn write_json(&self, out: &mut Vec<u8>) -> serde_json::Result<()> {

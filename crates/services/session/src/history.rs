@@ -4,7 +4,7 @@ use dsh_llm::SessionId;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::{Entry, Requests, Seq, Surface, Vocabulary, now};
+use crate::{Entry, Gist, Requests, Seq, Surface, Vocabulary, now};
 
 /// The version of the log format that this build writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -62,6 +62,9 @@ pub trait Fold: Any + Send + Sync {
 
     /// Takes in an entry that every fold has accepted.
     fn apply(&mut self, entry: &Entry);
+
+    /// Adds what it knows to the session's line in a list.
+    fn summarize(&self, _gist: &mut Gist) {}
 
     /// Who is named when the check fails.
     fn owner(&self) -> &'static str {
@@ -141,6 +144,13 @@ impl History {
     /// The time of the last entry.
     pub fn last_time(&self) -> i64 {
         self.last_time
+    }
+
+    /// What a list of sessions says of this one.
+    pub fn gist(&self) -> Gist {
+        let mut gist = Gist::default();
+        self.folds.iter().for_each(|fold| fold.summarize(&mut gist));
+        gist
     }
 
     /// A digest of the request that this history stands for. It costs only what is new.

@@ -2,10 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use dsh_llm::{Block, CallId, Chunk, Failure, Header, Message, Role, Source, Usage};
+use dsh_llm::{Block, CallId, Chunk, Failure, Header, Message, Role, SessionId, Source, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, View};
+use crate::{Entry, Seq, View};
 
 crate::records! {
     TurnStart = "turn/start",
@@ -23,6 +23,9 @@ crate::records! {
     Retry = "llm/retry",
     RetryStarted = "llm/retry-started",
     EndSeed = "session/end-seed",
+    Forked = "session/forked",
+    Rewound = "session/rewind",
+    Titled = "session/title",
 }
 
 /// A step: one model request and its tools. Both numbers count from 1.
@@ -258,6 +261,42 @@ pub struct RetryStarted {
 /// What comes before this was written by another process, or copied by a fork.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct EndSeed {}
+
+/// What comes before this is a copy of another session, which has already paid for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Forked {
+    pub from: SessionId,
+}
+
+/// The conversation went back to an earlier state, or returned from one. Turn numbers go on.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rewound {
+    /// The turns that the model no longer sees.
+    pub hidden: Vec<u32>,
+    /// The turns that it sees again.
+    pub shown: Vec<u32>,
+    /// How many nodes stay at the start of the surface.
+    pub keep: usize,
+    /// The messages that follow them, each with the entry that first held it.
+    pub restored: Vec<(Seq, Arc<Message>)>,
+}
+
+/// The session got a title. The last one wins.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Titled {
+    pub title: String,
+    pub source: TitleSource,
+}
+
+/// Who chose a title.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum TitleSource {
+    /// The first words of the first message.
+    Fallback,
+    Provider,
+    User,
+}
 
 impl Entry {
     /// The message that this entry puts on the surface.

@@ -25,6 +25,8 @@ pub struct Session {
     history: RwLock<History>,
     journal: RwLock<Option<Arc<dyn Journal>>>,
     published: AtomicBool,
+    /// Whether anything has happened that is worth a file.
+    eventful: AtomicBool,
     notifying: AtomicBool,
 }
 
@@ -87,6 +89,7 @@ impl Session {
             header,
             scope: Scope::default(),
             ctx: ctx.clone(),
+            eventful: (history.next_seq() > 0).into(),
             history: RwLock::new(history),
             journal: RwLock::new(journal.map(Arc::from)),
             published: false.into(),
@@ -165,10 +168,20 @@ impl Session {
 
     /// Stores all that was appended. What depends on it must not run if this fails.
     pub async fn flush(&self, durability: Durability) -> Result<(), LogError> {
-        let Some(journal) = self.journal.read().clone() else {
+        let journal = self.journal.read().clone();
+        let Some(journal) = journal.filter(|_| self.eventful.load(SeqCst)) else {
             return Ok(());
         };
+        // At a turn's start and outside turns: often enough for a list, and no cost to a step.
+        if self.read(|turns: &Turns| turns.step().is_none_or(|at| at.step == 1)) {
+            journal.describe(self.history(History::gist));
+        }
         journal.flush(durability).await.map_err(LogError::Store)
+    }
+
+    /// Whether its log is damaged: it can be shown and forked, but cannot go on.
+    pub fn is_read_only(&self) -> bool {
+        self.journal.read().as_ref().is_some_and(|journal| journal.is_read_only())
     }
 
     /// Lets listeners hear of entries from now on.
@@ -212,6 +225,7 @@ impl Session {
             journal.write(&entry);
         }
         if self.published.load(SeqCst) {
+            self.eventful.fetch_or(!entry.data.incidental(), SeqCst);
             self.notifying.store(true, SeqCst);
             self.ctx.emit(&Appended {
                 session: self.clone(),

@@ -8,7 +8,7 @@ use dsh_llm::{Message, Source};
 use crate::{
     Entry, Fold, Seq, SurfaceOp,
     history::{Hash, chain, require},
-    record::ToolResult,
+    record::{Rewound, ToolResult},
 };
 
 /// The messages that the model sees, in order.
@@ -25,6 +25,12 @@ pub struct Node {
     pub message: Arc<Message>,
     /// Covers this message and all before it.
     digest: OnceLock<Hash>,
+}
+
+impl Node {
+    fn new(seq: Seq, message: &Arc<Message>) -> Self {
+        Self { seq, message: message.clone(), digest: OnceLock::new() }
+    }
 }
 
 impl Surface {
@@ -94,14 +100,15 @@ impl Fold for Surface {
     }
 
     fn apply(&mut self, entry: &Entry) {
+        if let Some(Rewound { keep, restored, .. }) = entry.get() {
+            self.nodes.truncate(*keep);
+            self.nodes.extend(restored.iter().map(|(seq, message)| Node::new(*seq, message)));
+            self.revision += 1;
+        }
         let (Some(op), Some(message)) = (entry.surface_op, entry.message()) else {
             return;
         };
-        let node = Node {
-            seq: entry.seq,
-            message: message.clone(),
-            digest: OnceLock::new(),
-        };
+        let node = Node::new(entry.seq, message);
         match op {
             SurfaceOp::Append => self.nodes.push(node),
             SurfaceOp::Replace { start, end } => {

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use dsh_llm::{Block, CallId, Message};
 
-use crate::{Entry, Fold, Payload, SurfaceOp, history::require, record::*};
+use crate::{Entry, Fold, Gist, Payload, SurfaceOp, history::require, record::*};
 
 /// Where the log stands among turns, steps and calls; it also holds them to their nesting.
 #[derive(Default)]
@@ -130,9 +130,17 @@ impl Fold for Turns {
             )
         } else if entry.is::<RequestHeader>() || entry.is::<RequestContext>() {
             require(self.open, "it lies outside a turn")
+        } else if entry.is::<Rewound>() {
+            require(!self.open, "it lies inside a turn")
         } else {
             Ok(())
         }
+    }
+
+    fn summarize(&self, gist: &mut Gist) {
+        gist.turns = self.count;
+        let reply = self.reply.as_ref().map(|reply| reply.text());
+        gist.reply = reply.map(|text| text.trim().chars().take(Gist::REPLY_CHARS).collect());
     }
 
     fn apply(&mut self, entry: &Entry) {

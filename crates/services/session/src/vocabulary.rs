@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use dsh_runtime::Service;
 use serde_json::value::RawValue;
 
-use crate::{Fold, Payload, Record, Requests, Surface, Turns, record::*};
+use crate::{Fold, Payload, Record, Requests, Surface, Title, Turns, record::*};
 
 type Decode = fn(&RawValue) -> serde_json::Result<Arc<dyn Payload>>;
 
@@ -71,7 +71,8 @@ impl Default for Vocabulary {
             .record::<RequestContext>()
             .record::<RequestSent>();
         core.record::<Retry>().record::<RetryStarted>();
-        core.fold::<Turns>().fold::<Surface>().fold::<Requests>();
+        core.record::<Forked>().record::<Rewound>().record::<Titled>();
+        core.fold::<Turns>().fold::<Surface>().fold::<Requests>().fold::<Title>();
         core
     }
 }

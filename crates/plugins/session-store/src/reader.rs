@@ -1,0 +1,152 @@
+//! Walks a log, holding one line at a time, and tells junk from lost events.
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use dsh_session::{Entry, FORMAT_VERSION, History, SessionHeader, Vocabulary};
+use serde_json::Value;
+
+use crate::{
+    codec::Line,
+    error::{StoreError, at},
+};
+
+/// A first line longer than this is no header.
+const MAX_HEADER: u64 = 64 << 10;
+
+/// A log that is being read. Every entry that it gives has passed the folds' checks.
+pub struct Reader {
+    pub header: SessionHeader,
+    /// The folds, up to the entry that was given last.
+    pub history: History,
+    /// The bytes that hold no event.
+    pub junk: Vec<Range<u64>>,
+    /// Why the walk stopped short, if it did.
+    pub damage: Option<Damage>,
+    /// Where the last good line ends.
+    pub end: u64,
+    /// Whether that line has its newline.
+    pub terminated: bool,
+    path: PathBuf,
+    vocabulary: Arc<Vocabulary>,
+    input: BufReader<File>,
+    offset: u64,
+    number: u64,
+    line: Vec<u8>,
+    decoded: VecDeque<Entry>,
+}
+
+/// The place from which a log cannot be trusted.
+#[derive(Clone, Debug)]
+pub struct Damage {
+    line: u64,
+    reason: String,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "damaged at line {} ({})", self.line, self.reason)
+    }
+}
+
+impl Reader {
+    /// Reads the header of the log at `path`.
+    pub fn open(path: &Path, vocabulary: &Arc<Vocabulary>) -> Result<Self, StoreError> {
+        let mut input = BufReader::with_capacity(64 << 10, File::open(path).map_err(at(path))?);
+        let (header, line) = read_header(&mut input, path)?;
+        Ok(Self {
+            header,
+            history: History::new(vocabulary.clone()),
+            junk: Vec::new(),
+            damage: None,
+            end: line.len() as u64,
+            terminated: line.ends_with(b"\n"),
+            path: path.into(),
+            vocabulary: vocabulary.clone(),
+            input,
+            offset: line.len() as u64,
+            number: 1,
+            line,
+            decoded: VecDeque::new(),
+        })
+    }
+
+    /// The next entry; `None` at the end, or at damage.
+    pub fn next_entry(&mut self) -> Result<Option<Entry>, StoreError> {
+        while self.damage.is_none() {
+            if let Some(entry) = self.decoded.pop_front() {
+                match self.history.push(&entry) {
+                    Ok(()) => return Ok(Some(entry)),
+                    Err(violation) => self.stop(violation.to_string()),
+                }
+            } else if !self.next_line()? {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Folds in all that is left.
+    pub fn finish(mut self) -> Result<Self, StoreError> {
+        while self.next_entry()?.is_some() {}
+        Ok(self)
+    }
+
+    fn next_line(&mut self) -> Result<bool, StoreError> {
+        self.line.clear();
+        let length = self.input.read_until(b'\n', &mut self.line).map_err(at(&self.path))?;
+        let span = self.offset..self.offset + length as u64;
+        (self.offset, self.number) = (span.end, self.number + 1);
+        if self.line.trim_ascii().is_empty() {
+            return Ok(length > 0);
+        }
+        // After a power cut, some file systems leave zeros in front of what is written next.
+        let padding = self.line.iter().take_while(|byte| **byte == 0).count();
+        let expected = self.history.next_seq();
+        match serde_json::from_slice::<Line>(&self.line[padding..]) {
+            Ok(line) if line.seq == expected => match line.decode(&self.vocabulary, &mut self.decoded) {
+                Some(Ok(())) => (self.end, self.terminated) = (span.end, self.line.ends_with(b"\n")),
+                Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
+                None => return Err(self.unknown(&line)),
+            },
+            Ok(line) if line.seq > expected => self.stop(format!("events {expected} to {} are missing", line.seq - 1)),
+            // No event at all, or one that was written twice.
+            Ok(_) | Err(_) => match self.junk.last_mut() {
+                Some(last) if last.end == span.start => last.end = span.end,
+                _ => self.junk.push(span),
+            },
+        }
+        Ok(true)
+    }
+
+    fn unknown(&self, line: &Line) -> StoreError {
+        StoreError::UnknownEvent { path: self.path.clone(), line: self.number, kind: line.kind.to_string() }
+    }
+
+    fn stop(&mut self, reason: String) {
+        self.damage = Some(Damage { line: self.number, reason });
+    }
+}
+
+/// The header of a log, and the line that held it.
+pub fn read_header(input: impl BufRead, path: &Path) -> Result<(SessionHeader, Vec<u8>), StoreError> {
+    let mut line = Vec::new();
+    Read::take(input, MAX_HEADER).read_until(b'\n', &mut line).map_err(at(path))?;
+    let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+    // The version comes first: another version's header may have any shape.
+    let json = serde_json::from_slice::<Value>(json).unwrap_or_default();
+    match json["version"].as_u64().filter(|_| json["type"] == "session") {
+        Some(version) if version != u64::from(FORMAT_VERSION) => Err(StoreError::Version { path: path.into(), version }),
+        version => {
+            let header = version.and_then(|_| serde_json::from_value(json).ok());
+            Ok((header.ok_or_else(|| StoreError::NoHeader(path.into()))?, line))
+        }
+    }
+}
