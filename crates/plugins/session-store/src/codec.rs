@@ -28,7 +28,9 @@ impl Encoder {
     /// Takes the next entry.
     pub fn push(&mut self, entry: &Entry) -> serde_json::Result<()> {
         let block = delta(entry).map(|(block, _)| block);
-        if self.run.len() == MAX_RUN || self.run.first().and_then(delta).map(|(block, _)| block) != block {
+        if self.run.len() == MAX_RUN
+            || self.run.first().and_then(delta).map(|(block, _)| block) != block
+        {
             self.end_run()?;
         }
         match block {
@@ -41,8 +43,13 @@ impl Encoder {
     /// Moves the deltas that wait into `lines`.
     pub fn end_run(&mut self) -> serde_json::Result<()> {
         match self.run.first().and_then(delta) {
-            Some((block, _)) if self.run.len() >= MIN_RUN => write_run(&mut self.lines, &block, &self.run)?,
-            _ => self.run.iter().try_for_each(|entry| write_entry(&mut self.lines, entry))?,
+            Some((block, _)) if self.run.len() >= MIN_RUN => {
+                write_run(&mut self.lines, &block, &self.run)?
+            }
+            _ => self
+                .run
+                .iter()
+                .try_for_each(|entry| write_entry(&mut self.lines, entry))?,
         }
         self.run.clear();
         Ok(())
@@ -70,25 +77,63 @@ pub struct Line<'a> {
 
 impl Line<'_> {
     /// Adds its entries to `out`. `None` if its type is unknown and may not be skipped.
-    pub fn decode(&self, vocabulary: &Vocabulary, out: &mut impl Extend<Entry>) -> Option<serde_json::Result<()>> {
-        if let Some(kind) = Packing::ALL.into_iter().find(|kind| kind.name() == self.kind) {
+    pub fn decode(
+        &self,
+        vocabulary: &Vocabulary,
+        out: &mut impl Extend<Entry>,
+    ) -> Option<serde_json::Result<()>> {
+        if let Some(kind) = Packing::ALL
+            .into_iter()
+            .find(|kind| kind.name() == self.kind)
+        {
             return Some(self.unpack(kind, out));
         }
         let data = match vocabulary.decode(&self.kind, self.data) {
             Some(decoded) => decoded,
-            None if self.ignorable => Ok(Arc::new(Foreign { kind: self.kind.to_string(), data: self.data.to_owned() }) as _),
+            None if self.ignorable => Ok(Arc::new(Foreign {
+                kind: self.kind.to_string(),
+                data: self.data.to_owned(),
+            }) as _),
             None => return None,
         };
-        let Self { seq, time, surface_op, .. } = *self;
+        let Self {
+            seq,
+            time,
+            surface_op,
+            ..
+        } = *self;
         let sources = self.source_event_seqs.clone();
-        Some(data.map(|data| out.extend([Entry { seq, time, data, surface_op, sources }])))
+        Some(data.map(|data| {
+            out.extend([Entry {
+                seq,
+                time,
+                data,
+                surface_op,
+                sources,
+            }])
+        }))
     }
 
     fn unpack(&self, kind: Packing, out: &mut impl Extend<Entry>) -> serde_json::Result<()> {
-        let Run { turn, step, index, dt, id, name, texts, args } = serde_json::from_str::<Run<String>>(self.data.get())?;
-        let pieces = if kind == Packing::ToolCall { args } else { texts };
+        let Run {
+            turn,
+            step,
+            index,
+            dt,
+            id,
+            name,
+            texts,
+            args,
+        } = serde_json::from_str::<Run<String>>(self.data.get())?;
+        let pieces = if kind == Packing::ToolCall {
+            args
+        } else {
+            texts
+        };
         if pieces.len() != dt.len() + 1 {
-            return Err(serde_json::Error::custom("the pieces and their times differ in number"));
+            return Err(serde_json::Error::custom(
+                "the pieces and their times differ in number",
+            ));
         }
         let mut time = self.time;
         for ((seq, gap), text) in (self.seq..).zip(iter::once(0).chain(dt)).zip(pieces) {
@@ -96,13 +141,29 @@ impl Line<'_> {
                 Packing::Text => Chunk::TextDelta { index, text },
                 Packing::Reasoning => Chunk::ReasoningDelta { index, text },
                 Packing::ToolCall => {
-                    let id = id.clone().ok_or_else(|| serde_json::Error::missing_field("id"))?;
-                    Chunk::ToolCallDelta { index, id, name: name.clone(), arguments_delta: text }
+                    let id = id
+                        .clone()
+                        .ok_or_else(|| serde_json::Error::missing_field("id"))?;
+                    Chunk::ToolCallDelta {
+                        index,
+                        id,
+                        name: name.clone(),
+                        arguments_delta: text,
+                    }
                 }
             };
             time = time.wrapping_add(gap);
-            let data = Arc::new(AssistantChunk { at: Step { turn, step }, chunk });
-            out.extend([Entry { seq, time, data, surface_op: None, sources: Sources::default() }]);
+            let data = Arc::new(AssistantChunk {
+                at: Step { turn, step },
+                chunk,
+            });
+            out.extend([Entry {
+                seq,
+                time,
+                data,
+                surface_op: None,
+                sources: Sources::default(),
+            }]);
         }
         Ok(())
     }
@@ -160,22 +221,62 @@ fn delta(entry: &Entry) -> Option<(Block<'_>, &String)> {
     let (kind, index, id, name, text) = match chunk {
         Chunk::TextDelta { index, text } => (Packing::Text, index, None, None, text),
         Chunk::ReasoningDelta { index, text } => (Packing::Reasoning, index, None, None, text),
-        Chunk::ToolCallDelta { index, id, name, arguments_delta } => (Packing::ToolCall, index, Some(id), name.as_ref(), arguments_delta),
+        Chunk::ToolCallDelta {
+            index,
+            id,
+            name,
+            arguments_delta,
+        } => (
+            Packing::ToolCall,
+            index,
+            Some(id),
+            name.as_ref(),
+            arguments_delta,
+        ),
         _ => return None,
     };
-    Some((Block { kind, at: *at, index: *index, id, name }, text))
+    Some((
+        Block {
+            kind,
+            at: *at,
+            index: *index,
+            id,
+            name,
+        },
+        text,
+    ))
 }
 
 fn write_run(out: &mut Vec<u8>, block: &Block, entries: &[Entry]) -> serde_json::Result<()> {
-    let pieces = entries.iter().filter_map(delta).map(|(_, text)| text).collect();
+    let pieces = entries
+        .iter()
+        .filter_map(delta)
+        .map(|(_, text)| text)
+        .collect();
     let (texts, args) = match block.kind {
         Packing::ToolCall => (Vec::new(), pieces),
         Packing::Text | Packing::Reasoning => (pieces, Vec::new()),
     };
-    let dt = entries.array_windows().map(|[a, b]| b.time.wrapping_sub(a.time)).collect();
+    let dt = entries
+        .array_windows()
+        .map(|[a, b]| b.time.wrapping_sub(a.time))
+        .collect();
     let (Step { turn, step }, Entry { seq, time, .. }) = (block.at, &entries[0]);
-    let run = Run { turn, step, index: block.index, dt, id: block.id.cloned(), name: block.name, texts, args };
-    _ = write!(out, r#"{{"type":"{}","seq0":{seq},"time0":{time}"#, block.kind.name());
+    let run = Run {
+        turn,
+        step,
+        index: block.index,
+        dt,
+        id: block.id.cloned(),
+        name: block.name,
+        texts,
+        args,
+    };
+    _ = write!(
+        out,
+        r#"{{"type":"{}","seq0":{seq},"time0":{time}"#,
+        block.kind.name()
+    );
     write_field(out, "data", &run)?;
     out.extend(b"}\n");
     Ok(())
@@ -200,7 +301,10 @@ fn write_entry(out: &mut Vec<u8>, entry: &Entry) -> serde_json::Result<()> {
     entry.data.write_json(out)?;
     if entry.is::<Foreign>() {
         // Its JSON is kept as it came, which may have been over several lines.
-        out[start..].iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+        out[start..]
+            .iter_mut()
+            .filter(|byte| **byte == b'\n')
+            .for_each(|byte| *byte = b' ');
     }
     out.extend(b"}\n");
     Ok(())

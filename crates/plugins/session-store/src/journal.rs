@@ -62,14 +62,36 @@ impl FileJournal {
     }
 
     /// For a locked file that holds `length` good bytes; `sealed` says why it cannot go on.
-    pub fn resume(ctx: &Ctx, path: PathBuf, header: &SessionHeader, file: File, length: u64, sealed: Option<String>) -> Self {
+    pub fn resume(
+        ctx: &Ctx,
+        path: PathBuf,
+        header: &SessionHeader,
+        file: File,
+        length: u64,
+        sealed: Option<String>,
+    ) -> Self {
         let file = Some(Arc::new(file));
-        Self::new(ctx, path, header, State { file, written: length, synced: length, sealed, ..State::default() })
+        Self::new(
+            ctx,
+            path,
+            header,
+            State {
+                file,
+                written: length,
+                synced: length,
+                sealed,
+                ..State::default()
+            },
+        )
     }
 
     fn new(ctx: &Ctx, path: PathBuf, header: &SessionHeader, state: State) -> Self {
         let card = Card::of(header, Gist::default());
-        Self { ctx: ctx.clone(), path, state: Arc::new(Mutex::new(State { card, ..state })) }
+        Self {
+            ctx: ctx.clone(),
+            path,
+            state: Arc::new(Mutex::new(State { card, ..state })),
+        }
     }
 
     fn write_soon(&self) {
@@ -106,14 +128,18 @@ impl Journal for FileJournal {
                 state.file = Some(Arc::new(create(&self.path).map_err(at(&self.path))?));
             }
             state.store().map_err(at(&self.path))?;
-            if mem::take(&mut state.card_changed) && let Some(card) = &state.card {
+            if mem::take(&mut state.card_changed)
+                && let Some(card) = &state.card
+            {
                 card.save(&self.path);
             }
             let due = durability == Durability::Synced && state.synced < state.written;
             (state.file.clone().filter(|_| due), state.written)
         };
         if let Some(file) = file {
-            tokio::task::spawn_blocking(move || file.sync_data()).await?.map_err(at(&self.path))?;
+            tokio::task::spawn_blocking(move || file.sync_data())
+                .await?
+                .map_err(at(&self.path))?;
             let mut state = self.state.lock();
             state.synced = state.synced.max(written);
         }
@@ -139,7 +165,9 @@ impl Journal for FileJournal {
 
 impl State {
     fn encode(&mut self, encode: impl FnOnce(&mut Encoder) -> serde_json::Result<()>) {
-        if self.sealed.is_none() && let Err(error) = encode(&mut self.queue) {
+        if self.sealed.is_none()
+            && let Err(error) = encode(&mut self.queue)
+        {
             self.sealed = Some(format!("an event cannot be written as JSON: {error}"));
         }
     }
@@ -152,7 +180,8 @@ impl State {
         };
         let lines = &mut self.queue.lines;
         // At an offset, so that another try covers a part that could not be cut off.
-        file.write_all_at(lines, self.written).inspect_err(|_| _ = file.set_len(self.written))?;
+        file.write_all_at(lines, self.written)
+            .inspect_err(|_| _ = file.set_len(self.written))?;
         self.written += lines.len() as u64;
         lines.clear();
         lines.shrink_to(BUFFER);
@@ -162,7 +191,10 @@ impl State {
 
 fn create(path: &Path) -> io::Result<File> {
     let folder = path.parent().expect("a log lies in its session's folder");
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let file = private_file().create_new(true).open(path)?;
     file.lock()?;
     Ok(file)

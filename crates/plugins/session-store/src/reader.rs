@@ -101,7 +101,10 @@ impl Reader {
 
     fn next_line(&mut self) -> Result<bool, StoreError> {
         self.line.clear();
-        let length = self.input.read_until(b'\n', &mut self.line).map_err(at(&self.path))?;
+        let length = self
+            .input
+            .read_until(b'\n', &mut self.line)
+            .map_err(at(&self.path))?;
         let span = self.offset..self.offset + length as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
         if self.line.trim_ascii().is_empty() {
@@ -111,12 +114,18 @@ impl Reader {
         let padding = self.line.iter().take_while(|byte| **byte == 0).count();
         let expected = self.history.next_seq();
         match serde_json::from_slice::<Line>(&self.line[padding..]) {
-            Ok(line) if line.seq == expected => match line.decode(&self.vocabulary, &mut self.decoded) {
-                Some(Ok(())) => (self.end, self.terminated) = (span.end, self.line.ends_with(b"\n")),
+            Ok(line) if line.seq == expected => match line
+                .decode(&self.vocabulary, &mut self.decoded)
+            {
+                Some(Ok(())) => {
+                    (self.end, self.terminated) = (span.end, self.line.ends_with(b"\n"))
+                }
                 Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
                 None => return Err(self.unknown(&line)),
             },
-            Ok(line) if line.seq > expected => self.stop(format!("events {expected} to {} are missing", line.seq - 1)),
+            Ok(line) if line.seq > expected => {
+                self.stop(format!("events {expected} to {} are missing", line.seq - 1))
+            }
             // No event at all, or one that was written twice.
             Ok(_) | Err(_) => match self.junk.last_mut() {
                 Some(last) if last.end == span.start => last.end = span.end,
@@ -127,26 +136,47 @@ impl Reader {
     }
 
     fn unknown(&self, line: &Line) -> StoreError {
-        StoreError::UnknownEvent { path: self.path.clone(), line: self.number, kind: line.kind.to_string() }
+        StoreError::UnknownEvent {
+            path: self.path.clone(),
+            line: self.number,
+            kind: line.kind.to_string(),
+        }
     }
 
     fn stop(&mut self, reason: String) {
-        self.damage = Some(Damage { line: self.number, reason });
+        self.damage = Some(Damage {
+            line: self.number,
+            reason,
+        });
     }
 }
 
 /// The header of a log, and the line that held it.
-pub fn read_header(input: impl BufRead, path: &Path) -> Result<(SessionHeader, Vec<u8>), StoreError> {
+pub fn read_header(
+    input: impl BufRead,
+    path: &Path,
+) -> Result<(SessionHeader, Vec<u8>), StoreError> {
     let mut line = Vec::new();
-    Read::take(input, MAX_HEADER).read_until(b'\n', &mut line).map_err(at(path))?;
+    Read::take(input, MAX_HEADER)
+        .read_until(b'\n', &mut line)
+        .map_err(at(path))?;
     let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
     // The version comes first: another version's header may have any shape.
     let json = serde_json::from_slice::<Value>(json).unwrap_or_default();
-    match json["version"].as_u64().filter(|_| json["type"] == "session") {
-        Some(version) if version != u64::from(FORMAT_VERSION) => Err(StoreError::Version { path: path.into(), version }),
+    match json["version"]
+        .as_u64()
+        .filter(|_| json["type"] == "session")
+    {
+        Some(version) if version != u64::from(FORMAT_VERSION) => Err(StoreError::Version {
+            path: path.into(),
+            version,
+        }),
         version => {
             let header = version.and_then(|_| serde_json::from_value(json).ok());
-            Ok((header.ok_or_else(|| StoreError::NoHeader(path.into()))?, line))
+            Ok((
+                header.ok_or_else(|| StoreError::NoHeader(path.into()))?,
+                line,
+            ))
         }
     }
 }

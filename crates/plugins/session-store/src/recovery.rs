@@ -30,7 +30,11 @@ pub struct Recovered {
 
 /// Becomes the only writer of a log, until the file is dropped or the process dies.
 pub fn lock(id: &SessionId, path: &Path) -> Result<File, StoreError> {
-    let file = File::options().read(true).write(true).open(path).map_err(at(path))?;
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .open(path)
+        .map_err(at(path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(StoreError::Locked(id.clone())),
@@ -40,10 +44,19 @@ pub fn lock(id: &SessionId, path: &Path) -> Result<File, StoreError> {
 
 /// Locks and loads a log. Junk is copied aside, and cut off if it is at the end; a log that lacks
 /// events is left exactly as it is.
-pub fn recover(id: &SessionId, path: &Path, vocabulary: &Arc<Vocabulary>) -> Result<Recovered, StoreError> {
+pub fn recover(
+    id: &SessionId,
+    path: &Path,
+    vocabulary: &Arc<Vocabulary>,
+) -> Result<Recovered, StoreError> {
     let file = lock(id, path)?;
     let reader = Reader::open(path, vocabulary)?.finish()?;
-    let mut log = Recovered { length: reader.end, reader, file, notes: Vec::new() };
+    let mut log = Recovered {
+        length: reader.end,
+        reader,
+        file,
+        notes: Vec::new(),
+    };
     if log.reader.damage.is_none() {
         log.tidy(path).map_err(at(path))?;
     }
@@ -52,7 +65,9 @@ pub fn recover(id: &SessionId, path: &Path, vocabulary: &Arc<Vocabulary>) -> Res
 
 /// Tells the user of damage, and of the way on.
 pub fn offer_fork(id: &SessionId, damage: &Damage) -> String {
-    format!("the log of session {id} is {damage}, so it is read-only; `dsh --fork {id}` goes on from its last good turn")
+    format!(
+        "the log of session {id} is {damage}, so it is read-only; `dsh --fork {id}` goes on from its last good turn"
+    )
 }
 
 impl Recovered {
@@ -60,12 +75,20 @@ impl Recovered {
         for span in &self.reader.junk {
             // Junk between events stays where it is, so its place names it for good.
             let (name, what) = match span.start < self.reader.end {
-                true => (format!("set-aside-{}", span.start), "held junk between two events"),
-                false => (format!("set-aside-{}-{}", span.start, now()), "ended in a torn record"),
+                true => (
+                    format!("set-aside-{}", span.start),
+                    "held junk between two events",
+                ),
+                false => (
+                    format!("set-aside-{}-{}", span.start, now()),
+                    "ended in a torn record",
+                ),
             };
             if let Some(copy) = set_aside(&self.file, span, path.with_file_name(name))? {
                 let (size, copy) = (span.end - span.start, copy.display());
-                self.notes.push(format!("the session log {what}; those {size} bytes were set aside in {copy}"));
+                self.notes.push(format!(
+                    "the session log {what}; those {size} bytes were set aside in {copy}"
+                ));
             }
         }
         if self.file.metadata()?.len() > self.length {

@@ -33,7 +33,11 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn new(host: &Host, vocabulary: Arc<Vocabulary>) -> Self {
-        Self { root: host.home.join("sessions"), cwd: host.cwd.clone(), vocabulary }
+        Self {
+            root: host.home.join("sessions"),
+            cwd: host.cwd.clone(),
+            vocabulary,
+        }
     }
 
     /// Where a new session's log goes.
@@ -44,7 +48,9 @@ impl Shelf {
     /// The log of the session with exactly this id.
     pub fn locate(&self, id: &str) -> Result<PathBuf, StoreError> {
         let is_name = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        let log = |project: PathBuf| Some(project.join(id).join(LOG)).filter(|log| is_name && log.exists());
+        let log = |project: PathBuf| {
+            Some(project.join(id).join(LOG)).filter(|log| is_name && log.exists())
+        };
         let found = log(self.project(&self.cwd)).or_else(|| children(&self.root).find_map(log));
         found.ok_or_else(|| StoreError::NotFound(id.into()))
     }
@@ -55,7 +61,10 @@ impl Shelf {
         if self.locate(&tail).is_ok() {
             return Ok(tail.into());
         }
-        let mut ids = self.logs(None).map(|log| id_of(&log)).filter(|id| !tail.is_empty() && id.ends_with(&tail));
+        let mut ids = self
+            .logs(None)
+            .map(|log| id_of(&log))
+            .filter(|id| !tail.is_empty() && id.ends_with(&tail));
         match (ids.next(), ids.next()) {
             (Some(id), None) => Ok(id),
             (Some(_), Some(_)) => Err(StoreError::Ambiguous(text.into())),
@@ -65,17 +74,31 @@ impl Shelf {
 
     /// The logs of one folder's sessions or of all, subagents' included.
     pub fn logs(&self, cwd: Option<&Path>) -> impl Iterator<Item = PathBuf> + use<> {
-        let projects = cwd.map_or_else(|| children(&self.root).collect(), |cwd| vec![self.project(cwd)]);
-        projects.into_iter().flat_map(|project| children(&project)).map(|folder| folder.join(LOG))
+        let projects = cwd.map_or_else(
+            || children(&self.root).collect(),
+            |cwd| vec![self.project(cwd)],
+        );
+        projects
+            .into_iter()
+            .flat_map(|project| children(&project))
+            .map(|folder| folder.join(LOG))
     }
 
     /// Root sessions, the last used first. Each is looked into only when it is asked for.
     pub fn summaries(&self, cwd: Option<&Path>) -> impl Iterator<Item = Summary> {
-        let mut logs = Vec::from_iter(self.logs(cwd).filter_map(|log| Some((updated_at(&log)?, log))));
+        let mut logs = Vec::from_iter(
+            self.logs(cwd)
+                .filter_map(|log| Some((updated_at(&log)?, log))),
+        );
         logs.sort_unstable_by(|a, b| b.cmp(a));
         logs.into_iter().filter_map(|(updated_at, log)| {
             let Card { cwd, gist } = Card::load(&log).or_else(|| self.rebuild_card(&log))?;
-            Some(Summary { id: id_of(&log), cwd, updated_at, gist })
+            Some(Summary {
+                id: id_of(&log),
+                cwd,
+                updated_at,
+                gist,
+            })
         })
     }
 
@@ -95,7 +118,8 @@ impl Shelf {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '-' };
         let name = String::from_iter(name.chars().take(40).map(plain));
         let hash = hex::encode(&Sha256::digest(cwd.as_os_str().as_encoded_bytes())[..6]);
-        self.root.join(format!("{name}-{hash}").trim_start_matches('-'))
+        self.root
+            .join(format!("{name}-{hash}").trim_start_matches('-'))
     }
 }
 
@@ -109,7 +133,10 @@ pub struct Card {
 impl Card {
     /// `None` for a subagent.
     pub fn of(header: &SessionHeader, gist: Gist) -> Option<Self> {
-        header.origin.is_none().then(|| Self { cwd: header.cwd.clone(), gist })
+        header.origin.is_none().then(|| Self {
+            cwd: header.cwd.clone(),
+            gist,
+        })
     }
 
     /// A failure only makes the next list slower.
@@ -129,7 +156,10 @@ impl Card {
     fn load(log: &Path) -> Option<Self> {
         // One read, where `fs::read` takes three calls: a list loads thousands of these.
         let mut json = [0; 8192];
-        let length = File::open(log.with_file_name(CARD)).ok()?.read(&mut json).ok()?;
+        let length = File::open(log.with_file_name(CARD))
+            .ok()?
+            .read(&mut json)
+            .ok()?;
         serde_json::from_slice(&json[..length]).ok()
     }
 }
@@ -159,5 +189,9 @@ fn id_of(log: &Path) -> SessionId {
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
 }

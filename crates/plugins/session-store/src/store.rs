@@ -31,7 +31,11 @@ impl Plugin for Store {
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
         let shelf = Shelf::new(&*ctx.require()?, ctx.require()?);
-        ctx.provide::<dyn SessionStore>(Arc::new(Self { ctx: ctx.clone(), shelf, reported: Mutex::default() }))?;
+        ctx.provide::<dyn SessionStore>(Arc::new(Self {
+            ctx: ctx.clone(),
+            shelf,
+            reported: Mutex::default(),
+        }))?;
         Ok(())
     }
 }
@@ -47,27 +51,50 @@ impl Store {
 #[async_trait]
 impl SessionStore for Store {
     fn create(&self, header: &SessionHeader) -> Box<dyn Journal> {
-        Box::new(FileJournal::begin(&self.ctx, self.shelf.place(header), header))
+        Box::new(FileJournal::begin(
+            &self.ctx,
+            self.shelf.place(header),
+            header,
+        ))
     }
 
     async fn open(&self, id: &SessionId) -> Result<Opened> {
         let path = self.shelf.locate(id)?;
         let (wanted, log, vocabulary) = (id.clone(), path.clone(), self.shelf.vocabulary.clone());
-        let Recovered { reader, file, length, notes } = spawn_blocking(move || recover(&wanted, &log, &vocabulary)).await??;
-        notes.into_iter().for_each(|note| Notice::warn(&self.ctx, note));
+        let Recovered {
+            reader,
+            file,
+            length,
+            notes,
+        } = spawn_blocking(move || recover(&wanted, &log, &vocabulary)).await??;
+        notes
+            .into_iter()
+            .for_each(|note| Notice::warn(&self.ctx, note));
         let sealed = reader.damage.map(|damage| offer_fork(id, &damage));
         if let Some(offer) = &sealed {
             self.report_damage(id, offer.clone());
         }
         let journal = FileJournal::resume(&self.ctx, path, &reader.header, file, length, sealed);
-        Ok(Opened { header: reader.header, history: reader.history, journal: Some(Box::new(journal)) })
+        Ok(Opened {
+            header: reader.header,
+            history: reader.history,
+            journal: Some(Box::new(journal)),
+        })
     }
 
-    async fn read(&self, id: &SessionId, visit: &mut (dyn FnMut(Entry) + Send)) -> Result<SessionHeader> {
+    async fn read(
+        &self,
+        id: &SessionId,
+        visit: &mut (dyn FnMut(Entry) + Send),
+    ) -> Result<SessionHeader> {
         self.read_file(&self.shelf.locate(id)?, visit).await
     }
 
-    async fn read_file(&self, path: &Path, visit: &mut (dyn FnMut(Entry) + Send)) -> Result<SessionHeader> {
+    async fn read_file(
+        &self,
+        path: &Path,
+        visit: &mut (dyn FnMut(Entry) + Send),
+    ) -> Result<SessionHeader> {
         let mut reader = Reader::open(path, &self.shelf.vocabulary)?;
         while let Some(entry) = reader.next_entry()? {
             visit(entry);
@@ -90,6 +117,10 @@ impl SessionStore for Store {
     }
 
     async fn latest(&self, cwd: &Path) -> Result<Option<SessionId>> {
-        Ok(self.shelf.summaries(Some(cwd)).next().map(|latest| latest.id))
+        Ok(self
+            .shelf
+            .summaries(Some(cwd))
+            .next()
+            .map(|latest| latest.id))
     }
 }

@@ -236,7 +236,9 @@ impl Agents {
 
     async fn retire(self: Arc<Self>, agent: Arc<Agent>) {
         if self.is_live(&agent) {
-            if !agent.session.is_read_only() && let Err(error) = agent.session.flush(Durability::Synced).await {
+            if !agent.session.is_read_only()
+                && let Err(error) = agent.session.flush(Durability::Synced).await
+            {
                 tracing::error!("{}", describe(&error));
             }
             self.live.lock().remove(agent.id());

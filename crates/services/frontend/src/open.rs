@@ -14,7 +14,11 @@ impl Launch {
     pub async fn open(&self, ctx: &Ctx) -> Result<Arc<Agent>> {
         let (host, agents) = Option::zip(ctx.get::<Host>(), ctx.get::<Agents>())
             .ok_or("the `agents` row is not running")?;
-        let store = || ctx.get::<dyn SessionStore>().ok_or_else(|| Usage("sessions are not stored, so there is none to continue".into()));
+        let store = || {
+            ctx.get::<dyn SessionStore>().ok_or_else(|| {
+                Usage("sessions are not stored, so there is none to continue".into())
+            })
+        };
         let seed = match &self.opening {
             Opening::New => Seed::New(host.cwd.clone()),
             Opening::Resume(id) => Seed::Resume(store()?.find(id).await?),

@@ -98,7 +98,11 @@ impl Fold for Sizes {
             self.messages = self.messages + added - removed;
         } else if let Some(Rewound { keep, restored, .. }) = entry.get() {
             self.nodes.truncate(*keep);
-            self.nodes.extend(restored.iter().map(|(seq, message)| (*seq, message.tokens())));
+            self.nodes.extend(
+                restored
+                    .iter()
+                    .map(|(seq, message)| (*seq, message.tokens())),
+            );
             self.messages = self.nodes.iter().map(|node| node.1).sum();
         } else if let Some(RequestHeader { header, .. }) = entry.get() {
             self.header.take();

@@ -56,7 +56,10 @@ impl Fold for Spend {
 
     fn apply(&mut self, entry: &Entry) {
         if entry.is::<Forked>() {
-            *self = Self { last: self.last, ..Self::default() };
+            *self = Self {
+                last: self.last,
+                ..Self::default()
+            };
         }
         let Some(spent) = entry.get::<Spent>() else {
             return;

@@ -181,7 +181,10 @@ impl Session {
 
     /// Whether its log is damaged: it can be shown and forked, but cannot go on.
     pub fn is_read_only(&self) -> bool {
-        self.journal.read().as_ref().is_some_and(|journal| journal.is_read_only())
+        self.journal
+            .read()
+            .as_ref()
+            .is_some_and(|journal| journal.is_read_only())
     }
 
     /// Lets listeners hear of entries from now on.

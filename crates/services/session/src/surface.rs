@@ -29,7 +29,11 @@ pub struct Node {
 
 impl Node {
     fn new(seq: Seq, message: &Arc<Message>) -> Self {
-        Self { seq, message: message.clone(), digest: OnceLock::new() }
+        Self {
+            seq,
+            message: message.clone(),
+            digest: OnceLock::new(),
+        }
     }
 }
 
@@ -102,7 +106,11 @@ impl Fold for Surface {
     fn apply(&mut self, entry: &Entry) {
         if let Some(Rewound { keep, restored, .. }) = entry.get() {
             self.nodes.truncate(*keep);
-            self.nodes.extend(restored.iter().map(|(seq, message)| Node::new(*seq, message)));
+            self.nodes.extend(
+                restored
+                    .iter()
+                    .map(|(seq, message)| Node::new(*seq, message)),
+            );
             self.revision += 1;
         }
         let (Some(op), Some(message)) = (entry.surface_op, entry.message()) else {

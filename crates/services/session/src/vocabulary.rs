@@ -71,8 +71,13 @@ impl Default for Vocabulary {
             .record::<RequestContext>()
             .record::<RequestSent>();
         core.record::<Retry>().record::<RetryStarted>();
-        core.record::<Forked>().record::<Rewound>().record::<Titled>();
-        core.fold::<Turns>().fold::<Surface>().fold::<Requests>().fold::<Title>();
+        core.record::<Forked>()
+            .record::<Rewound>()
+            .record::<Titled>();
+        core.fold::<Turns>()
+            .fold::<Surface>()
+            .fold::<Requests>()
+            .fold::<Title>();
         core
     }
 }
