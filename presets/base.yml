@@ -87,9 +87,11 @@ rows:
   # Files, processes and the sandbox
 
   # Goals and limits
+  - id: goal
 
   # Delegation and background work
   - id: jobs
+  - id: subagents
 
   # Scripts, hooks and MCP
 
