@@ -59,6 +59,14 @@ impl Shelf {
         self.load_under(id, asked, &mut Vec::new())
     }
 
+    /// The bundle that `text` would be, if it were saved as `id`.
+    pub fn draft(&self, id: &str, text: &str) -> Result<Bundle, ConfigError> {
+        self.build(
+            &yaml::parse(&format!("{id}.yml"), text)?,
+            &mut vec![id.to_owned()],
+        )
+    }
+
     fn load_under(
         &self,
         id: &str,
@@ -77,10 +85,12 @@ impl Shelf {
             )));
         }
         extenders.push(id.to_owned());
+        self.build(&self.parse(id, asked)?, extenders)
+    }
 
-        let root = self.parse(id, asked)?;
+    fn build(&self, root: &Node, extenders: &mut Vec<String>) -> Result<Bundle, ConfigError> {
         let mut bundle = Bundle::default();
-        let (mut rows, mut patch) = (Some(&root), None);
+        let (mut rows, mut patch) = (Some(root), None);
         if let Value::Map(_) = root.value {
             let map = root.fields(
                 self.kind,

@@ -20,6 +20,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod watch;
 mod yaml;
 
 pub use bundle::{Bundle, Shelf, is_id};
@@ -30,3 +31,4 @@ pub use mount::{MountError, Mounted};
 pub use plan::Plan;
 pub use schema::schema;
 pub use tree::Tree;
+pub use watch::Watch;

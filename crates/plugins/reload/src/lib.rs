@@ -3,23 +3,14 @@
 //! It waits until every agent is idle and holds them still meanwhile. A bad edit changes nothing,
 //! and the user is told why. The model sees nothing of this plugin.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::sync::Arc;
 
 use dsh_agent::{Agents, Maintenance, Presets};
-use dsh_config::Layers;
+use dsh_config::{Layers, Watch};
 use dsh_frontend::Frontend;
 use dsh_interaction::Notice;
 use dsh_runtime::{Catalog, Ctx, Emit, Event, NoConfig, Plugin, Result, Service, describe};
 use dsh_session::SessionStore;
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
-use tokio::sync::Notify;
-
-/// An editor saves in several steps; the file is read once it has been left alone this long.
-const QUIET: Duration = Duration::from_millis(100);
 
 /// Live sessions stand on these, and the last is this plugin, which cannot restart itself.
 const PINNED: &[&str] = &[
@@ -79,20 +70,14 @@ impl Plugin for HotReload {
 }
 
 impl HotReload {
-    async fn follow(&self) -> notify::Result<()> {
-        let touched = Arc::new(Notify::new());
+    async fn follow(&self) -> Result {
         loop {
-            // Watching anew each time finds folders that have appeared, and links that have moved.
-            let _watcher = watch(self.layers.source.files(), touched.clone())?;
+            let watch = Watch::new(self.layers.source.files())?;
             if self.layers.is_stale() {
                 let _held = self.hold_agents().await;
                 self.reload().await;
             }
-            touched.notified().await;
-            while tokio::time::timeout(QUIET, touched.notified())
-                .await
-                .is_ok()
-            {}
+            watch.edited().await;
         }
     }
 
@@ -125,26 +110,4 @@ impl HotReload {
             }
         }
     }
-}
-
-/// Watches the nearest existing folder of each file, since editors replace files and may create them.
-fn watch(mut files: Vec<PathBuf>, touched: Arc<Notify>) -> notify::Result<RecommendedWatcher> {
-    files.extend(Vec::from_iter(
-        files.iter().filter_map(|file| file.canonicalize().ok()),
-    ));
-    let folders = files
-        .iter()
-        .filter_map(|file| file.ancestors().skip(1).find(|folder| folder.is_dir()));
-    let folders = std::collections::BTreeSet::from_iter(folders.map(Path::to_owned));
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        let Ok(event) = event else { return };
-        let concerns = |path: &PathBuf| files.iter().any(|file| file.starts_with(path));
-        if !matches!(event.kind, EventKind::Access(_)) && event.paths.iter().any(concerns) {
-            touched.notify_one();
-        }
-    })?;
-    folders
-        .iter()
-        .try_for_each(|folder| watcher.watch(folder, RecursiveMode::NonRecursive))?;
-    Ok(watcher)
 }

@@ -6,6 +6,7 @@
 
 mod call;
 pub mod event;
+mod mcp;
 mod nested;
 mod pipeline;
 mod registry;
@@ -15,6 +16,7 @@ mod tool;
 
 pub use call::{Call, Output, ToolError};
 pub use dsh_session::{FileDiff, Hunk, View};
+pub use mcp::McpServers;
 pub use nested::{SubCalled, SubResult};
 pub use registry::{RUN_CODE, Tools};
 pub use schema::parameters;
