@@ -5,10 +5,10 @@ use std::{
 };
 
 use async_trait::async_trait;
-use dsh_llm::{CallConfig, DefaultModel, Failure, SessionId, code};
+use dsh_llm::{CallConfig, DefaultModel, Failure, Message, SessionId, code};
 use dsh_runtime::{Ctx, Result, Scope, Service, contain};
 use dsh_session::{
-    Durability, Session, Turns,
+    Durability, Session, Surface, Turns,
     record::{Cause, Ending, TurnStart},
 };
 use parking_lot::Mutex;
@@ -128,6 +128,17 @@ impl Agent {
     /// Whether it works for a human, not for another agent.
     pub fn is_root(&self) -> bool {
         self.session.header.delegation_depth == 0
+    }
+
+    /// The newest message from this plugin that the model can still see.
+    pub fn last_heard(&self, plugin: &str) -> Option<Arc<Message>> {
+        self.session.read(|surface: &Surface| surface.messages().rfind(|it| it.is_from(plugin)).cloned())
+    }
+
+    /// `text` as context from a plugin, unless that is what the model last heard from it.
+    pub fn news(&self, plugin: &str, text: String) -> Option<Arc<Message>> {
+        let is_known = self.last_heard(plugin).is_some_and(|last| last.text() == text);
+        (!is_known).then(|| Message::context(plugin, text))
     }
 
     /// Whether it is in a turn.

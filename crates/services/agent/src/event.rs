@@ -145,6 +145,16 @@ pub enum Admission {
     Reject(Rejection),
 }
 
+impl Admission {
+    /// Adds context after the step's other messages, unless the step was rejected.
+    pub fn with(mut self, context: impl IntoIterator<Item = Arc<Message>>) -> Self {
+        if let Self::Enter(messages) = &mut self {
+            messages.extend(context);
+        }
+        self
+    }
+}
+
 /// Picks the model and its settings. It is also asked outside turns, so listeners only answer.
 pub struct Routing {
     pub agent: Arc<Agent>,

@@ -1,0 +1,80 @@
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use dsh_agent::Agent;
+use dsh_runtime::{Ctx, Host, Result, Service};
+use dsh_sandbox::Sandbox;
+use dsh_world::{Fs, FsError, fs::FileKind};
+
+/// Larger instruction and skill files are refused.
+const MAX_BYTES: u64 = 1 << 20;
+
+/// Whose a file is, which decides how it is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Owner {
+    /// On this machine, and put there by the user.
+    User,
+    /// In the world and under the agent's policy, since it may be a link to a secret.
+    Project,
+}
+
+/// Reads the text files that steer an agent.
+pub(crate) struct Files {
+    pub host: Arc<Host>,
+    fs: Arc<dyn Fs>,
+    sandbox: Arc<Sandbox>,
+}
+
+impl Files {
+    pub const HOST: &str = Host::NAME;
+    pub const FS: &str = <dyn Fs>::NAME;
+    pub const SANDBOX: &str = <Sandbox as Service>::NAME;
+
+    pub fn new(ctx: &Ctx) -> Result<Self> {
+        Ok(Self { host: ctx.require()?, fs: ctx.require()?, sandbox: ctx.require()? })
+    }
+
+    /// The nearest folder with a `.git`, else the agent's own.
+    pub async fn project_root(&self, agent: &Agent) -> PathBuf {
+        let policy = self.sandbox.policy(agent);
+        for folder in agent.cwd().ancestors() {
+            if self.fs.stat(&policy, &folder.join(".git")).await.is_ok() {
+                return folder.into();
+            }
+        }
+        agent.cwd().into()
+    }
+
+    /// A folder's names in order, each with whether it is a folder. One that cannot be read has none.
+    pub async fn list(&self, agent: &Agent, owner: Owner, folder: &Path) -> Vec<(String, bool)> {
+        match owner {
+            Owner::Project => {
+                let entries = self.fs.list(&self.sandbox.policy(agent), folder).await.unwrap_or_default();
+                entries.into_iter().map(|entry| (entry.name, entry.kind == FileKind::Dir)).collect()
+            }
+            Owner::User => {
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                let mut names = Vec::from_iter(entries.map(|it| (it.file_name().to_string_lossy().into_owned(), it.path().is_dir())));
+                names.sort();
+                names
+            }
+        }
+    }
+
+    /// A file's text, without a BOM or carriage returns; `None` if it is not there.
+    pub async fn read(&self, agent: &Agent, owner: Owner, path: &Path) -> Result<Option<String>> {
+        let bytes = match owner {
+            Owner::Project => match self.fs.read(&self.sandbox.policy(agent), path, MAX_BYTES).await {
+                Err(FsError::NotFound(_)) => return Ok(None),
+                read => Some(read?).filter(|read| !read.truncated).map(|read| read.bytes),
+            },
+            Owner::User if !path.is_file() => return Ok(None),
+            Owner::User if path.metadata()?.len() > MAX_BYTES => None,
+            Owner::User => Some(std::fs::read(path)?.into()),
+        };
+        let bytes = bytes.ok_or("it is over 1 MiB; shorten it")?;
+        Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")))
+    }
+}

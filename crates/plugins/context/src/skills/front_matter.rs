@@ -1,0 +1,65 @@
+//! A skill file: YAML front matter, then the instructions.
+
+use dsh_runtime::Result;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// What a skill says of itself.
+#[derive(Debug, PartialEq)]
+pub(super) struct FrontMatter {
+    pub name: String,
+    pub description: String,
+    pub for_model: bool,
+    pub for_user: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Fields {
+    name: Option<String>,
+    description: String,
+    #[serde(rename = "whenToUse", alias = "when_to_use")]
+    when_to_use: Option<String>,
+    /// Other agents have keys of their own, so unknown ones pass.
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+/// Splits a file. Without a `name` in it, the skill is named `stem`, as in other agents.
+pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a str)> {
+    let unopened = "it must start with front matter between two `---` lines";
+    let (yaml, rest) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).ok_or(unopened)?;
+    let fields: Fields = serde_saphyr::from_str(yaml)?;
+    let name = fields.name.unwrap_or_else(|| stem.into()).to_ascii_lowercase();
+    if !name.split('-').all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+        return Err(format!("its name {name:?} must be letters and digits joined by hyphens").into());
+    }
+    let words = fields.description.split_whitespace().chain(fields.when_to_use.iter().flat_map(|it| it.split_whitespace()));
+    let description = Vec::from_iter(words).join(" ").chars().take(500).collect();
+    let for_model = !flag(&fields.rest, "disable-model-invocation", "disableModelInvocation")?.unwrap_or(false);
+    let for_user = flag(&fields.rest, "user-invocable", "userInvocable")?.unwrap_or(true);
+    Ok((FrontMatter { name, description, for_model, for_user }, rest.trim()))
+}
+
+/// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
+fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option<bool>> {
+    if fields.contains_key(misspelt) {
+        return Err(format!("write `{key}`, not `{misspelt}`").into());
+    }
+    let Some(value) = fields.get(key) else { return Ok(None) };
+    match value.to_string().trim_matches('"').to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(Some(true)),
+        "false" | "no" | "off" | "0" => Ok(Some(false)),
+        _ => Err(format!("`{key}` must be true or false").into()),
+    }
+}
+
+#[test]
+fn front_matter_is_read_as_people_write_it() {
+    let check = |yaml: &str| parse("stem", &format!("--- \n{yaml}\n---\n\nBody")).map(|(it, body)| (it.name, it.description, it.for_model, body == "Body")).map_err(|it| it.to_string());
+    assert_eq!(check("description: >\n  Déploie\n  vite\nlicense: MIT"), Ok(("stem".into(), "Déploie vite".into(), true, true)));
+    assert_eq!(check("name: A-1\ndescription: d\ndisable-model-invocation: Yes"), Ok(("a-1".into(), "d".into(), false, true)));
+    assert_eq!(check("description: d\nuser-invocable: maybe"), Err("`user-invocable` must be true or false".into()));
+    assert_eq!(check("description: d\nuserInvocable: no"), Err("write `user-invocable`, not `userInvocable`".into()));
+    assert_eq!(check("name: ../x\ndescription: d"), Err("its name \"../x\" must be letters and digits joined by hyphens".into()));
+}
