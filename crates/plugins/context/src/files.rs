@@ -39,12 +39,17 @@ impl Files {
     /// The nearest folder with a `.git`, else the agent's own.
     pub async fn project_root(&self, agent: &Agent) -> PathBuf {
         let policy = self.sandbox.policy(agent);
-        for folder in agent.cwd().ancestors() {
+        for folder in policy.workspace.ancestors() {
             if self.fs.stat(&policy, &folder.join(".git")).await.is_ok() {
                 return folder.into();
             }
         }
-        agent.cwd().into()
+        policy.workspace
+    }
+
+    /// The agent's folder as the world knows it, which may be on another machine.
+    pub fn workspace(&self, agent: &Agent) -> PathBuf {
+        self.sandbox.policy(agent).workspace
     }
 
     /// A folder's names in order, each with whether it is a folder. One that cannot be read has none.

@@ -1,6 +1,7 @@
 use dsh_agent::{Agent, Prompt, Section};
 use dsh_llm::CallConfig;
 use dsh_runtime::{Ctx, Plugin, Result, Service};
+use dsh_sandbox::Sandbox;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -20,18 +21,20 @@ pub(crate) struct Persona {
 
 impl Plugin for Persona {
     const NAME: &'static str = "persona";
-    const INJECT: &'static [&'static str] = &[Prompt::NAME];
+    const INJECT: &'static [&'static str] = &[Prompt::NAME, <Sandbox as Service>::NAME];
     type Config = Self;
 
     async fn apply(ctx: Ctx, Self { text, append, complete }: Self) -> Result {
         let text = text.as_deref().unwrap_or(include_str!("persona.md"));
         let parts = parse(format!("{}\n\n{append}", text.trim()).trim())?;
+        let sandbox = ctx.require::<Sandbox>()?;
         let render = move |agent: &Agent, config: &CallConfig| {
+            let workspace = sandbox.policy(agent).workspace;
             let pieces = parts.iter().map(|part| match part {
                 Part::Text(text) => text.into(),
                 Part::Provider => (&config.provider).into(),
                 Part::Model => (&config.model).into(),
-                Part::Cwd => agent.cwd().to_string_lossy(),
+                Part::Cwd => workspace.to_string_lossy(),
             });
             pieces.collect()
         };

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use dsh_agent::{PerAgent, event::PreStep};
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Plugin, Result};
-use jiff::{SignedDuration, Timestamp, Zoned};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -40,14 +40,14 @@ impl Plugin for TimeContext {
                     return Ok(admission);
                 }
                 *last = Some(now);
-                Ok(admission.with([reading(&Zoned::now(), elapsed)]))
+                Ok(admission.with([reading(&ZonedDateTime::now(), elapsed)]))
             }
         })?;
         Ok(())
     }
 }
 
-fn reading(now: &Zoned, elapsed: Option<SignedDuration>) -> Arc<Message> {
+fn reading(now: &ZonedDateTime, elapsed: Option<SignedDuration>) -> Arc<Message> {
     let since = |elapsed: SignedDuration| format!(", {:#} after the last reading", SignedDuration::from_secs(elapsed.as_secs()));
     Message::context(TimeContext::NAME, format!("Time: {now:.0}{}", elapsed.map(since).unwrap_or_default()))
 }

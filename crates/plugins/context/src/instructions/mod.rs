@@ -47,6 +47,7 @@ pub(crate) struct Instructions {
 
 #[derive(Default)]
 struct State {
+    workspace: PathBuf,
     /// From the project's root to the agent's folder, and on to the files that it has used.
     folders: BTreeSet<PathBuf>,
     /// The folders that were searched in this turn.
@@ -68,7 +69,7 @@ impl Plugin for Instructions {
         ctx.around(move |event: FileUsed, next| {
             let state = states.get(&event.call.agent);
             async move {
-                state.lock().await.used(event.call.agent.cwd(), &event.path);
+                state.lock().await.used(&event.path);
                 next.run(event).await
             }
         })?;
@@ -81,8 +82,8 @@ impl Plugin for Instructions {
 }
 
 impl State {
-    fn used(&mut self, cwd: &Path, file: &Path) {
-        self.folders.extend(file.ancestors().skip(1).take_while(|folder| folder.starts_with(cwd)).map(Path::to_path_buf));
+    fn used(&mut self, file: &Path) {
+        self.folders.extend(file.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.workspace)).map(Path::to_path_buf));
         if let Some((folder, name)) = file.parent().zip(file.file_name())
             && rank(&name.to_string_lossy()).is_some()
         {
@@ -99,9 +100,10 @@ impl Instructions {
         let told = agent.session.read(|surface: &Surface| Told::by(surface.messages()));
         if state.folders.is_empty() {
             let root = self.files.project_root(agent).await;
-            state.folders.extend(agent.cwd().ancestors().take_while(|it| it.starts_with(&root)).map(Path::to_path_buf));
+            state.workspace = self.files.workspace(agent);
+            state.folders = state.workspace.ancestors().take_while(|it| it.starts_with(&root)).map(Path::to_path_buf).collect();
             // After a resume, the deeper files that the model was told of still apply.
-            told.paths().filter(|path| !path.starts_with(&self.files.host.home)).for_each(|path| state.used(agent.cwd(), path));
+            told.paths().filter(|path| !path.starts_with(&self.files.host.home)).for_each(|path| state.used(path));
         }
         if is_first_step {
             state.searched.clear();

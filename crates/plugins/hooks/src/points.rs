@@ -1,0 +1,206 @@
+//! Ties each hook point to the event that it stands for.
+
+use std::{sync::Arc, time::Duration};
+
+use dsh_agent::{
+    Agent, Agents, CancellationToken, PerAgent, Status,
+    event::{Admission, Created, PreStep, Start, StatusChanged, TurnStopping},
+};
+use dsh_interaction::{ApprovalRequest, Asking, Notice};
+use dsh_llm::{Message, Purpose, Streaming};
+use dsh_runtime::{Ctx, Next, Plugin, Result};
+use dsh_session::{History, Turns, record::Rejection};
+use dsh_tools::{
+    Output, ToolError,
+    event::{Permission, PostExecute, PreExecute},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{
+    book::Point,
+    input::{tool_fields, tool_names},
+    runner::Hooks,
+    verdict::{Decision, Verdict},
+};
+
+/// How long an agent waits for input before its user is notified.
+const IDLE_NOTICE: Duration = Duration::from_secs(60);
+const AGENT_TYPE: &str = "general-purpose";
+
+#[derive(Clone)]
+struct Points {
+    ctx: Ctx,
+    hooks: Arc<Hooks>,
+    states: PerAgent<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Set until the start hooks have run, at the first step.
+    start: Option<Start>,
+    /// How often Stop hooks have kept this turn going.
+    continuations: u32,
+}
+
+pub(crate) fn listen(ctx: &Ctx, hooks: &Arc<Hooks>) -> Result {
+    let points = Points { ctx: ctx.clone(), hooks: hooks.clone(), states: PerAgent::default() };
+    let agents = ctx.require::<Agents>()?;
+    let it = points.clone();
+    ctx.on_serial(move |event: Arc<Created>| std::future::ready(it.created(&event).map(|()| None)))?;
+    let it = points.clone();
+    ctx.around(move |event, next| it.clone().pre_step(event, next))?;
+    let it = points.clone();
+    ctx.around(move |event, next| it.clone().pre_tool(event, next))?;
+    let it = points.clone();
+    ctx.around(move |event, next| it.clone().post_tool(event, next))?;
+    let it = points.clone();
+    ctx.on_serial(move |event| it.clone().stopping(event))?;
+    let it = points.clone();
+    ctx.around(move |event, next| it.clone().compacting(agents.clone(), event, next))?;
+    let it = points.clone();
+    ctx.first().around(move |event: ApprovalRequest, next| {
+        it.notify(&event.agent, "permission_prompt", format!("dsh needs your permission to use {}", event.tool_name), Duration::ZERO);
+        next.run(event)
+    })?;
+    let it = points.clone();
+    ctx.first().around(move |event: Asking, next| {
+        it.notify(&event.agent, "elicitation_dialog", "dsh has a question for you".into(), Duration::ZERO);
+        next.run(event)
+    })?;
+    ctx.on(move |event: &StatusChanged| {
+        if event.status == Status::Idle {
+            points.notify(&event.agent, "idle_prompt", "dsh is waiting for your input".into(), IDLE_NOTICE);
+        }
+    })?;
+    Ok(())
+}
+
+impl Points {
+    fn created(&self, Created { agent, start }: &Created) -> Result {
+        self.states.get(agent).lock().start = Some(*start);
+        // Made before the effect below, so that it is still there when that runs.
+        self.hooks.book(agent);
+        let (hooks, ending) = (self.hooks.clone(), agent.clone());
+        agent.ctx.effect(async move {
+            if ending.is_root() {
+                _ = hooks.fire(&ending, Point::SessionEnd, &[], || json!({ "reason": "other" }), &CancellationToken::new()).await;
+            }
+        })?;
+        Ok(())
+    }
+
+    async fn pre_step(self, event: PreStep, next: Next<PreStep>) -> Result<Admission> {
+        let PreStep { agent, cancel, .. } = &event;
+        let state = self.states.get(agent);
+        if event.at.step == 1 {
+            self.hooks.reload(agent);
+            state.lock().continuations = 0;
+        }
+        let mut added = Vec::new();
+        let start = state.lock().start.take();
+        if let Some(start) = start {
+            let source = if start == Start::Startup { "startup" } else { "resume" };
+            let (point, name, fields) = match agent.is_root() {
+                true => (Point::SessionStart, source, json!({ "source": source })),
+                false => (Point::SubagentStart, AGENT_TYPE, subagent_fields(agent)),
+            };
+            added.extend(contexts(self.hooks.fire(agent, point, &[name.into()], || fields.clone(), cancel).await?));
+        }
+        for message in event.messages.iter().filter(|message| message.is_human()) {
+            let verdict = self.hooks.fire(agent, Point::UserPromptSubmit, &[], || json!({ "prompt": message.text() }), cancel).await?;
+            if verdict.decision == Decision::Deny {
+                return Ok(Admission::Reject(Rejection { by: Hooks::NAME.into(), message: verdict.reason(), limit: None }));
+            }
+            added.extend(contexts(verdict));
+        }
+        Ok(next.run(event).await?.with(added))
+    }
+
+    async fn pre_tool(self, event: PreExecute, next: Next<PreExecute>) -> Result<Permission> {
+        let call = &event.call;
+        let fields = || tool_fields(call, &self.hooks.workspace(&call.agent), None);
+        let verdict = self.hooks.fire(&call.agent, Point::PreToolUse, &tool_names(call), fields, &call.cancel).await?;
+        let (decision, reason) = (verdict.decision, verdict.reason());
+        contexts(verdict).try_for_each(|message| call.agent.inject(message))?;
+        if decision == Decision::Deny {
+            return Ok(Permission::Deny(ToolError::new("HOOK_DENIED", format!("a hook refused this call: {reason}"))));
+        }
+        Ok(match next.run(event).await? {
+            Permission::Allow if decision == Decision::Ask => Permission::Ask { reason },
+            permission => permission,
+        })
+    }
+
+    async fn post_tool(self, event: PostExecute, next: Next<PostExecute>) -> Result<Output> {
+        let call = event.call.clone();
+        let mut output = next.run(event).await?;
+        let point = if output.error.is_some() { Point::PostToolUseFailure } else { Point::PostToolUse };
+        let fields = || tool_fields(&call, &self.hooks.workspace(&call.agent), Some(&output));
+        let verdict = self.hooks.fire(&call.agent, point, &tool_names(&call), fields, &call.cancel).await?;
+        if verdict.decision == Decision::Deny {
+            let error = ToolError::new("HOOK_BLOCKED", format!("the call ran, but a hook objects: {}", verdict.reason()));
+            output = Output { contexts: output.contexts, ..error.into() };
+        }
+        output.contexts.extend(contexts(verdict));
+        Ok(output)
+    }
+
+    async fn stopping<T>(self, event: Arc<TurnStopping>) -> Result<Option<T>> {
+        let TurnStopping { agent, cancel, .. } = &*event;
+        let state = self.states.get(agent);
+        let continuations = state.lock().continuations;
+        let fields = || {
+            let mut fields = if agent.is_root() { json!({}) } else { subagent_fields(agent) };
+            fields["stop_hook_active"] = (continuations > 0).into();
+            fields["last_assistant_message"] = agent.session.read(|turns: &Turns| turns.reply.as_ref().map(|it| it.text())).into();
+            fields
+        };
+        let point = if agent.is_root() { Point::Stop } else { Point::SubagentStop };
+        let verdict = self.hooks.fire(agent, point, &[], fields, cancel).await?;
+        if verdict.decision != Decision::Deny || cancel.is_cancelled() {
+            return Ok(None);
+        }
+        if continuations < self.hooks.config.max_continuations {
+            state.lock().continuations += 1;
+            agent.steer(Message::notice(Hooks::NAME, "a Stop hook asks for more", format!("A hook says that you are not done: {}", verdict.reason())))?;
+        } else {
+            Notice::warn(&self.ctx, format!("A Stop hook still objects after {continuations} more tries, so the turn ends: {}", verdict.reason()));
+        }
+        Ok(None)
+    }
+
+    async fn compacting(self, agents: Arc<Agents>, event: Streaming, next: Next<Streaming>) -> Result<dsh_llm::ChunkStream> {
+        if event.request.purpose == Purpose::Compaction
+            && let Some(agent) = event.request.session.as_ref().and_then(|id| agents.get(id))
+        {
+            let trigger = if agent.status() == Status::Idle { "manual" } else { "auto" };
+            self.hooks.fire(&agent, Point::PreCompact, &[trigger.into()], || json!({ "trigger": trigger }), &CancellationToken::new()).await?;
+        }
+        next.run(event).await
+    }
+
+    /// Runs Notification hooks behind the turn. With a delay, only if nothing happened meanwhile.
+    fn notify(&self, agent: &Arc<Agent>, kind: &'static str, message: String, delay: Duration) {
+        let names = [kind.to_owned()];
+        if !agent.is_root() || self.hooks.book(agent).matching(Point::Notification, &names).next().is_none() {
+            return;
+        }
+        let (hooks, waiting, seq) = (self.hooks.clone(), agent.clone(), agent.session.history(History::next_seq));
+        _ = agent.ctx.spawn(async move {
+            tokio::time::sleep(delay).await;
+            if delay.is_zero() || waiting.session.history(History::next_seq) == seq {
+                let fields = || json!({ "message": message, "title": "dsh", "notification_type": kind });
+                _ = hooks.fire(&waiting, Point::Notification, &names, fields, &CancellationToken::new()).await;
+            }
+        });
+    }
+}
+
+fn subagent_fields(agent: &Agent) -> Value {
+    json!({ "agent_id": agent.id(), "agent_type": AGENT_TYPE })
+}
+
+fn contexts(verdict: Verdict) -> impl Iterator<Item = Arc<Message>> {
+    verdict.contexts.into_iter().map(|text| Message::context(Hooks::NAME, text))
+}

@@ -1,0 +1,193 @@
+//! Loads an agent's hooks and runs them.
+
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use dsh_agent::{Agent, CancellationToken, PerAgent};
+use dsh_interaction::Notice;
+use dsh_runtime::{Ctx, Host, Result};
+use dsh_sandbox::Sandbox;
+use dsh_session::{Requests, Turns, record::Cause, records};
+use dsh_trust::{HOOKS, Trust};
+use dsh_world::{Command, Exit, Limits, Mode, Policy, Processes};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{
+    Config,
+    book::{Book, Hook, Point},
+    verdict::{Decision, Verdict},
+};
+
+/// A hook's output reaches the model, so it is capped like a command's.
+const OUTPUT_BYTES: usize = 32_000;
+/// dsh gives all of its shutdown five seconds.
+const SESSION_END_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) struct Hooks {
+    pub config: Config,
+    ctx: Ctx,
+    host: Arc<Host>,
+    trust: Arc<Trust>,
+    sandbox: Arc<Sandbox>,
+    processes: Arc<dyn Processes>,
+    books: PerAgent<Mutex<Arc<Book>>>,
+    warned: Mutex<HashSet<String>>,
+}
+
+impl Hooks {
+    pub fn new(ctx: &Ctx, config: Config) -> Result<Self> {
+        let (host, trust, sandbox, processes) = (ctx.require()?, ctx.require()?, ctx.require()?, ctx.require()?);
+        Ok(Self { config, ctx: ctx.clone(), host, trust, sandbox, processes, books: PerAgent::default(), warned: Mutex::default() })
+    }
+
+    /// The agent's hooks as they were last read.
+    pub fn book(&self, agent: &Agent) -> Arc<Book> {
+        self.books.get(agent).lock().clone()
+    }
+
+    /// Reads the hook files again.
+    pub fn reload(&self, agent: &Agent) -> Arc<Book> {
+        let book = agent.parent().map_or_else(|| Arc::new(self.read(agent)), |parent| self.book(&parent));
+        book.problems.iter().for_each(|problem| self.warn_once(problem));
+        *self.books.get(agent).lock() = book.clone();
+        book
+    }
+
+    /// Where the agent's files are, as its hooks see them.
+    pub fn workspace(&self, agent: &Agent) -> PathBuf {
+        self.sandbox.policy(agent).workspace
+    }
+
+    /// Runs a point's matching hooks in order. `fields` is not called if there are none.
+    pub async fn fire(&self, agent: &Arc<Agent>, point: Point, names: &[String], fields: impl Fn() -> Value, cancel: &CancellationToken) -> Result<Verdict> {
+        let (book, mut sum) = (self.book(agent), Verdict::default());
+        for hook in book.matching(point, names) {
+            if cancel.is_cancelled() {
+                break;
+            }
+            sum.merge(self.run(agent, hook, fields(), cancel).await?);
+        }
+        if let Some(reason) = sum.halt.take() {
+            agent.cancel(Cause::Hook { reason });
+        }
+        Ok(sum)
+    }
+
+    fn read(&self, agent: &Agent) -> Book {
+        let (mut book, own) = (Book::default(), self.host.home.join("hooks.json"));
+        if own.is_file() {
+            match std::fs::read(&own) {
+                Ok(bytes) => book.add(&own, None, &bytes),
+                Err(error) => book.problems.push(format!("no hooks were loaded from {}: {error}", own.display())),
+            }
+        }
+        let project = self.trust.project(agent.cwd());
+        for name in HOOKS {
+            if let Some((file, bytes)) = project.file(name) {
+                book.add(&file, Some(name), bytes);
+            }
+        }
+        book
+    }
+
+    async fn run(&self, agent: &Arc<Agent>, hook: &Hook, fields: Value, cancel: &CancellationToken) -> Result<Verdict> {
+        let project = self.trust.project(agent.cwd());
+        if hook.project_file.is_some_and(|name| project.file(name).is_none()) {
+            // Going on without it would let the model switch a guard off by editing its script.
+            let halt = project.warning().unwrap_or_else(|| format!("{} is gone", hook.file.display()));
+            return Ok(Verdict::halt(halt));
+        }
+        let command = self.command(agent, hook, fields, project.root);
+        let timeout = if hook.point == Point::SessionEnd { hook.timeout.min(SESSION_END_TIMEOUT) } else { hook.timeout };
+        let limits = Limits { timeout: Some(timeout), head: OUTPUT_BYTES, tail: OUTPUT_BYTES, spill: false };
+        if hook.detached {
+            let processes = self.processes.clone();
+            self.ctx.spawn(async move { _ = processes.run(command, limits, None, CancellationToken::new()).await })?;
+            return Ok(Verdict::default());
+        }
+
+        let (point, began) = (hook.point, Instant::now());
+        let turn = agent.session.read(|turns: &Turns| turns.open.then_some(turns.count));
+        if let Some(turn) = turn {
+            agent.session.append(HookInvoked { turn, point, command: hook.command.clone() })?;
+        }
+        let outcome = self.processes.run(command, limits, None, cancel.clone()).await;
+        let read = outcome.as_ref().map_err(|error| format!("did not run: {error}")).and_then(|it| Verdict::of(point, it));
+        let verdict = read.unwrap_or_else(|why| {
+            self.warn_once(format!("The {point:?} hook `{}` {why}", hook.command).trim_end());
+            Verdict::default()
+        });
+        verdict.notices.iter().for_each(|notice| Notice::warn(&self.ctx, notice));
+        if let Some(turn) = turn {
+            let exit_code = match outcome.map(|outcome| outcome.exit) {
+                Ok(Exit::Code(code)) => Some(code),
+                Ok(Exit::Signal(_)) | Err(_) => None,
+            };
+            let duration_ms = began.elapsed().as_millis() as u64;
+            agent.session.append(HookResult { turn, point, decision: verdict.decision, exit_code, duration_ms })?;
+        }
+        Ok(verdict)
+    }
+
+    fn command(&self, agent: &Agent, hook: &Hook, mut input: Value, local_root: PathBuf) -> Command {
+        let policy = self.policy(agent, hook);
+        let common = json!({
+            "session_id": agent.id(),
+            "transcript_path": agent.session.path().map(|path| path.to_string_lossy().into_owned()),
+            "cwd": policy.workspace.to_string_lossy(),
+            "hook_event_name": hook.point,
+            "permission_mode": "default",
+            "model": agent.session.read(|last: &Requests| last.context.as_ref().map(|it| it.model.clone())),
+            "turn_id": agent.session.read(|turns: &Turns| turns.count.to_string()),
+        });
+        for (key, value) in common.as_object().into_iter().flatten() {
+            input[key] = value.clone();
+        }
+        let root = if policy.workspace == agent.cwd() { local_root } else { policy.workspace.clone() };
+        let mut command = Command::shell(&hook.command, policy);
+        command.stdin = format!("{input}\n").into_bytes();
+        command.env("CLAUDE_PROJECT_DIR", root.to_string_lossy()).env("DSH_HOME", self.host.home.to_string_lossy())
+    }
+
+    fn policy(&self, agent: &Agent, hook: &Hook) -> Policy {
+        let mut policy = self.sandbox.policy(agent);
+        // The user's notifier exists to reach the desktop, which the sandbox shuts out.
+        if !self.config.sandbox || hook.point == Point::Notification && hook.project_file.is_none() {
+            policy.mode = Mode::DangerFullAccess;
+        }
+        policy
+    }
+
+    fn warn_once(&self, text: &str) {
+        if self.warned.lock().insert(text.into()) {
+            Notice::warn(&self.ctx, text);
+        }
+    }
+}
+
+/// A hook began inside a turn.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct HookInvoked {
+    turn: u32,
+    point: Point,
+    command: String,
+}
+
+/// It ended.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct HookResult {
+    turn: u32,
+    point: Point,
+    decision: Decision,
+    exit_code: Option<i32>,
+    duration_ms: u64,
+}
+
+records!(HookInvoked = "hook/invoked", HookResult = "hook/result");
