@@ -8,6 +8,7 @@ rows:
   - id: tools
   - id: commands
   - id: agent-loop
+  - id: repeat-tool-reminder
 
   # Models
   - id: credentials
@@ -94,6 +95,7 @@ rows:
   - id: subagents
 
   # Scripts, hooks and MCP
+  - id: hooks
 
   # Presets
   - id: agent-presets

@@ -2,10 +2,19 @@ description: A coding agent with the shell, file tools, goals and delegation
 order: 1
 rows:
   # Prompt and context
+  - id: persona
+  - id: runtime-context
+  - id: agent-instructions
+  - id: skills
+  - id: time-context
+  - id: tmux-context
 
   # Shell and files
 
   # Planning
+  - id: tool-todo
+  - id: tool-ask-user
+  - id: plan-mode
 
   # Goals
 

@@ -24,7 +24,10 @@ pub const PRESETS: &[(&str, &str)] = &[
 const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_agent::register,
     dsh_agent_loop::register,
+    dsh_context::register,
     dsh_headless::register,
+    dsh_hooks::register,
+    dsh_planning::register,
     dsh_interaction::register,
     dsh_llm::register,
     dsh_presets::register,
@@ -45,6 +48,8 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
 const VOCABULARIES: &[fn(&mut Vocabulary)] = &[
     // It is the same whatever is mounted, so that every log stays readable.
     dsh_agent::vocabulary,
+    dsh_hooks::vocabulary,
+    dsh_plan::vocabulary,
     dsh_interaction::vocabulary,
     dsh_tools::vocabulary,
     dsh_goal::vocabulary,
