@@ -33,7 +33,11 @@ impl Files {
     pub const SANDBOX: &str = <Sandbox as Service>::NAME;
 
     pub fn new(ctx: &Ctx) -> Result<Self> {
-        Ok(Self { host: ctx.require()?, fs: ctx.require()?, sandbox: ctx.require()? })
+        Ok(Self {
+            host: ctx.require()?,
+            fs: ctx.require()?,
+            sandbox: ctx.require()?,
+        })
     }
 
     /// The nearest folder with a `.git`, else the agent's own.
@@ -56,12 +60,24 @@ impl Files {
     pub async fn list(&self, agent: &Agent, owner: Owner, folder: &Path) -> Vec<(String, bool)> {
         match owner {
             Owner::Project => {
-                let entries = self.fs.list(&self.sandbox.policy(agent), folder).await.unwrap_or_default();
-                entries.into_iter().map(|entry| (entry.name, entry.kind == FileKind::Dir)).collect()
+                let entries = self
+                    .fs
+                    .list(&self.sandbox.policy(agent), folder)
+                    .await
+                    .unwrap_or_default();
+                entries
+                    .into_iter()
+                    .map(|entry| (entry.name, entry.kind == FileKind::Dir))
+                    .collect()
             }
             Owner::User => {
                 let entries = folder.read_dir().into_iter().flatten().flatten();
-                let mut names = Vec::from_iter(entries.map(|it| (it.file_name().to_string_lossy().into_owned(), it.path().is_dir())));
+                let mut names = Vec::from_iter(entries.map(|it| {
+                    (
+                        it.file_name().to_string_lossy().into_owned(),
+                        it.path().is_dir(),
+                    )
+                }));
                 names.sort();
                 names
             }
@@ -71,15 +87,26 @@ impl Files {
     /// A file's text, without a BOM or carriage returns; `None` if it is not there.
     pub async fn read(&self, agent: &Agent, owner: Owner, path: &Path) -> Result<Option<String>> {
         let bytes = match owner {
-            Owner::Project => match self.fs.read(&self.sandbox.policy(agent), path, MAX_BYTES).await {
+            Owner::Project => match self
+                .fs
+                .read(&self.sandbox.policy(agent), path, MAX_BYTES)
+                .await
+            {
                 Err(FsError::NotFound(_)) => return Ok(None),
-                read => Some(read?).filter(|read| !read.truncated).map(|read| read.bytes),
+                read => Some(read?)
+                    .filter(|read| !read.truncated)
+                    .map(|read| read.bytes),
             },
             Owner::User if !path.is_file() => return Ok(None),
             Owner::User if path.metadata()?.len() > MAX_BYTES => None,
             Owner::User => Some(std::fs::read(path)?.into()),
         };
         let bytes = bytes.ok_or("it is over 1 MiB; shorten it")?;
-        Ok(Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")))
+        Ok(Some(
+            String::from_utf8_lossy(&bytes)
+                .trim_start_matches('\u{feff}')
+                .trim()
+                .replace("\r\n", "\n"),
+        ))
     }
 }

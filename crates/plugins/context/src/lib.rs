@@ -15,11 +15,21 @@ mod tmux;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
-    catalog.add::<persona::Persona>().add::<runtime::RuntimeContext>().add::<time::TimeContext>().add::<tmux::TmuxContext>();
-    catalog.add::<instructions::Instructions>().add::<skills::Skills>().add::<repeats::RepeatReminder>();
+    catalog
+        .add::<persona::Persona>()
+        .add::<runtime::RuntimeContext>()
+        .add::<time::TimeContext>()
+        .add::<tmux::TmuxContext>();
+    catalog
+        .add::<instructions::Instructions>()
+        .add::<skills::Skills>()
+        .add::<repeats::RepeatReminder>();
 }
 
 /// Wraps others' text as a system reminder, in such a way that it cannot close the wrapper.
 fn reminder(body: &str) -> String {
-    format!("<system-reminder>\n{}\n</system-reminder>", body.replace("</system-reminder>", "<\\/system-reminder>"))
+    format!(
+        "<system-reminder>\n{}\n</system-reminder>",
+        body.replace("</system-reminder>", "<\\/system-reminder>")
+    )
 }

@@ -24,7 +24,14 @@ impl Plugin for Persona {
     const INJECT: &'static [&'static str] = &[Prompt::NAME, <Sandbox as Service>::NAME];
     type Config = Self;
 
-    async fn apply(ctx: Ctx, Self { text, append, complete }: Self) -> Result {
+    async fn apply(
+        ctx: Ctx,
+        Self {
+            text,
+            append,
+            complete,
+        }: Self,
+    ) -> Result {
         let text = text.as_deref().unwrap_or(include_str!("persona.md"));
         let parts = parse(format!("{}\n\n{append}", text.trim()).trim())?;
         let sandbox = ctx.require::<Sandbox>()?;
@@ -38,8 +45,14 @@ impl Plugin for Persona {
             });
             pieces.collect()
         };
-        let section = if complete { Section::complete(render) } else { Section::new(0, render) };
-        ctx.require::<Prompt>()?.sections.insert(&ctx, "deployment:persona", section)?;
+        let section = if complete {
+            Section::complete(render)
+        } else {
+            Section::new(0, render)
+        };
+        ctx.require::<Prompt>()?
+            .sections
+            .insert(&ctx, "deployment:persona", section)?;
         Ok(())
     }
 }
@@ -55,12 +68,19 @@ fn parse(template: &str) -> Result<Vec<Part>> {
     let mut pieces = template.split("{{");
     let mut parts = Vec::from_iter(pieces.next().map(|text| Part::Text(text.into())));
     for piece in pieces {
-        let (name, text) = piece.split_once("}}").ok_or("the persona has a `{{` with no `}}`")?;
+        let (name, text) = piece
+            .split_once("}}")
+            .ok_or("the persona has a `{{` with no `}}`")?;
         let variable = match name.trim() {
             "provider" => Part::Provider,
             "model" => Part::Model,
             "cwd" => Part::Cwd,
-            other => return Err(format!("the persona has no variable `{other}`; use provider, model or cwd").into()),
+            other => {
+                return Err(format!(
+                    "the persona has no variable `{other}`; use provider, model or cwd"
+                )
+                .into());
+            }
         };
         parts.extend([variable, Part::Text(text.into())]);
     }

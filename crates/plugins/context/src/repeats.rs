@@ -26,7 +26,12 @@ pub(crate) struct RepeatReminder {
 
 impl Default for RepeatReminder {
     fn default() -> Self {
-        Self { thresholds: vec![3, 5, 8], include: Vec::new(), exclude: Vec::new(), arguments_preview_chars: 500 }
+        Self {
+            thresholds: vec![3, 5, 8],
+            include: Vec::new(),
+            exclude: Vec::new(),
+            arguments_preview_chars: 500,
+        }
     }
 }
 
@@ -43,7 +48,9 @@ impl Plugin for RepeatReminder {
 
     async fn apply(ctx: Ctx, mut config: Self) -> Result {
         config.thresholds.sort_unstable();
-        if config.thresholds.first().is_none_or(|&lowest| lowest < 2) || config.thresholds.array_windows().any(|[a, b]| a == b) {
+        if config.thresholds.first().is_none_or(|&lowest| lowest < 2)
+            || config.thresholds.array_windows().any(|[a, b]| a == b)
+        {
             return Err("thresholds must be one or more different numbers, each 2 or more".into());
         }
         let (include, exclude) = (patterns(&config.include)?, patterns(&config.exclude)?);
@@ -57,8 +64,12 @@ impl Plugin for RepeatReminder {
         })?;
         ctx.around(move |event: PostExecute, next| {
             let name = &event.call.name;
-            let is_watched = (include.is_empty() || include.is_match(name)) && !exclude.is_match(name) && event.call.parent.is_none();
-            let remark = is_watched.then(|| config.count(&mut chains.get(&event.call.agent).lock(), &event.call)).flatten();
+            let is_watched = (include.is_empty() || include.is_match(name))
+                && !exclude.is_match(name)
+                && event.call.parent.is_none();
+            let remark = is_watched
+                .then(|| config.count(&mut chains.get(&event.call.agent).lock(), &event.call))
+                .flatten();
             async move {
                 let mut output = next.run(event).await?;
                 output.contexts.extend(remark);
@@ -70,28 +81,57 @@ impl Plugin for RepeatReminder {
 }
 
 impl RepeatReminder {
-    fn count(&self, chain: &mut Chain, Call { name, arguments, .. }: &Call) -> Option<Arc<Message>> {
+    fn count(
+        &self,
+        chain: &mut Chain,
+        Call {
+            name, arguments, ..
+        }: &Call,
+    ) -> Option<Arc<Message>> {
         let call = (name.clone(), arguments.clone());
-        let count = if chain.call == call { chain.count + 1 } else { 1 };
+        let count = if chain.call == call {
+            chain.count + 1
+        } else {
+            1
+        };
         *chain = Chain { call, count };
-        let text = match self.thresholds.iter().position(|&threshold| threshold == count)? {
-            0 => format!("You have made the same {name} call {count} times in a row. Study its last result, and try another approach if it is not getting you further."),
+        let text = match self
+            .thresholds
+            .iter()
+            .position(|&threshold| threshold == count)?
+        {
+            0 => format!(
+                "You have made the same {name} call {count} times in a row. Study its last result, and try another approach if it is not getting you further."
+            ),
             _ => format!(
                 "You keep repeating one call.\ntool: {name}\nconsecutive_calls: {count}\narguments: {}\nStop repeating it: do something else, or finish and say what is in the way.",
                 self.quote(&arguments.to_string())
             ),
         };
-        Some(Message::notice(Self::NAME, format!("{name} × {count}"), text))
+        Some(Message::notice(
+            Self::NAME,
+            format!("{name} × {count}"),
+            text,
+        ))
     }
 
     fn quote(&self, text: &str) -> String {
         match text.char_indices().nth(self.arguments_preview_chars) {
-            Some((cut, _)) => format!("{}… (+{} more chars)", &text[..cut], text[cut..].chars().count()),
+            Some((cut, _)) => format!(
+                "{}… (+{} more chars)",
+                &text[..cut],
+                text[cut..].chars().count()
+            ),
             None => text.into(),
         }
     }
 }
 
 fn patterns(globs: &[String]) -> Result<GlobSet> {
-    Ok(GlobSet::new(globs.iter().map(|glob| Glob::new(glob)).collect::<Result<Vec<_>, _>>()?)?)
+    Ok(GlobSet::new(
+        globs
+            .iter()
+            .map(|glob| Glob::new(glob))
+            .collect::<Result<Vec<_>, _>>()?,
+    )?)
 }

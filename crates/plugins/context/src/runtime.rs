@@ -16,11 +16,16 @@ impl Plugin for RuntimeContext {
             async move {
                 let admission = next.run(event).await?;
                 let context = match prompt.context(&agent, &agent.route().await?) {
-                    none if none.is_empty() && agent.last_heard(Self::NAME).is_none() => return Ok(admission),
+                    none if none.is_empty() && agent.last_heard(Self::NAME).is_none() => {
+                        return Ok(admission);
+                    }
                     none if none.is_empty() => "(none)".into(),
                     context => context,
                 };
-                Ok(admission.with(agent.news(Self::NAME, format!("Runtime context; it replaces any earlier one.\n\n{context}"))))
+                Ok(admission.with(agent.news(
+                    Self::NAME,
+                    format!("Runtime context; it replaces any earlier one.\n\n{context}"),
+                )))
             }
         })?;
         Ok(())

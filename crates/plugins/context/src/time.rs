@@ -18,7 +18,9 @@ pub(crate) struct TimeContext {
 
 impl Default for TimeContext {
     fn default() -> Self {
-        Self { refresh_interval_ms: 300_000 }
+        Self {
+            refresh_interval_ms: 300_000,
+        }
     }
 }
 
@@ -48,13 +50,24 @@ impl Plugin for TimeContext {
 }
 
 fn reading(now: &ZonedDateTime, elapsed: Option<SignedDuration>) -> Arc<Message> {
-    let since = |elapsed: SignedDuration| format!(", {:#} after the last reading", SignedDuration::from_secs(elapsed.as_secs()));
-    Message::context(TimeContext::NAME, format!("Time: {now:.0}{}", elapsed.map(since).unwrap_or_default()))
+    let since = |elapsed: SignedDuration| {
+        format!(
+            ", {:#} after the last reading",
+            SignedDuration::from_secs(elapsed.as_secs())
+        )
+    };
+    Message::context(
+        TimeContext::NAME,
+        format!("Time: {now:.0}{}", elapsed.map(since).unwrap_or_default()),
+    )
 }
 
 #[test]
 fn a_reading_has_the_zone_and_the_gap() {
     let now = "2027-01-02T23:59:58.5+08:00[+08:00]".parse().unwrap();
     let text = reading(&now, Some(SignedDuration::from_millis(3_784_500))).text();
-    assert_eq!(text, "Time: 2027-01-02T23:59:58+08:00[+08:00], 1h 3m 4s after the last reading");
+    assert_eq!(
+        text,
+        "Time: 2027-01-02T23:59:58+08:00[+08:00], 1h 3m 4s after the last reading"
+    );
 }

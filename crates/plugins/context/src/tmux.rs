@@ -24,7 +24,11 @@ impl Plugin for TmuxContext {
             let (host, agent, is_first) = (host.clone(), event.agent.clone(), event.at.step == 1);
             async move {
                 let admission = next.run(event).await?;
-                let place = if is_first && agent.is_root() { locate(host).await } else { None };
+                let place = if is_first && agent.is_root() {
+                    locate(host).await
+                } else {
+                    None
+                };
                 Ok(admission.with(place.and_then(|place| agent.news(Self::NAME, place))))
             }
         })?;
@@ -36,9 +40,25 @@ impl Plugin for TmuxContext {
 async fn locate(host: Arc<Host>) -> Option<String> {
     let terminal = nix::unistd::ttyname(io::stderr()).ok()?;
     let mut tmux = Command::new("tmux");
-    tmux.args(["-u", "display-message", "-p", "-t", host.var("TMUX_PANE")?, FORMAT]);
-    tmux.env_clear().env("TMUX", host.var("TMUX")?).env("PATH", host.var("PATH")?).current_dir("/");
-    let output = timeout(Duration::from_millis(500), tmux.stdin(Stdio::null()).kill_on_drop(true).output()).await.ok()?.ok()?;
+    tmux.args([
+        "-u",
+        "display-message",
+        "-p",
+        "-t",
+        host.var("TMUX_PANE")?,
+        FORMAT,
+    ]);
+    tmux.env_clear()
+        .env("TMUX", host.var("TMUX")?)
+        .env("PATH", host.var("PATH")?)
+        .current_dir("/");
+    let output = timeout(
+        Duration::from_millis(500),
+        tmux.stdin(Stdio::null()).kill_on_drop(true).output(),
+    )
+    .await
+    .ok()?
+    .ok()?;
     let text = String::from_utf8_lossy(&output.stdout);
     let (pane_terminal, place) = text.trim_end().split_once('\n')?;
     // The variable is inherited by editors and other terminals that a pane starts.

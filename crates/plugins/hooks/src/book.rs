@@ -81,14 +81,24 @@ impl Book {
         let before = self.hooks.len();
         if let Err(why) = self.parse(file, project_file, bytes) {
             self.hooks.truncate(before);
-            self.problems.push(format!("no hooks were loaded from {}: {why}", file.display()));
+            self.problems.push(format!(
+                "no hooks were loaded from {}: {why}",
+                file.display()
+            ));
         }
     }
 
     /// The hooks for a point whose matcher fits any of `names`. With no names, all of them.
-    pub fn matching<'a>(&'a self, point: Point, names: &'a [String]) -> impl Iterator<Item = &'a Hook> {
-        let fits = |matcher: &Regex| names.is_empty() || names.iter().any(|name| matcher.is_match(name));
-        self.hooks.iter().filter(move |hook| hook.point == point && hook.matcher.as_ref().is_none_or(fits))
+    pub fn matching<'a>(
+        &'a self,
+        point: Point,
+        names: &'a [String],
+    ) -> impl Iterator<Item = &'a Hook> {
+        let fits =
+            |matcher: &Regex| names.is_empty() || names.iter().any(|name| matcher.is_match(name));
+        self.hooks
+            .iter()
+            .filter(move |hook| hook.point == point && hook.matcher.as_ref().is_none_or(fits))
     }
 
     fn parse(&mut self, file: &Path, project_file: Option<&'static str>, bytes: &[u8]) -> Result {
@@ -104,27 +114,44 @@ impl Book {
         serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?;
         let events = match serde_json::from_str(text)? {
             Wrapped { disabled: true, .. } => return Ok(()),
-            Wrapped { hooks: Some(events), .. } => events,
+            Wrapped {
+                hooks: Some(events),
+                ..
+            } => events,
             Wrapped { hooks: None, .. } => serde_json::from_str(text)?,
         };
         let is_codex = project_file.is_some_and(|name| name.starts_with(".codex"));
         for (event, groups) in events {
             let Ok(point) = serde_json::from_value(event.as_str().into()) else {
-                self.problems.push(format!("{}: dsh has no event `{event}`, so its hooks do not run", file.display()));
+                self.problems.push(format!(
+                    "{}: dsh has no event `{event}`, so its hooks do not run",
+                    file.display()
+                ));
                 continue;
             };
             for Group { matcher, hooks } in groups {
                 let matcher_text = matcher.unwrap_or_default();
                 let matcher = compile(matcher_text.trim(), is_codex)?;
-                for Handler { kind, command, timeout, detached } in hooks {
+                for Handler {
+                    kind,
+                    command,
+                    timeout,
+                    detached,
+                } in hooks
+                {
                     if let Some(kind) = kind.filter(|kind| kind != "command") {
-                        self.problems.push(format!("{}: a {event} hook of type `{kind}` does not run; only commands do", file.display()));
+                        self.problems.push(format!(
+                            "{}: a {event} hook of type `{kind}` does not run; only commands do",
+                            file.display()
+                        ));
                         continue;
                     }
                     self.hooks.push(Hook {
                         point,
-                        command: command.ok_or_else(|| format!("a {event} hook has no `command`"))?,
-                        timeout: Duration::try_from_secs_f64(timeout.unwrap_or(600.0)).map_err(|_| "a `timeout` is not a number of seconds")?,
+                        command: command
+                            .ok_or_else(|| format!("a {event} hook has no `command`"))?,
+                        timeout: Duration::try_from_secs_f64(timeout.unwrap_or(600.0))
+                            .map_err(|_| "a `timeout` is not a number of seconds")?,
                         detached,
                         file: file.into(),
                         project_file,
@@ -140,7 +167,9 @@ impl Book {
 
 /// For Claude Code a list of plain names is exact; all else is an unanchored expression.
 fn compile(matcher: &str, is_codex: bool) -> Result<Option<Regex>, regex::Error> {
-    let is_list = matcher.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '|'));
+    let is_list = matcher
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '|'));
     match matcher {
         "" | "*" => Ok(None),
         names if is_list && !is_codex => Regex::new(&format!("(?i-u)^(?:{names})$")).map(Some),
@@ -153,10 +182,19 @@ impl fmt::Display for Book {
         let mut lines = Vec::new();
         for hooks in self.hooks.chunk_by(|a, b| a.file == b.file) {
             lines.push(hooks[0].file.display().to_string());
-            lines.extend(hooks.iter().map(|it| format!("  {}: {}", format!("{:?} {}", it.point, it.matcher_text).trim_end(), it.command)));
+            lines.extend(hooks.iter().map(|it| {
+                format!(
+                    "  {}: {}",
+                    format!("{:?} {}", it.point, it.matcher_text).trim_end(),
+                    it.command
+                )
+            }));
         }
         if lines.is_empty() {
-            lines.push("No hooks. Put yours in $DSH_HOME/hooks.json; a project's load after `dsh trust`.".into());
+            lines.push(
+                "No hooks. Put yours in $DSH_HOME/hooks.json; a project's load after `dsh trust`."
+                    .into(),
+            );
         }
         lines.extend_from_slice(&self.problems);
         f.write_str(&lines.join("\n"))
@@ -176,18 +214,35 @@ mod tests {
     #[test]
     fn matchers_follow_their_dialect() {
         let fires = |file, matcher: &str, name: &str| {
-            let text = format!("\u{feff}{{\r\n\"PreToolUse\": [{{\"matcher\": \"{matcher}\", \"hooks\": [{{\"command\": \"x\"}}]}}]}}");
-            book(file, &text).matching(Point::PreToolUse, &[name.into()]).count() == 1
+            let text = format!(
+                "\u{feff}{{\r\n\"PreToolUse\": [{{\"matcher\": \"{matcher}\", \"hooks\": [{{\"command\": \"x\"}}]}}]}}"
+            );
+            book(file, &text)
+                .matching(Point::PreToolUse, &[name.into()])
+                .count()
+                == 1
         };
-        assert!(fires(None, "Edit|Write", "Write") && fires(None, "bash", "Bash") && fires(None, "*", "Bash"));
+        assert!(
+            fires(None, "Edit|Write", "Write")
+                && fires(None, "bash", "Bash")
+                && fires(None, "*", "Bash")
+        );
         assert!(fires(None, "mcp__.*", "mcp__a__b") && !fires(None, "Write", "TodoWrite"));
         assert!(fires(Some(".codex/hooks.json"), "Write", "TodoWrite"));
     }
 
     #[test]
     fn a_broken_file_loads_nothing_and_says_where() {
-        let broken = book(None, "{\"hooks\": {\n\"Stop\": [{\"hooks\": [{\"command\": \"x\"}]},\n{\"hooks\": 3}]}}");
+        let broken = book(
+            None,
+            "{\"hooks\": {\n\"Stop\": [{\"hooks\": [{\"command\": \"x\"}]},\n{\"hooks\": 3}]}}",
+        );
         assert!(broken.hooks.is_empty());
-        assert_eq!(broken.problems, ["no hooks were loaded from h.json: invalid type: integer `3`, expected a sequence at line 3 column 11"]);
+        assert_eq!(
+            broken.problems,
+            [
+                "no hooks were loaded from h.json: invalid type: integer `3`, expected a sequence at line 3 column 11"
+            ]
+        );
     }
 }

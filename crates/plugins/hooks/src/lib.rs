@@ -45,7 +45,10 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { sandbox: true, max_continuations: 8 }
+        Self {
+            sandbox: true,
+            max_continuations: 8,
+        }
     }
 }
 
@@ -68,7 +71,8 @@ impl Plugin for Hooks {
             let listing = hooks.reload(&call.agent).to_string();
             async move { Ok(listing.into()) }
         });
-        ctx.require::<Commands>()?.register(&ctx, "hooks", list.during_turn())?;
+        ctx.require::<Commands>()?
+            .register(&ctx, "hooks", list.during_turn())?;
         Ok(())
     }
 }

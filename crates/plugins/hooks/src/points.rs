@@ -44,10 +44,16 @@ struct State {
 }
 
 pub(crate) fn listen(ctx: &Ctx, hooks: &Arc<Hooks>) -> Result {
-    let points = Points { ctx: ctx.clone(), hooks: hooks.clone(), states: PerAgent::default() };
+    let points = Points {
+        ctx: ctx.clone(),
+        hooks: hooks.clone(),
+        states: PerAgent::default(),
+    };
     let agents = ctx.require::<Agents>()?;
     let it = points.clone();
-    ctx.on_serial(move |event: Arc<Created>| std::future::ready(it.created(&event).map(|()| None)))?;
+    ctx.on_serial(move |event: Arc<Created>| {
+        std::future::ready(it.created(&event).map(|()| None))
+    })?;
     let it = points.clone();
     ctx.around(move |event, next| it.clone().pre_step(event, next))?;
     let it = points.clone();
@@ -60,17 +66,32 @@ pub(crate) fn listen(ctx: &Ctx, hooks: &Arc<Hooks>) -> Result {
     ctx.around(move |event, next| it.clone().compacting(agents.clone(), event, next))?;
     let it = points.clone();
     ctx.first().around(move |event: ApprovalRequest, next| {
-        it.notify(&event.agent, "permission_prompt", format!("dsh needs your permission to use {}", event.tool_name), Duration::ZERO);
+        it.notify(
+            &event.agent,
+            "permission_prompt",
+            format!("dsh needs your permission to use {}", event.tool_name),
+            Duration::ZERO,
+        );
         next.run(event)
     })?;
     let it = points.clone();
     ctx.first().around(move |event: Asking, next| {
-        it.notify(&event.agent, "elicitation_dialog", "dsh has a question for you".into(), Duration::ZERO);
+        it.notify(
+            &event.agent,
+            "elicitation_dialog",
+            "dsh has a question for you".into(),
+            Duration::ZERO,
+        );
         next.run(event)
     })?;
     ctx.on(move |event: &StatusChanged| {
         if event.status == Status::Idle {
-            points.notify(&event.agent, "idle_prompt", "dsh is waiting for your input".into(), IDLE_NOTICE);
+            points.notify(
+                &event.agent,
+                "idle_prompt",
+                "dsh is waiting for your input".into(),
+                IDLE_NOTICE,
+            );
         }
     })?;
     Ok(())
@@ -84,7 +105,15 @@ impl Points {
         let (hooks, ending) = (self.hooks.clone(), agent.clone());
         agent.ctx.effect(async move {
             if ending.is_root() {
-                _ = hooks.fire(&ending, Point::SessionEnd, &[], || json!({ "reason": "other" }), &CancellationToken::new()).await;
+                _ = hooks
+                    .fire(
+                        &ending,
+                        Point::SessionEnd,
+                        &[],
+                        || json!({ "reason": "other" }),
+                        &CancellationToken::new(),
+                    )
+                    .await;
             }
         })?;
         Ok(())
@@ -100,17 +129,38 @@ impl Points {
         let mut added = Vec::new();
         let start = state.lock().start.take();
         if let Some(start) = start {
-            let source = if start == Start::Startup { "startup" } else { "resume" };
+            let source = if start == Start::Startup {
+                "startup"
+            } else {
+                "resume"
+            };
             let (point, name, fields) = match agent.is_root() {
                 true => (Point::SessionStart, source, json!({ "source": source })),
                 false => (Point::SubagentStart, AGENT_TYPE, subagent_fields(agent)),
             };
-            added.extend(contexts(self.hooks.fire(agent, point, &[name.into()], || fields.clone(), cancel).await?));
+            added.extend(contexts(
+                self.hooks
+                    .fire(agent, point, &[name.into()], || fields.clone(), cancel)
+                    .await?,
+            ));
         }
         for message in event.messages.iter().filter(|message| message.is_human()) {
-            let verdict = self.hooks.fire(agent, Point::UserPromptSubmit, &[], || json!({ "prompt": message.text() }), cancel).await?;
+            let verdict = self
+                .hooks
+                .fire(
+                    agent,
+                    Point::UserPromptSubmit,
+                    &[],
+                    || json!({ "prompt": message.text() }),
+                    cancel,
+                )
+                .await?;
             if verdict.decision == Decision::Deny {
-                return Ok(Admission::Reject(Rejection { by: Hooks::NAME.into(), message: verdict.reason(), limit: None }));
+                return Ok(Admission::Reject(Rejection {
+                    by: Hooks::NAME.into(),
+                    message: verdict.reason(),
+                    limit: None,
+                }));
             }
             added.extend(contexts(verdict));
         }
@@ -120,11 +170,23 @@ impl Points {
     async fn pre_tool(self, event: PreExecute, next: Next<PreExecute>) -> Result<Permission> {
         let call = &event.call;
         let fields = || tool_fields(call, &self.hooks.workspace(&call.agent), None);
-        let verdict = self.hooks.fire(&call.agent, Point::PreToolUse, &tool_names(call), fields, &call.cancel).await?;
+        let verdict = self
+            .hooks
+            .fire(
+                &call.agent,
+                Point::PreToolUse,
+                &tool_names(call),
+                fields,
+                &call.cancel,
+            )
+            .await?;
         let (decision, reason) = (verdict.decision, verdict.reason());
         contexts(verdict).try_for_each(|message| call.agent.inject(message))?;
         if decision == Decision::Deny {
-            return Ok(Permission::Deny(ToolError::new("HOOK_DENIED", format!("a hook refused this call: {reason}"))));
+            return Ok(Permission::Deny(ToolError::new(
+                "HOOK_DENIED",
+                format!("a hook refused this call: {reason}"),
+            )));
         }
         Ok(match next.run(event).await? {
             Permission::Allow if decision == Decision::Ask => Permission::Ask { reason },
@@ -135,12 +197,25 @@ impl Points {
     async fn post_tool(self, event: PostExecute, next: Next<PostExecute>) -> Result<Output> {
         let call = event.call.clone();
         let mut output = next.run(event).await?;
-        let point = if output.error.is_some() { Point::PostToolUseFailure } else { Point::PostToolUse };
+        let point = if output.error.is_some() {
+            Point::PostToolUseFailure
+        } else {
+            Point::PostToolUse
+        };
         let fields = || tool_fields(&call, &self.hooks.workspace(&call.agent), Some(&output));
-        let verdict = self.hooks.fire(&call.agent, point, &tool_names(&call), fields, &call.cancel).await?;
+        let verdict = self
+            .hooks
+            .fire(&call.agent, point, &tool_names(&call), fields, &call.cancel)
+            .await?;
         if verdict.decision == Decision::Deny {
-            let error = ToolError::new("HOOK_BLOCKED", format!("the call ran, but a hook objects: {}", verdict.reason()));
-            output = Output { contexts: output.contexts, ..error.into() };
+            let error = ToolError::new(
+                "HOOK_BLOCKED",
+                format!("the call ran, but a hook objects: {}", verdict.reason()),
+            );
+            output = Output {
+                contexts: output.contexts,
+                ..error.into()
+            };
         }
         output.contexts.extend(contexts(verdict));
         Ok(output)
@@ -151,31 +226,69 @@ impl Points {
         let state = self.states.get(agent);
         let continuations = state.lock().continuations;
         let fields = || {
-            let mut fields = if agent.is_root() { json!({}) } else { subagent_fields(agent) };
+            let mut fields = if agent.is_root() {
+                json!({})
+            } else {
+                subagent_fields(agent)
+            };
             fields["stop_hook_active"] = (continuations > 0).into();
-            fields["last_assistant_message"] = agent.session.read(|turns: &Turns| turns.reply.as_ref().map(|it| it.text())).into();
+            fields["last_assistant_message"] = agent
+                .session
+                .read(|turns: &Turns| turns.reply.as_ref().map(|it| it.text()))
+                .into();
             fields
         };
-        let point = if agent.is_root() { Point::Stop } else { Point::SubagentStop };
+        let point = if agent.is_root() {
+            Point::Stop
+        } else {
+            Point::SubagentStop
+        };
         let verdict = self.hooks.fire(agent, point, &[], fields, cancel).await?;
         if verdict.decision != Decision::Deny || cancel.is_cancelled() {
             return Ok(None);
         }
         if continuations < self.hooks.config.max_continuations {
             state.lock().continuations += 1;
-            agent.steer(Message::notice(Hooks::NAME, "a Stop hook asks for more", format!("A hook says that you are not done: {}", verdict.reason())))?;
+            agent.steer(Message::notice(
+                Hooks::NAME,
+                "a Stop hook asks for more",
+                format!("A hook says that you are not done: {}", verdict.reason()),
+            ))?;
         } else {
-            Notice::warn(&self.ctx, format!("A Stop hook still objects after {continuations} more tries, so the turn ends: {}", verdict.reason()));
+            Notice::warn(
+                &self.ctx,
+                format!(
+                    "A Stop hook still objects after {continuations} more tries, so the turn ends: {}",
+                    verdict.reason()
+                ),
+            );
         }
         Ok(None)
     }
 
-    async fn compacting(self, agents: Arc<Agents>, event: Streaming, next: Next<Streaming>) -> Result<dsh_llm::ChunkStream> {
+    async fn compacting(
+        self,
+        agents: Arc<Agents>,
+        event: Streaming,
+        next: Next<Streaming>,
+    ) -> Result<dsh_llm::ChunkStream> {
         if event.request.purpose == Purpose::Compaction
             && let Some(agent) = event.request.session.as_ref().and_then(|id| agents.get(id))
         {
-            let trigger = if agent.status() == Status::Idle { "manual" } else { "auto" };
-            self.hooks.fire(&agent, Point::PreCompact, &[trigger.into()], || json!({ "trigger": trigger }), &CancellationToken::new()).await?;
+            let trigger = if agent.status() == Status::Idle {
+                "manual"
+            } else {
+                "auto"
+            };
+            self.hooks
+                .fire(
+                    &agent,
+                    Point::PreCompact,
+                    &[trigger.into()],
+                    || json!({ "trigger": trigger }),
+                    &CancellationToken::new(),
+                )
+                .await?;
         }
         next.run(event).await
     }
@@ -183,15 +296,35 @@ impl Points {
     /// Runs Notification hooks behind the turn. With a delay, only if nothing happened meanwhile.
     fn notify(&self, agent: &Arc<Agent>, kind: &'static str, message: String, delay: Duration) {
         let names = [kind.to_owned()];
-        if !agent.is_root() || self.hooks.book(agent).matching(Point::Notification, &names).next().is_none() {
+        if !agent.is_root()
+            || self
+                .hooks
+                .book(agent)
+                .matching(Point::Notification, &names)
+                .next()
+                .is_none()
+        {
             return;
         }
-        let (hooks, waiting, seq) = (self.hooks.clone(), agent.clone(), agent.session.history(History::next_seq));
+        let (hooks, waiting, seq) = (
+            self.hooks.clone(),
+            agent.clone(),
+            agent.session.history(History::next_seq),
+        );
         _ = agent.ctx.spawn(async move {
             tokio::time::sleep(delay).await;
             if delay.is_zero() || waiting.session.history(History::next_seq) == seq {
-                let fields = || json!({ "message": message, "title": "dsh", "notification_type": kind });
-                _ = hooks.fire(&waiting, Point::Notification, &names, fields, &CancellationToken::new()).await;
+                let fields =
+                    || json!({ "message": message, "title": "dsh", "notification_type": kind });
+                _ = hooks
+                    .fire(
+                        &waiting,
+                        Point::Notification,
+                        &names,
+                        fields,
+                        &CancellationToken::new(),
+                    )
+                    .await;
             }
         });
     }
@@ -202,5 +335,8 @@ fn subagent_fields(agent: &Agent) -> Value {
 }
 
 fn contexts(verdict: Verdict) -> impl Iterator<Item = Arc<Message>> {
-    verdict.contexts.into_iter().map(|text| Message::context(Hooks::NAME, text))
+    verdict
+        .contexts
+        .into_iter()
+        .map(|text| Message::context(Hooks::NAME, text))
 }

@@ -42,8 +42,22 @@ pub(crate) struct Hooks {
 
 impl Hooks {
     pub fn new(ctx: &Ctx, config: Config) -> Result<Self> {
-        let (host, trust, sandbox, processes) = (ctx.require()?, ctx.require()?, ctx.require()?, ctx.require()?);
-        Ok(Self { config, ctx: ctx.clone(), host, trust, sandbox, processes, books: PerAgent::default(), warned: Mutex::default() })
+        let (host, trust, sandbox, processes) = (
+            ctx.require()?,
+            ctx.require()?,
+            ctx.require()?,
+            ctx.require()?,
+        );
+        Ok(Self {
+            config,
+            ctx: ctx.clone(),
+            host,
+            trust,
+            sandbox,
+            processes,
+            books: PerAgent::default(),
+            warned: Mutex::default(),
+        })
     }
 
     /// The agent's hooks as they were last read.
@@ -53,8 +67,12 @@ impl Hooks {
 
     /// Reads the hook files again.
     pub fn reload(&self, agent: &Agent) -> Arc<Book> {
-        let book = agent.parent().map_or_else(|| Arc::new(self.read(agent)), |parent| self.book(&parent));
-        book.problems.iter().for_each(|problem| self.warn_once(problem));
+        let book = agent
+            .parent()
+            .map_or_else(|| Arc::new(self.read(agent)), |parent| self.book(&parent));
+        book.problems
+            .iter()
+            .for_each(|problem| self.warn_once(problem));
         *self.books.get(agent).lock() = book.clone();
         book
     }
@@ -65,7 +83,14 @@ impl Hooks {
     }
 
     /// Runs a point's matching hooks in order. `fields` is not called if there are none.
-    pub async fn fire(&self, agent: &Arc<Agent>, point: Point, names: &[String], fields: impl Fn() -> Value, cancel: &CancellationToken) -> Result<Verdict> {
+    pub async fn fire(
+        &self,
+        agent: &Arc<Agent>,
+        point: Point,
+        names: &[String],
+        fields: impl Fn() -> Value,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict> {
         let (book, mut sum) = (self.book(agent), Verdict::default());
         for hook in book.matching(point, names) {
             if cancel.is_cancelled() {
@@ -84,7 +109,10 @@ impl Hooks {
         if own.is_file() {
             match std::fs::read(&own) {
                 Ok(bytes) => book.add(&own, None, &bytes),
-                Err(error) => book.problems.push(format!("no hooks were loaded from {}: {error}", own.display())),
+                Err(error) => book.problems.push(format!(
+                    "no hooks were loaded from {}: {error}",
+                    own.display()
+                )),
             }
         }
         let project = self.trust.project(agent.cwd());
@@ -96,46 +124,97 @@ impl Hooks {
         book
     }
 
-    async fn run(&self, agent: &Arc<Agent>, hook: &Hook, fields: Value, cancel: &CancellationToken) -> Result<Verdict> {
+    async fn run(
+        &self,
+        agent: &Arc<Agent>,
+        hook: &Hook,
+        fields: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Verdict> {
         let project = self.trust.project(agent.cwd());
-        if hook.project_file.is_some_and(|name| project.file(name).is_none()) {
+        if hook
+            .project_file
+            .is_some_and(|name| project.file(name).is_none())
+        {
             // Going on without it would let the model switch a guard off by editing its script.
-            let halt = project.warning().unwrap_or_else(|| format!("{} is gone", hook.file.display()));
+            let halt = project
+                .warning()
+                .unwrap_or_else(|| format!("{} is gone", hook.file.display()));
             return Ok(Verdict::halt(halt));
         }
         let command = self.command(agent, hook, fields, project.root);
-        let timeout = if hook.point == Point::SessionEnd { hook.timeout.min(SESSION_END_TIMEOUT) } else { hook.timeout };
-        let limits = Limits { timeout: Some(timeout), head: OUTPUT_BYTES, tail: OUTPUT_BYTES, spill: false };
+        let timeout = if hook.point == Point::SessionEnd {
+            hook.timeout.min(SESSION_END_TIMEOUT)
+        } else {
+            hook.timeout
+        };
+        let limits = Limits {
+            timeout: Some(timeout),
+            head: OUTPUT_BYTES,
+            tail: OUTPUT_BYTES,
+            spill: false,
+        };
         if hook.detached {
             let processes = self.processes.clone();
-            self.ctx.spawn(async move { _ = processes.run(command, limits, None, CancellationToken::new()).await })?;
+            self.ctx.spawn(async move {
+                _ = processes
+                    .run(command, limits, None, CancellationToken::new())
+                    .await
+            })?;
             return Ok(Verdict::default());
         }
 
         let (point, began) = (hook.point, Instant::now());
-        let turn = agent.session.read(|turns: &Turns| turns.open.then_some(turns.count));
+        let turn = agent
+            .session
+            .read(|turns: &Turns| turns.open.then_some(turns.count));
         if let Some(turn) = turn {
-            agent.session.append(HookInvoked { turn, point, command: hook.command.clone() })?;
+            agent.session.append(HookInvoked {
+                turn,
+                point,
+                command: hook.command.clone(),
+            })?;
         }
-        let outcome = self.processes.run(command, limits, None, cancel.clone()).await;
-        let read = outcome.as_ref().map_err(|error| format!("did not run: {error}")).and_then(|it| Verdict::of(point, it));
+        let outcome = self
+            .processes
+            .run(command, limits, None, cancel.clone())
+            .await;
+        let read = outcome
+            .as_ref()
+            .map_err(|error| format!("did not run: {error}"))
+            .and_then(|it| Verdict::of(point, it));
         let verdict = read.unwrap_or_else(|why| {
             self.warn_once(format!("The {point:?} hook `{}` {why}", hook.command).trim_end());
             Verdict::default()
         });
-        verdict.notices.iter().for_each(|notice| Notice::warn(&self.ctx, notice));
+        verdict
+            .notices
+            .iter()
+            .for_each(|notice| Notice::warn(&self.ctx, notice));
         if let Some(turn) = turn {
             let exit_code = match outcome.map(|outcome| outcome.exit) {
                 Ok(Exit::Code(code)) => Some(code),
                 Ok(Exit::Signal(_)) | Err(_) => None,
             };
             let duration_ms = began.elapsed().as_millis() as u64;
-            agent.session.append(HookResult { turn, point, decision: verdict.decision, exit_code, duration_ms })?;
+            agent.session.append(HookResult {
+                turn,
+                point,
+                decision: verdict.decision,
+                exit_code,
+                duration_ms,
+            })?;
         }
         Ok(verdict)
     }
 
-    fn command(&self, agent: &Agent, hook: &Hook, mut input: Value, local_root: PathBuf) -> Command {
+    fn command(
+        &self,
+        agent: &Agent,
+        hook: &Hook,
+        mut input: Value,
+        local_root: PathBuf,
+    ) -> Command {
         let policy = self.policy(agent, hook);
         let common = json!({
             "session_id": agent.id(),
@@ -149,16 +228,23 @@ impl Hooks {
         for (key, value) in common.as_object().into_iter().flatten() {
             input[key] = value.clone();
         }
-        let root = if policy.workspace == agent.cwd() { local_root } else { policy.workspace.clone() };
+        let root = if policy.workspace == agent.cwd() {
+            local_root
+        } else {
+            policy.workspace.clone()
+        };
         let mut command = Command::shell(&hook.command, policy);
         command.stdin = format!("{input}\n").into_bytes();
-        command.env("CLAUDE_PROJECT_DIR", root.to_string_lossy()).env("DSH_HOME", self.host.home.to_string_lossy())
+        command
+            .env("CLAUDE_PROJECT_DIR", root.to_string_lossy())
+            .env("DSH_HOME", self.host.home.to_string_lossy())
     }
 
     fn policy(&self, agent: &Agent, hook: &Hook) -> Policy {
         let mut policy = self.sandbox.policy(agent);
         // The user's notifier exists to reach the desktop, which the sandbox shuts out.
-        if !self.config.sandbox || hook.point == Point::Notification && hook.project_file.is_none() {
+        if !self.config.sandbox || hook.point == Point::Notification && hook.project_file.is_none()
+        {
             policy.mode = Mode::DangerFullAccess;
         }
         policy

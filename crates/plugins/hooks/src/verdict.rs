@@ -59,17 +59,31 @@ impl Verdict {
             (Ending::Cancelled, _) => Ok(Self::default()),
             (Ending::TimedOut, _) => Err("timed out".into()),
             (Ending::Finished, Exit::Code(0)) => Self::parse(point, stdout.trim()),
-            (Ending::Finished, Exit::Code(2)) => Ok(Self { decision: Decision::Deny, reasons: vec![stderr.trim().into()], ..Self::default() }),
+            (Ending::Finished, Exit::Code(2)) => Ok(Self {
+                decision: Decision::Deny,
+                reasons: vec![stderr.trim().into()],
+                ..Self::default()
+            }),
             (Ending::Finished, exit) => {
-                let hint = if outcome.denied { " (the sandbox may have blocked it; see `sandbox` in the `hooks` row)" } else { "" };
-                Err(format!("failed with {exit}{hint} {}", stderr.trim().lines().last().unwrap_or_default()))
+                let hint = if outcome.denied {
+                    " (the sandbox may have blocked it; see `sandbox` in the `hooks` row)"
+                } else {
+                    ""
+                };
+                Err(format!(
+                    "failed with {exit}{hint} {}",
+                    stderr.trim().lines().last().unwrap_or_default()
+                ))
             }
         }
     }
 
     /// Stops the turn.
     pub fn halt(reason: String) -> Self {
-        Self { halt: Some(reason), ..Self::default() }
+        Self {
+            halt: Some(reason),
+            ..Self::default()
+        }
     }
 
     /// Adds another hook's verdict.
@@ -85,38 +99,82 @@ impl Verdict {
 
     /// Why the decision was made.
     pub fn reason(&self) -> String {
-        let reasons = Vec::from_iter(self.reasons.iter().map(String::as_str).filter(|reason| !reason.is_empty()));
-        if reasons.is_empty() { "no reason was given".into() } else { reasons.join("\n\n") }
+        let reasons = Vec::from_iter(
+            self.reasons
+                .iter()
+                .map(String::as_str)
+                .filter(|reason| !reason.is_empty()),
+        );
+        if reasons.is_empty() {
+            "no reason was given".into()
+        } else {
+            reasons.join("\n\n")
+        }
     }
 
     fn parse(point: Point, stdout: &str) -> Result<Self, String> {
         let Ok(object @ serde_json::Value::Object(_)) = serde_json::from_str(stdout) else {
-            let is_context = matches!(point, Point::SessionStart | Point::SubagentStart | Point::UserPromptSubmit) && !stdout.is_empty();
-            return Ok(Self { contexts: Vec::from_iter(is_context.then(|| stdout.into())), ..Self::default() });
+            let is_context = matches!(
+                point,
+                Point::SessionStart | Point::SubagentStart | Point::UserPromptSubmit
+            ) && !stdout.is_empty();
+            return Ok(Self {
+                contexts: Vec::from_iter(is_context.then(|| stdout.into())),
+                ..Self::default()
+            });
         };
-        let reply = Reply::deserialize(object).map_err(|error| format!("gave a reply that dsh cannot use: {error}"))?;
+        let reply = Reply::deserialize(object)
+            .map_err(|error| format!("gave a reply that dsh cannot use: {error}"))?;
         let is_meant = |it: &Specific| it.hook_event_name == Some(format!("{point:?}"));
-        let specific = reply.hook_specific_output.filter(is_meant).unwrap_or_default();
-        let rewrite = specific.updated_input.map(|_| "A hook tried to rewrite a call's arguments; dsh runs calls as the model made them.".into());
+        let specific = reply
+            .hook_specific_output
+            .filter(is_meant)
+            .unwrap_or_default();
+        let rewrite = specific.updated_input.map(|_| {
+            "A hook tried to rewrite a call's arguments; dsh runs calls as the model made them."
+                .into()
+        });
         Ok(Self {
-            decision: specific.permission_decision.or(reply.decision).unwrap_or_default(),
+            decision: specific
+                .permission_decision
+                .or(reply.decision)
+                .unwrap_or_default(),
             reasons: Vec::from_iter(specific.permission_decision_reason.or(reply.reason)),
             contexts: Vec::from_iter(specific.additional_context),
             notices: reply.system_message.into_iter().chain(rewrite).collect(),
-            halt: (reply.r#continue == Some(false)).then(|| reply.stop_reason.unwrap_or_else(|| "a hook stopped the turn".into())),
+            halt: (reply.r#continue == Some(false)).then(|| {
+                reply
+                    .stop_reason
+                    .unwrap_or_else(|| "a hook stopped the turn".into())
+            }),
         })
     }
 }
 
 #[test]
 fn the_strictest_decision_wins_and_a_reply_for_another_event_is_ignored() {
-    let specific = |event, decision| format!(r#"{{"hookSpecificOutput":{{"hookEventName":"{event}","permissionDecision":"{decision}","permissionDecisionReason":"{decision}"}}}}"#);
+    let specific = |event, decision| {
+        format!(
+            r#"{{"hookSpecificOutput":{{"hookEventName":"{event}","permissionDecision":"{decision}","permissionDecisionReason":"{decision}"}}}}"#
+        )
+    };
     let sum = |replies: &[&str]| {
         let mut sum = Verdict::default();
-        replies.iter().for_each(|reply| sum.merge(Verdict::parse(Point::PreToolUse, reply).unwrap()));
+        replies
+            .iter()
+            .for_each(|reply| sum.merge(Verdict::parse(Point::PreToolUse, reply).unwrap()));
         (sum.decision, sum.reason())
     };
-    let (ask, deny) = (specific("PreToolUse", "ask"), specific("PreToolUse", "deny"));
-    assert_eq!(sum(&["plain text", &specific("Stop", "deny"), &ask]), (Decision::Ask, "ask".into()));
-    assert_eq!(sum(&[&deny, &ask, r#"{"decision":"block","reason":"too"}"#]), (Decision::Deny, "deny\n\ntoo".into()));
+    let (ask, deny) = (
+        specific("PreToolUse", "ask"),
+        specific("PreToolUse", "deny"),
+    );
+    assert_eq!(
+        sum(&["plain text", &specific("Stop", "deny"), &ask]),
+        (Decision::Ask, "ask".into())
+    );
+    assert_eq!(
+        sum(&[&deny, &ask, r#"{"decision":"block","reason":"too"}"#]),
+        (Decision::Deny, "deny\n\ntoo".into())
+    );
 }

@@ -44,10 +44,15 @@ impl Tool for AskUser {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(Action::Other, Vec::from_iter(args.questions.iter().map(|it| it.question.as_str())).join(" "))
+        Preview::new(
+            Action::Other,
+            Vec::from_iter(args.questions.iter().map(|it| it.question.as_str())).join(" "),
+        )
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
-        Ok(Output::json(json!({ "answers": ask(&call.agent, args.questions, &call.cancel).await? })))
+        Ok(Output::json(
+            json!({ "answers": ask(&call.agent, args.questions, &call.cancel).await? }),
+        ))
     }
 }

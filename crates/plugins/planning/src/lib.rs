@@ -9,5 +9,8 @@ mod todo;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
-    catalog.add::<todo::TodoWrite>().add::<ask::AskUser>().add::<plan_mode::PlanModePlugin>();
+    catalog
+        .add::<todo::TodoWrite>()
+        .add::<ask::AskUser>()
+        .add::<plan_mode::PlanModePlugin>();
 }

@@ -28,20 +28,37 @@ pub(crate) struct PlanModePlugin(PerAgent<Mutex<Option<bool>>>);
 
 impl Plugin for PlanModePlugin {
     const NAME: &'static str = "plan-mode";
-    const INJECT: &'static [&'static str] = &[<Tools as Service>::NAME, <Commands as Service>::NAME, Prompt::NAME];
+    const INJECT: &'static [&'static str] = &[
+        <Tools as Service>::NAME,
+        <Commands as Service>::NAME,
+        Prompt::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        let rules = config.section.unwrap_or_else(|| include_str!("plan_mode.md").into());
+        let rules = config
+            .section
+            .unwrap_or_else(|| include_str!("plan_mode.md").into());
         // As context, not as a prompt section, so that a switch keeps the provider's cache.
-        let policy = Section::new(50, move |agent, _| if is_on(agent) { rules.clone() } else { String::new() });
-        ctx.require::<Prompt>()?.contexts.insert(&ctx, "plan:policy", policy)?;
+        let policy = Section::new(50, move |agent, _| {
+            if is_on(agent) {
+                rules.clone()
+            } else {
+                String::new()
+            }
+        });
+        ctx.require::<Prompt>()?
+            .contexts
+            .insert(&ctx, "plan:policy", policy)?;
         ctx.require::<Tools>()?.register(&ctx, ExitPlanMode)?;
 
         let switches = Self::default();
         let (at_step, at_idle) = (switches.clone(), switches.clone());
-        let command = Command::new("[TASK|off]", "Plan before changing anything", move |call| std::future::ready(switches.command(&call)));
-        ctx.require::<Commands>()?.register(&ctx, "plan", command.during_turn())?;
+        let command = Command::new("[TASK|off]", "Plan before changing anything", move |call| {
+            std::future::ready(switches.command(&call))
+        });
+        ctx.require::<Commands>()?
+            .register(&ctx, "plan", command.during_turn())?;
         ctx.around(move |event: PreStep, next| {
             let committed = at_step.commit(&event.agent);
             async move {
@@ -71,12 +88,17 @@ impl PlanModePlugin {
         if !args.is_empty() {
             agent.steer(Message::human(args))?;
         }
-        Ok("Plan mode is on. It is guidance for the model; `/permission read-only` enforces it.".into())
+        Ok(
+            "Plan mode is on. It is guidance for the model; `/permission read-only` enforces it."
+                .into(),
+        )
     }
 
     fn commit(&self, agent: &Arc<Agent>) -> Result<(), LogError> {
         match self.0.get(agent).lock().take() {
-            Some(active) if active != is_on(agent) => agent.session.append(PlanMode { active }).map(drop),
+            Some(active) if active != is_on(agent) => {
+                agent.session.append(PlanMode { active }).map(drop)
+            }
             _ => Ok(()),
         }
     }
@@ -114,27 +136,56 @@ impl Tool for ExitPlanMode {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(Action::Other, args.plan.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default())
+        Preview::new(
+            Action::Other,
+            args.plan
+                .trim_start_matches(['#', ' ', '\n'])
+                .lines()
+                .next()
+                .unwrap_or_default(),
+        )
     }
 
     async fn run(&self, Args { plan }: Args, call: &Call) -> Result<Output, ToolError> {
         const APPROVE: &str = "Approve";
         if !is_on(&call.agent) {
-            return Err(ToolError::new("PLAN_MODE_OFF", "plan mode is off; go on with the work"));
+            return Err(ToolError::new(
+                "PLAN_MODE_OFF",
+                "plan mode is off; go on with the work",
+            ));
         }
         if !plan.trim_start().starts_with("# ") {
-            return Err(ToolError::invalid("the plan must start with a \"# \" heading"));
+            return Err(ToolError::invalid(
+                "the plan must start with a \"# \" heading",
+            ));
         }
         let options = vec![APPROVE.into(), "Keep planning".into()];
-        let question = Question { id: "plan".into(), question: "Go ahead with this plan?".into(), options, detail: Some(plan), ..Question::default() };
-        let answers = ask(&call.agent, vec![question], &call.cancel).await.map_err(|error| match error {
-            dsh_interaction::AskError::NoProvider => ToolError::new(error.code(), "nobody is here to review the plan; give it as your answer, and change nothing"),
-            other => other.into(),
-        })?;
+        let question = Question {
+            id: "plan".into(),
+            question: "Go ahead with this plan?".into(),
+            options,
+            detail: Some(plan),
+            ..Question::default()
+        };
+        let answers = ask(&call.agent, vec![question], &call.cancel)
+            .await
+            .map_err(|error| match error {
+                dsh_interaction::AskError::NoProvider => ToolError::new(
+                    error.code(),
+                    "nobody is here to review the plan; give it as your answer, and change nothing",
+                ),
+                other => other.into(),
+            })?;
         let answer = answers.into_iter().next().unwrap_or_default();
         if answer.selected != [APPROVE] || answer.custom.is_some() {
-            let feedback = answer.custom.map(|text| format!(" The user says: {text}")).unwrap_or_default();
-            return Err(ToolError::new("PLAN_REJECTED", format!("the plan was not approved; keep planning.{feedback}")));
+            let feedback = answer
+                .custom
+                .map(|text| format!(" The user says: {text}"))
+                .unwrap_or_default();
+            return Err(ToolError::new(
+                "PLAN_REJECTED",
+                format!("the plan was not approved; keep planning.{feedback}"),
+            ));
         }
         call.agent.session.append(PlanMode { active: false })?;
         Ok(Output::json(serde_json::json!({ "approved": true })))

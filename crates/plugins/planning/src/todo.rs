@@ -21,7 +21,9 @@ pub(crate) struct TodoWrite {
 
 impl Default for TodoWrite {
     fn default() -> Self {
-        Self { allow_parallel_in_progress: true }
+        Self {
+            allow_parallel_in_progress: true,
+        }
     }
 }
 
@@ -56,8 +58,17 @@ impl Tool for TodoWrite {
     }
 
     fn preview(&self, list: &TodosWritten) -> Preview {
-        let in_hand = list.todos.iter().find(|todo| todo.status == Progress::InProgress);
-        Preview::new(Action::Other, in_hand.map_or_else(|| format!("{} items", list.todos.len()), |todo| todo.content.clone()))
+        let in_hand = list
+            .todos
+            .iter()
+            .find(|todo| todo.status == Progress::InProgress);
+        Preview::new(
+            Action::Other,
+            in_hand.map_or_else(
+                || format!("{} items", list.todos.len()),
+                |todo| todo.content.clone(),
+            ),
+        )
     }
 
     async fn run(&self, mut list: TodosWritten, call: &Call) -> Result<Output, ToolError> {
@@ -65,16 +76,27 @@ impl Tool for TodoWrite {
         for todo in &mut list.todos {
             todo.content = todo.content.trim().into();
             if todo.content.is_empty() || !seen.insert(todo.content.clone()) {
-                return Err(ToolError::invalid(format!("each item needs content of its own, but {:?} is blank or repeated", todo.content)));
+                return Err(ToolError::invalid(format!(
+                    "each item needs content of its own, but {:?} is blank or repeated",
+                    todo.content
+                )));
             }
         }
-        let count = |status| list.todos.iter().filter(|todo| todo.status == status).count();
-        let [pending, started, completed] = [Progress::Pending, Progress::InProgress, Progress::Completed].map(count);
+        let count = |status| {
+            list.todos
+                .iter()
+                .filter(|todo| todo.status == status)
+                .count()
+        };
+        let [pending, started, completed] =
+            [Progress::Pending, Progress::InProgress, Progress::Completed].map(count);
         if started > 1 && !self.allow_parallel_in_progress {
             return Err(ToolError::invalid("only one item may be in_progress"));
         }
         call.agent.session.append(list)?;
-        Ok(Output::text(format!("Updated todo list: {pending} pending, {started} in progress, {completed} completed.")))
+        Ok(Output::text(format!(
+            "Updated todo list: {pending} pending, {started} in progress, {completed} completed."
+        )))
     }
 }
 
@@ -82,8 +104,13 @@ impl Tool for TodoWrite {
 fn reminder(agent: &Agent) -> Option<Arc<Message>> {
     agent.session.history(|history| {
         let (plan, surface) = (history.fold::<Plan>(), history.fold::<Surface>());
-        let shows_list = |message: &Arc<Message>| message.is_from(TodoWrite::NAME) || message.calls().any(|call| call.name == TOOL);
-        if surface.revision() == 0 || plan.count(Progress::Completed) == plan.todos.len() || surface.messages().rev().any(shows_list) {
+        let shows_list = |message: &Arc<Message>| {
+            message.is_from(TodoWrite::NAME) || message.calls().any(|call| call.name == TOOL)
+        };
+        if surface.revision() == 0
+            || plan.count(Progress::Completed) == plan.todos.len()
+            || surface.messages().rev().any(shows_list)
+        {
             return None;
         }
         let lines = plan.todos.iter().map(|todo| {
@@ -94,6 +121,9 @@ fn reminder(agent: &Agent) -> Option<Arc<Message>> {
             };
             format!("\n- [{status}] {}", todo.content)
         });
-        Some(Message::context(TodoWrite::NAME, format!("Your to-do list:{}", lines.collect::<String>())))
+        Some(Message::context(
+            TodoWrite::NAME,
+            format!("Your to-do list:{}", lines.collect::<String>()),
+        ))
     })
 }

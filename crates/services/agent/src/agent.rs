@@ -132,12 +132,15 @@ impl Agent {
 
     /// The newest message from this plugin that the model can still see.
     pub fn last_heard(&self, plugin: &str) -> Option<Arc<Message>> {
-        self.session.read(|surface: &Surface| surface.messages().rfind(|it| it.is_from(plugin)).cloned())
+        self.session
+            .read(|surface: &Surface| surface.messages().rfind(|it| it.is_from(plugin)).cloned())
     }
 
     /// `text` as context from a plugin, unless that is what the model last heard from it.
     pub fn news(&self, plugin: &str, text: String) -> Option<Arc<Message>> {
-        let is_known = self.last_heard(plugin).is_some_and(|last| last.text() == text);
+        let is_known = self
+            .last_heard(plugin)
+            .is_some_and(|last| last.text() == text);
         (!is_known).then(|| Message::context(plugin, text))
     }
 

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 
 /// Lists this crate's records and fold.
 pub fn vocabulary(vocabulary: &mut Vocabulary) {
-    vocabulary.record::<TodosWritten>().record::<PlanMode>().fold::<Plan>();
+    vocabulary
+        .record::<TodosWritten>()
+        .record::<PlanMode>()
+        .fold::<Plan>();
 }
 
 /// What the log says of planning.
@@ -23,12 +26,17 @@ pub struct Plan {
 impl Plan {
     /// The item in hand. A list from an earlier turn has none.
     pub fn current(&self) -> Option<&Todo> {
-        self.todos.iter().find(|todo| self.written_this_turn && todo.status == Progress::InProgress)
+        self.todos
+            .iter()
+            .find(|todo| self.written_this_turn && todo.status == Progress::InProgress)
     }
 
     /// How many items stand at `status`.
     pub fn count(&self, status: Progress) -> usize {
-        self.todos.iter().filter(|todo| todo.status == status).count()
+        self.todos
+            .iter()
+            .filter(|todo| todo.status == status)
+            .count()
     }
 }
 

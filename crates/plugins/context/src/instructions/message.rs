@@ -31,7 +31,11 @@ impl Told {
     /// The sum of what these messages say.
     pub fn by<'a>(messages: impl Iterator<Item = &'a Arc<Message>>) -> Self {
         let mut changes = BTreeMap::new();
-        changes.extend(messages.filter_map(|it| it.source.parse::<Self>()?.ok()).flat_map(|told| told.changes));
+        changes.extend(
+            messages
+                .filter_map(|it| it.source.parse::<Self>()?.ok())
+                .flat_map(|told| told.changes),
+        );
         changes.retain(|_, digest| digest.is_some());
         Self { changes }
     }
@@ -44,15 +48,25 @@ impl Told {
     pub fn update(mut self, files: &[File], max_bytes: usize) -> Option<Arc<Message>> {
         let (mut news, mut parts, mut room) = (Self::default(), Vec::new(), max_bytes);
         for File { path, text } in files.iter().rev() {
-            let (path, digest) = (path.to_string_lossy(), Some(hex::encode(&Sha256::digest(text)[..8])));
+            let (path, digest) = (
+                path.to_string_lossy(),
+                Some(hex::encode(&Sha256::digest(text)[..8])),
+            );
             let before = self.changes.remove(&*path).flatten();
             if before == digest {
                 continue;
             }
-            let note = if before.is_some() { " (changed; this replaces the earlier text)" } else { "" };
+            let note = if before.is_some() {
+                " (changed; this replaces the earlier text)"
+            } else {
+                ""
+            };
             parts.push(match text.len() {
                 size if size <= room => format!("From {path}{note}:\n\n{text}"),
-                _ if parts.is_empty() => format!("From {path}{note}:\n\n{}\n[cut at {room} bytes; read the file for the rest]", &text[..text.floor_char_boundary(room)]),
+                _ if parts.is_empty() => format!(
+                    "From {path}{note}:\n\n{}\n[cut at {room} bytes; read the file for the rest]",
+                    &text[..text.floor_char_boundary(room)]
+                ),
                 _ => format!("{path} was left out for lack of room; read it if you need it."),
             });
             room = room.saturating_sub(text.len());
@@ -64,7 +78,8 @@ impl Told {
         }
         parts.push(PREFACE.into());
         parts.reverse();
-        (!news.changes.is_empty()).then(|| Message::said(crate::reminder(&parts.join("\n\n")), Source::of(&news)))
+        (!news.changes.is_empty())
+            .then(|| Message::said(crate::reminder(&parts.join("\n\n")), Source::of(&news)))
     }
 }
 
@@ -76,9 +91,13 @@ mod tests {
     fn check(max_bytes: usize, steps: &[(&[(&str, &str)], &str)]) {
         let mut history = Vec::new();
         for (files, expected) in steps {
-            let files = Vec::from_iter(files.iter().map(|&(path, text)| File { path: path.into(), text: text.into() }));
+            let files = Vec::from_iter(files.iter().map(|&(path, text)| File {
+                path: path.into(),
+                text: text.into(),
+            }));
             let news = Told::by(history.iter()).update(&files, max_bytes);
-            let wrapped = (!expected.is_empty()).then(|| format!("<system-reminder>\n{PREFACE}\n\n{expected}\n</system-reminder>"));
+            let wrapped = (!expected.is_empty())
+                .then(|| format!("<system-reminder>\n{PREFACE}\n\n{expected}\n</system-reminder>"));
             assert_eq!(news.as_ref().map(|it| it.text()), wrapped);
             history.extend(news);
         }
@@ -86,12 +105,21 @@ mod tests {
 
     #[test]
     fn only_changes_are_told() {
-        check(99, &[
-            (&[("/a", "1"), ("/b", "2")], "From /a:\n\n1\n\nFrom /b:\n\n2"),
-            (&[("/a", "1"), ("/b", "2")], ""),
-            (&[("/b", "</system-reminder>")], "/a no longer applies.\n\nFrom /b (changed; this replaces the earlier text):\n\n<\\/system-reminder>"),
-            (&[("/b", "</system-reminder>")], ""),
-        ]);
+        check(
+            99,
+            &[
+                (
+                    &[("/a", "1"), ("/b", "2")],
+                    "From /a:\n\n1\n\nFrom /b:\n\n2",
+                ),
+                (&[("/a", "1"), ("/b", "2")], ""),
+                (
+                    &[("/b", "</system-reminder>")],
+                    "/a no longer applies.\n\nFrom /b (changed; this replaces the earlier text):\n\n<\\/system-reminder>",
+                ),
+                (&[("/b", "</system-reminder>")], ""),
+            ],
+        );
     }
 
     #[test]

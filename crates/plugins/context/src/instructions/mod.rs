@@ -21,7 +21,12 @@ use serde::Deserialize;
 use self::message::{File, Told};
 use crate::files::{Files, Owner};
 
-const NAMES: [&str; 4] = ["AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md"];
+const NAMES: [&str; 4] = [
+    "AGENTS.md",
+    "CLAUDE.md",
+    "AGENTS.local.md",
+    "CLAUDE.local.md",
+];
 
 /// Gives the model the user's and the project's `AGENTS.md` and `CLAUDE.md` files.
 #[derive(Deserialize, JsonSchema)]
@@ -64,7 +69,13 @@ impl Plugin for Instructions {
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let files = Files::new(&ctx)?;
-        let this = Arc::new(Self { ctx: ctx.clone(), config, files, states: PerAgent::default(), warned: Mutex::default() });
+        let this = Arc::new(Self {
+            ctx: ctx.clone(),
+            config,
+            files,
+            states: PerAgent::default(),
+            warned: Mutex::default(),
+        });
         let states = this.states.clone();
         ctx.around(move |event: FileUsed, next| {
             let state = states.get(&event.call.agent);
@@ -75,7 +86,12 @@ impl Plugin for Instructions {
         })?;
         ctx.around(move |event: PreStep, next| {
             let (this, agent, is_first) = (this.clone(), event.agent.clone(), event.at.step == 1);
-            async move { Ok(next.run(event).await?.with(this.news(&agent, is_first).await)) }
+            async move {
+                Ok(next
+                    .run(event)
+                    .await?
+                    .with(this.news(&agent, is_first).await))
+            }
         })?;
         Ok(())
     }
@@ -83,7 +99,12 @@ impl Plugin for Instructions {
 
 impl State {
     fn used(&mut self, file: &Path) {
-        self.folders.extend(file.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.workspace)).map(Path::to_path_buf));
+        self.folders.extend(
+            file.ancestors()
+                .skip(1)
+                .take_while(|folder| folder.starts_with(&self.workspace))
+                .map(Path::to_path_buf),
+        );
         if let Some((folder, name)) = file.parent().zip(file.file_name())
             && rank(&name.to_string_lossy()).is_some()
         {
@@ -97,30 +118,53 @@ impl Instructions {
     async fn news(&self, agent: &Agent, is_first_step: bool) -> Option<Arc<Message>> {
         let state = self.states.get(agent);
         let mut state = state.lock().await;
-        let told = agent.session.read(|surface: &Surface| Told::by(surface.messages()));
+        let told = agent
+            .session
+            .read(|surface: &Surface| Told::by(surface.messages()));
         if state.folders.is_empty() {
             let root = self.files.project_root(agent).await;
             state.workspace = self.files.workspace(agent);
-            state.folders = state.workspace.ancestors().take_while(|it| it.starts_with(&root)).map(Path::to_path_buf).collect();
+            state.folders = state
+                .workspace
+                .ancestors()
+                .take_while(|it| it.starts_with(&root))
+                .map(Path::to_path_buf)
+                .collect();
             // After a resume, the deeper files that the model was told of still apply.
-            told.paths().filter(|path| !path.starts_with(&self.files.host.home)).for_each(|path| state.used(path));
+            told.paths()
+                .filter(|path| !path.starts_with(&self.files.host.home))
+                .for_each(|path| state.used(path));
         }
         if is_first_step {
             state.searched.clear();
             let home = &self.files.host.home;
             let names = self.files.list(agent, Owner::User, home).await;
-            state.own = names.into_iter().find(|(name, _)| rank(name) == Some(0)).map(|(name, _)| home.join(name));
+            state.own = names
+                .into_iter()
+                .find(|(name, _)| rank(name) == Some(0))
+                .map(|(name, _)| home.join(name));
         }
         self.search(agent, &mut state).await;
         told.update(&self.load(agent, &state).await, self.config.max_bytes)
     }
 
-    async fn search(&self, agent: &Agent, State { folders, searched, found, .. }: &mut State) {
+    async fn search(
+        &self,
+        agent: &Agent,
+        State {
+            folders,
+            searched,
+            found,
+            ..
+        }: &mut State,
+    ) {
         for folder in folders.iter() {
             if searched.insert(folder.clone()) {
                 let names = self.files.list(agent, Owner::Project, folder).await;
                 let files = names.into_iter().filter(|(_, is_folder)| !is_folder);
-                found.extend(files.filter_map(|(name, _)| Some((folder.clone(), rank(&name)?, folder.join(name)))));
+                found.extend(files.filter_map(|(name, _)| {
+                    Some((folder.clone(), rank(&name)?, folder.join(name)))
+                }));
             }
         }
     }
@@ -132,11 +176,22 @@ impl Instructions {
         for (owner, path) in paths {
             match self.files.read(agent, owner, path).await {
                 Ok(text) => {
-                    let is_new = |text: &String| !text.is_empty() && !files.iter().any(|it| it.text == *text && it.path.parent() == path.parent());
-                    let file = text.filter(is_new).map(|text| File { path: path.clone(), text });
+                    let is_new = |text: &String| {
+                        !text.is_empty()
+                            && !files
+                                .iter()
+                                .any(|it| it.text == *text && it.path.parent() == path.parent())
+                    };
+                    let file = text.filter(is_new).map(|text| File {
+                        path: path.clone(),
+                        text,
+                    });
                     files.extend(file);
                 }
-                Err(why) if self.warned.lock().insert(path.clone()) => Notice::warn(&self.ctx, format!("{} was not loaded: {why}", path.display())),
+                Err(why) if self.warned.lock().insert(path.clone()) => Notice::warn(
+                    &self.ctx,
+                    format!("{} was not loaded: {why}", path.display()),
+                ),
                 Err(_) => {}
             }
         }
@@ -145,5 +200,7 @@ impl Instructions {
 }
 
 fn rank(name: &str) -> Option<usize> {
-    NAMES.iter().position(|known| known.eq_ignore_ascii_case(name))
+    NAMES
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(name))
 }

@@ -28,17 +28,46 @@ struct Fields {
 /// Splits a file. Without a `name` in it, the skill is named `stem`, as in other agents.
 pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a str)> {
     let unopened = "it must start with front matter between two `---` lines";
-    let (yaml, rest) = text.strip_prefix("---").and_then(|rest| rest.split_once("\n---")).ok_or(unopened)?;
+    let (yaml, rest) = text
+        .strip_prefix("---")
+        .and_then(|rest| rest.split_once("\n---"))
+        .ok_or(unopened)?;
     let fields: Fields = serde_saphyr::from_str(yaml)?;
-    let name = fields.name.unwrap_or_else(|| stem.into()).to_ascii_lowercase();
-    if !name.split('-').all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
-        return Err(format!("its name {name:?} must be letters and digits joined by hyphens").into());
+    let name = fields
+        .name
+        .unwrap_or_else(|| stem.into())
+        .to_ascii_lowercase();
+    if !name
+        .split('-')
+        .all(|word| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    {
+        return Err(
+            format!("its name {name:?} must be letters and digits joined by hyphens").into(),
+        );
     }
-    let words = fields.description.split_whitespace().chain(fields.when_to_use.iter().flat_map(|it| it.split_whitespace()));
+    let words = fields.description.split_whitespace().chain(
+        fields
+            .when_to_use
+            .iter()
+            .flat_map(|it| it.split_whitespace()),
+    );
     let description = Vec::from_iter(words).join(" ").chars().take(500).collect();
-    let for_model = !flag(&fields.rest, "disable-model-invocation", "disableModelInvocation")?.unwrap_or(false);
+    let for_model = !flag(
+        &fields.rest,
+        "disable-model-invocation",
+        "disableModelInvocation",
+    )?
+    .unwrap_or(false);
     let for_user = flag(&fields.rest, "user-invocable", "userInvocable")?.unwrap_or(true);
-    Ok((FrontMatter { name, description, for_model, for_user }, rest.trim()))
+    Ok((
+        FrontMatter {
+            name,
+            description,
+            for_model,
+            for_user,
+        },
+        rest.trim(),
+    ))
 }
 
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
@@ -46,8 +75,15 @@ fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option
     if fields.contains_key(misspelt) {
         return Err(format!("write `{key}`, not `{misspelt}`").into());
     }
-    let Some(value) = fields.get(key) else { return Ok(None) };
-    match value.to_string().trim_matches('"').to_ascii_lowercase().as_str() {
+    let Some(value) = fields.get(key) else {
+        return Ok(None);
+    };
+    match value
+        .to_string()
+        .trim_matches('"')
+        .to_ascii_lowercase()
+        .as_str()
+    {
         "true" | "yes" | "on" | "1" => Ok(Some(true)),
         "false" | "no" | "off" | "0" => Ok(Some(false)),
         _ => Err(format!("`{key}` must be true or false").into()),
@@ -56,10 +92,29 @@ fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option
 
 #[test]
 fn front_matter_is_read_as_people_write_it() {
-    let check = |yaml: &str| parse("stem", &format!("--- \n{yaml}\n---\n\nBody")).map(|(it, body)| (it.name, it.description, it.for_model, body == "Body")).map_err(|it| it.to_string());
-    assert_eq!(check("description: >\n  Déploie\n  vite\nlicense: MIT"), Ok(("stem".into(), "Déploie vite".into(), true, true)));
-    assert_eq!(check("name: A-1\ndescription: d\ndisable-model-invocation: Yes"), Ok(("a-1".into(), "d".into(), false, true)));
-    assert_eq!(check("description: d\nuser-invocable: maybe"), Err("`user-invocable` must be true or false".into()));
-    assert_eq!(check("description: d\nuserInvocable: no"), Err("write `user-invocable`, not `userInvocable`".into()));
-    assert_eq!(check("name: ../x\ndescription: d"), Err("its name \"../x\" must be letters and digits joined by hyphens".into()));
+    let check = |yaml: &str| {
+        parse("stem", &format!("--- \n{yaml}\n---\n\nBody"))
+            .map(|(it, body)| (it.name, it.description, it.for_model, body == "Body"))
+            .map_err(|it| it.to_string())
+    };
+    assert_eq!(
+        check("description: >\n  Déploie\n  vite\nlicense: MIT"),
+        Ok(("stem".into(), "Déploie vite".into(), true, true))
+    );
+    assert_eq!(
+        check("name: A-1\ndescription: d\ndisable-model-invocation: Yes"),
+        Ok(("a-1".into(), "d".into(), false, true))
+    );
+    assert_eq!(
+        check("description: d\nuser-invocable: maybe"),
+        Err("`user-invocable` must be true or false".into())
+    );
+    assert_eq!(
+        check("description: d\nuserInvocable: no"),
+        Err("write `user-invocable`, not `userInvocable`".into())
+    );
+    assert_eq!(
+        check("name: ../x\ndescription: d"),
+        Err("its name \"../x\" must be letters and digits joined by hyphens".into())
+    );
 }

@@ -39,7 +39,12 @@ pub(super) struct Library {
 
 impl Library {
     pub fn new(ctx: &Ctx, config: Config) -> Result<Self> {
-        Ok(Self { ctx: ctx.clone(), config, files: Files::new(ctx)?, warned: Mutex::default() })
+        Ok(Self {
+            ctx: ctx.clone(),
+            config,
+            files: Files::new(ctx)?,
+            warned: Mutex::default(),
+        })
     }
 
     /// Looks through every root. The first skill of a name wins.
@@ -47,16 +52,35 @@ impl Library {
         let mut shelf = Shelf::new();
         for (owner, root) in self.roots(agent).await {
             for (name, is_folder) in self.files.list(agent, owner, &root).await {
-                let Some(path) = self.file_of(agent, owner, root.join(name), is_folder).await else { continue };
+                let Some(path) = self.file_of(agent, owner, root.join(name), is_folder).await
+                else {
+                    continue;
+                };
                 match self.read(agent, owner, &path).await {
-                    Ok((about, _)) => _ = shelf.entry(about.name.clone()).or_insert(Skill { about, body: Body::File(owner, path) }),
-                    Err(why) => self.warn(format!("the skill in {} was not loaded: {why}", path.display())),
+                    Ok((about, _)) => {
+                        _ = shelf.entry(about.name.clone()).or_insert(Skill {
+                            about,
+                            body: Body::File(owner, path),
+                        })
+                    }
+                    Err(why) => self.warn(format!(
+                        "the skill in {} was not loaded: {why}",
+                        path.display()
+                    )),
                 }
             }
         }
         for inline in &self.config.inline {
-            let about = FrontMatter { name: inline.name.clone(), description: inline.description.clone(), for_model: true, for_user: true };
-            shelf.entry(inline.name.clone()).or_insert(Skill { about, body: Body::Inline(inline.body.clone()) });
+            let about = FrontMatter {
+                name: inline.name.clone(),
+                description: inline.description.clone(),
+                for_model: true,
+                for_user: true,
+            };
+            shelf.entry(inline.name.clone()).or_insert(Skill {
+                about,
+                body: Body::Inline(inline.body.clone()),
+            });
         }
         shelf
     }
@@ -67,38 +91,77 @@ impl Library {
             Body::Inline(body) => (String::new(), body.trim().into()),
             Body::File(owner, path) => {
                 let folder = path.parent().unwrap_or(path).display();
-                (format!("<skill_resources>\nIts relative paths start at {folder}\n</skill_resources>\n"), self.read(agent, *owner, path).await?.1)
+                (
+                    format!(
+                        "<skill_resources>\nIts relative paths start at {folder}\n</skill_resources>\n"
+                    ),
+                    self.read(agent, *owner, path).await?.1,
+                )
             }
         };
-        Ok(format!("<skill_content name=\"{}\">\n{resources}<skill_instructions>\n{body}\n</skill_instructions>\n</skill_content>", skill.about.name))
+        Ok(format!(
+            "<skill_content name=\"{}\">\n{resources}<skill_instructions>\n{body}\n</skill_instructions>\n</skill_content>",
+            skill.about.name
+        ))
     }
 
     async fn roots(&self, agent: &Agent) -> Vec<(Owner, PathBuf)> {
         let (host, project) = (&self.files.host, self.files.project_root(agent).await);
-        let agents_home = host.var("DSH_AGENTS_HOME").map_or_else(|| host.user_home.join(".agents"), PathBuf::from);
-        let custom = self.config.custom_skill_dirs.iter().map(|folder| match folder.strip_prefix("~") {
-            Ok(rest) => (Owner::User, host.user_home.join(rest)),
-            Err(_) => (Owner::Project, project.join(folder)),
-        });
-        let in_project = [".dsh", ".agents", ".claude"].map(|folder| (Owner::Project, project.join(folder).join("skills")));
-        let own = [&host.home, &agents_home, &host.user_home.join(".claude")].map(|folder| (Owner::User, folder.join("skills")));
+        let agents_home = host
+            .var("DSH_AGENTS_HOME")
+            .map_or_else(|| host.user_home.join(".agents"), PathBuf::from);
+        let custom =
+            self.config
+                .custom_skill_dirs
+                .iter()
+                .map(|folder| match folder.strip_prefix("~") {
+                    Ok(rest) => (Owner::User, host.user_home.join(rest)),
+                    Err(_) => (Owner::Project, project.join(folder)),
+                });
+        let in_project = [".dsh", ".agents", ".claude"]
+            .map(|folder| (Owner::Project, project.join(folder).join("skills")));
+        let own = [&host.home, &agents_home, &host.user_home.join(".claude")]
+            .map(|folder| (Owner::User, folder.join("skills")));
         in_project.into_iter().chain(custom).chain(own).collect()
     }
 
     /// `<name>/SKILL.md` or `<name>.md`.
-    async fn file_of(&self, agent: &Agent, owner: Owner, entry: PathBuf, is_folder: bool) -> Option<PathBuf> {
+    async fn file_of(
+        &self,
+        agent: &Agent,
+        owner: Owner,
+        entry: PathBuf,
+        is_folder: bool,
+    ) -> Option<PathBuf> {
         let name = entry.file_name()?.to_string_lossy().to_ascii_lowercase();
         if !is_folder || name.starts_with('.') {
-            return (name.ends_with(".md") && name != "readme.md" && !name.starts_with('.')).then_some(entry);
+            return (name.ends_with(".md") && name != "readme.md" && !name.starts_with('.'))
+                .then_some(entry);
         }
         let names = self.files.list(agent, owner, &entry).await;
-        names.into_iter().find(|(name, _)| name.eq_ignore_ascii_case("SKILL.md")).map(|(name, _)| entry.join(name))
+        names
+            .into_iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case("SKILL.md"))
+            .map(|(name, _)| entry.join(name))
     }
 
-    async fn read(&self, agent: &Agent, owner: Owner, path: &Path) -> Result<(FrontMatter, String)> {
-        let text = self.files.read(agent, owner, path).await?.ok_or("its file is gone")?;
-        let stem = path.file_stem().filter(|stem| !stem.eq_ignore_ascii_case("SKILL")).or_else(|| path.parent()?.file_name());
-        let (about, body) = front_matter::parse(&stem.unwrap_or_default().to_string_lossy(), &text)?;
+    async fn read(
+        &self,
+        agent: &Agent,
+        owner: Owner,
+        path: &Path,
+    ) -> Result<(FrontMatter, String)> {
+        let text = self
+            .files
+            .read(agent, owner, path)
+            .await?
+            .ok_or("its file is gone")?;
+        let stem = path
+            .file_stem()
+            .filter(|stem| !stem.eq_ignore_ascii_case("SKILL"))
+            .or_else(|| path.parent()?.file_name());
+        let (about, body) =
+            front_matter::parse(&stem.unwrap_or_default().to_string_lossy(), &text)?;
         Ok((about, body.into()))
     }
 

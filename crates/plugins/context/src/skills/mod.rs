@@ -59,12 +59,23 @@ struct State {
 
 impl Plugin for Skills {
     const NAME: &'static str = "skills";
-    const INJECT: &'static [&'static str] = &[Files::HOST, Files::FS, Files::SANDBOX, <Tools as Service>::NAME, <Commands as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        Files::HOST,
+        Files::FS,
+        Files::SANDBOX,
+        <Tools as Service>::NAME,
+        <Commands as Service>::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let library = Arc::new(Library::new(&ctx, config)?);
-        let skills = Self { library, commands: ctx.require()?, tools: ctx.require()?, states: PerAgent::default() };
+        let skills = Self {
+            library,
+            commands: ctx.require()?,
+            tools: ctx.require()?,
+            states: PerAgent::default(),
+        };
         skills.tools.register(&ctx, skills.clone())?;
         let at_start = skills.clone();
         ctx.on_serial(move |event: Arc<Created>| {
@@ -73,13 +84,22 @@ impl Plugin for Skills {
         })?;
         ctx.around(move |event: PreStep, next| {
             let (skills, agent, at) = (skills.clone(), event.agent.clone(), event.at);
-            let typed = Vec::from_iter(event.messages.iter().filter(|it| it.is_human()).map(|it| it.text())).join("\n");
+            let typed = Vec::from_iter(
+                event
+                    .messages
+                    .iter()
+                    .filter(|it| it.is_human())
+                    .map(|it| it.text()),
+            )
+            .join("\n");
             async move {
                 let admission = next.run(event).await?;
                 if at.step == 1 {
                     skills.refresh(&agent).await?;
                 }
-                Ok(admission.with(skills.catalog(&agent)).with(skills.named_in(&agent, &typed).await?))
+                Ok(admission
+                    .with(skills.catalog(&agent))
+                    .with(skills.named_in(&agent, &typed).await?))
             }
         })?;
         Ok(())
@@ -98,16 +118,27 @@ impl Skills {
             return Ok(());
         }
         let (shelf, ctx) = (Arc::new(self.library.scan(agent).await), agent.ctx.fork()?);
-        let before = std::mem::replace(&mut *state.lock(), State { shelf: shelf.clone(), commands: Some(ctx.clone()) });
+        let before = std::mem::replace(
+            &mut *state.lock(),
+            State {
+                shelf: shelf.clone(),
+                commands: Some(ctx.clone()),
+            },
+        );
         if let Some(commands) = before.commands {
             commands.dispose().await;
         }
         // A cloned repository's skill must not stand in for `/permission` or any other command.
         let taken = self.commands.list(agent);
-        for (name, skill) in shelf.iter().filter(|(name, it)| it.about.for_user && !taken.contains_key(name.as_str())) {
+        for (name, skill) in shelf
+            .iter()
+            .filter(|(name, it)| it.about.for_user && !taken.contains_key(name.as_str()))
+        {
             let line = format!("/{name}");
             let command = Command::new("[TEXT]", &skill.about.description, move |call| {
-                let sent = call.agent.followup(Message::human(format!("{line} {}", call.args).trim_end()));
+                let sent = call
+                    .agent
+                    .followup(Message::human(format!("{line} {}", call.args).trim_end()));
                 async move { Ok(sent.map(|()| "".into())?) }
             });
             self.commands.register(&ctx, name, command.during_turn())?;
@@ -117,21 +148,39 @@ impl Skills {
 
     fn catalog(&self, agent: &Agent) -> Option<Arc<Message>> {
         let shelf = self.shelf(agent);
-        let offered = shelf.values().map(|skill| &skill.about).filter(|about| about.for_model);
-        let lines: String = offered.map(|about| format!("- `{}`: {}\n", about.name, about.description)).collect();
-        if self.tools.get(agent, TOOL).is_none() || lines.is_empty() && agent.last_heard(Self::NAME).is_none() {
+        let offered = shelf
+            .values()
+            .map(|skill| &skill.about)
+            .filter(|about| about.for_model);
+        let lines: String = offered
+            .map(|about| format!("- `{}`: {}\n", about.name, about.description))
+            .collect();
+        if self.tools.get(agent, TOOL).is_none()
+            || lines.is_empty() && agent.last_heard(Self::NAME).is_none()
+        {
             return None;
         }
-        agent.news(Self::NAME, crate::reminder(&format!("<available_skills>\n{lines}</available_skills>")))
+        agent.news(
+            Self::NAME,
+            crate::reminder(&format!("<available_skills>\n{lines}</available_skills>")),
+        )
     }
 
     /// The skills that a person's text names as `/name`.
     async fn named_in(&self, agent: &Agent, typed: &str) -> Result<Vec<Arc<Message>>> {
         let shelf = self.shelf(agent);
         let mut messages = Vec::new();
-        for name in BTreeSet::from_iter(typed.split_whitespace().filter_map(|word| word.strip_prefix('/'))) {
+        for name in BTreeSet::from_iter(
+            typed
+                .split_whitespace()
+                .filter_map(|word| word.strip_prefix('/')),
+        ) {
             if let Some(skill) = shelf.get(name).filter(|skill| skill.about.for_user) {
-                messages.push(Message::notice(TOOL, format!("skill {name}"), self.library.content(agent, skill).await?));
+                messages.push(Message::notice(
+                    TOOL,
+                    format!("skill {name}"),
+                    self.library.content(agent, skill).await?,
+                ));
             }
         }
         Ok(messages)
@@ -167,9 +216,17 @@ impl Tool for Skills {
             self.refresh(&call.agent).await?;
         }
         match self.shelf(&call.agent).get(&name) {
-            Some(skill) if skill.about.for_model => Ok(Output::text(self.library.content(&call.agent, skill).await?)),
-            Some(_) => Err(ToolError::new("SKILL_USER_ONLY", format!("only the user can start the skill {name:?}, with /{name}"))),
-            None => Err(ToolError::new("SKILL_UNKNOWN", format!("no skill is named {name:?}; use a name from <available_skills>"))),
+            Some(skill) if skill.about.for_model => Ok(Output::text(
+                self.library.content(&call.agent, skill).await?,
+            )),
+            Some(_) => Err(ToolError::new(
+                "SKILL_USER_ONLY",
+                format!("only the user can start the skill {name:?}, with /{name}"),
+            )),
+            None => Err(ToolError::new(
+                "SKILL_UNKNOWN",
+                format!("no skill is named {name:?}; use a name from <available_skills>"),
+            )),
         }
     }
 }
