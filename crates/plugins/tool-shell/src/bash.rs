@@ -1,0 +1,230 @@
+//! `bash`: a fresh shell for each call.
+
+use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
+
+use dsh_agent::CancellationToken;
+use dsh_jobs::{Backlog, Finish, Jobs, Lifespan, Spec};
+use dsh_runtime::{Ctx, Plugin, Result};
+use dsh_sandbox::Escalation;
+use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools, View};
+use dsh_world::{Captured, Ending, Exit, Limits, LiveOutput, Mode, Outcome, ProcessError};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_command};
+
+/// What is kept of each stream. One stream and its notes fit in a result without being spilled.
+const HEAD_BYTES: usize = 16_000;
+const TAIL_BYTES: usize = 32_000;
+
+pub struct Bash {
+    ctx: Ctx,
+    shells: Shells,
+    config: Config,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    /// How long a command with no timeout of its own runs before it becomes a background job.
+    timeout_ms: u64,
+    /// The longest timeout that a call may ask for.
+    max_timeout_ms: u64,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { timeout_ms: 60_000, max_timeout_ms: 600_000 }
+    }
+}
+
+impl Plugin for Bash {
+    const NAME: &'static str = "tool-bash";
+    const INJECT: &'static [&'static str] = shell::INJECT;
+    type Config = Config;
+
+    async fn apply(ctx: Ctx, config: Config) -> Result {
+        ctx.require::<Tools>()?.register(&ctx, Self { shells: Shells::new(&ctx)?, ctx: ctx.clone(), config })?;
+        Ok(())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Args {
+    command: String,
+    /// What it does, in a few words
+    #[schemars(required)]
+    description: Option<String>,
+    /// Kill it after this long
+    #[serde(rename = "timeoutMs")]
+    timeout_ms: Option<NonZeroU64>,
+    workdir: Option<PathBuf>,
+    /// Return a job id at once
+    run_in_background: Option<bool>,
+    /// Like run_in_background, for a server or watcher that runs until killed
+    daemon: Option<bool>,
+    #[serde(flatten)]
+    escalation: Escalation,
+}
+
+impl Tool for Bash {
+    type Args = Args;
+
+    fn name(&self) -> &str {
+        "bash"
+    }
+
+    fn description(&self) -> String {
+        format!(
+            "Run a command in a fresh bash with no stdin; cd and variables do not carry over. Long output keeps its start and end. \
+             Without timeoutMs (at most {}), a command still running after {} s becomes a background job.",
+            self.config.max_timeout_ms,
+            self.config.timeout_ms.div_ceil(1000),
+        )
+    }
+
+    fn returns(&self) -> &str {
+        "{kind: \"foreground\", exitCode: number | null, signal: string | null, timedOut: boolean, \
+         stdout: {text: string, truncated: boolean}, stderr: {text: string, truncated: boolean}} \
+         | {kind: \"background\", jobId: string}"
+    }
+
+    fn preview(&self, args: &Args) -> Preview {
+        Preview::new(Action::Execute, &args.command)
+    }
+
+    async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
+        require_command(&args.command)?;
+        let daemon = args.daemon == Some(true);
+        let background = (daemon || args.run_in_background == Some(true)).then(|| self.jobs(call)).transpose()?;
+        let policy = self.shells.sandbox.escalate(call, &args.escalation).await?;
+        let mode = policy.mode;
+        let mut command = self.shells.command(&call.agent, &args.command, policy);
+        command.cwd = args.workdir.unwrap_or_default();
+
+        let asked = args.timeout_ms.filter(|_| background.is_none()).map(|ms| ms.get().min(self.config.max_timeout_ms));
+        let limits = Limits { timeout: asked.map(Duration::from_millis), head: HEAD_BYTES, tail: TAIL_BYTES, spill: true };
+        let (output, live, kill) = (Backlog::default(), Live::default(), CancellationToken::new());
+        let sinks = [output.clone(), live.0.clone()];
+        let feed: LiveOutput = Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
+        let (processes, killed) = (self.shells.processes.clone(), kill.clone());
+        let mut running = Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
+
+        let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
+        let (jobs, promoted) = match background {
+            Some(jobs) => (jobs, false),
+            None => {
+                let stopped = tokio::select! {
+                    outcome = &mut running => return Ok(report(&outcome.map_err(explain)?, mode, timeout_ms)),
+                    () = call.cancel.cancelled() => Err(Ending::Cancelled),
+                    () = tokio::time::sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => {
+                        self.jobs(call).map_err(|_| Ending::TimedOut)
+                    }
+                    never = live.show(call) => match never {},
+                };
+                match stopped {
+                    Ok(jobs) => (jobs, true),
+                    Err(ending) => {
+                        kill.cancel();
+                        return Ok(report(&Outcome { ending, ..running.await.map_err(explain)? }, mode, timeout_ms));
+                    }
+                }
+            }
+        };
+
+        let mut text = output.take();
+        let label = args.description.filter(|_| args.command.contains('\n')).unwrap_or(args.command);
+        let lifespan = if daemon { Lifespan::Endless } else { Lifespan::Unknown };
+        let spec = Spec { kind: "bash", label, lifespan, output, cancel: kill };
+        let id = &jobs.start(&call.agent, spec, async move { finish(running.await, mode) })?.id;
+        if promoted {
+            push_line(&mut text, &format!("[still running after {timeout_ms}ms, now as background job {id}]"));
+        } else {
+            text = format!("started background job {id}");
+        }
+        Ok(Output::text(text).with_value(json!({"kind": "background", "jobId": id})))
+    }
+}
+
+impl Bash {
+    /// The job service, if this agent can start a job and read it later.
+    fn jobs(&self, call: &Call) -> Result<Arc<Jobs>, ToolError> {
+        let readable = self.ctx.require::<Tools>()?.get(&call.agent, "job_output").is_some();
+        let jobs = self.ctx.get::<Jobs>().filter(|_| readable);
+        let jobs = jobs.ok_or_else(|| ToolError::new("NO_JOBS", "background jobs are not available here; run it in the foreground"))?;
+        jobs.check_room(&call.agent)?;
+        Ok(jobs)
+    }
+}
+
+/// A command that fails is still a result, not an error.
+fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
+    let (stdout, stderr) = (outcome.stdout.text(), outcome.stderr.text());
+    let mut text = stdout.clone();
+    if !stderr.is_empty() {
+        push_line(&mut text, &format!("[stderr]\n{stderr}"));
+    } else if text.is_empty() {
+        text += "(no output)";
+    }
+    push_notes(&mut text, outcome, mode);
+    if outcome.ending == Ending::Cancelled {
+        return interrupted(&text);
+    }
+    let timed_out = (outcome.ending == Ending::TimedOut).then(|| format!("timed out after {timeout_ms}ms"));
+    let failure = (outcome.exit != Exit::Code(0)).then(|| outcome.exit.to_string());
+    for note in timed_out.iter().chain(&failure) {
+        push_line(&mut text, &format!("[{note}]"));
+    }
+
+    let (exit_code, signal) = match &outcome.exit {
+        Exit::Code(code) => (Some(*code), None),
+        Exit::Signal(name) => (None, Some(name)),
+    };
+    let value = json!({
+        "kind": "foreground",
+        "exitCode": exit_code,
+        "signal": signal,
+        "timedOut": timed_out.is_some(),
+        "aborted": false,
+        "timeoutMs": timeout_ms,
+        "stdout": stream(stdout, &outcome.stdout),
+        "stderr": stream(stderr, &outcome.stderr),
+        "sandbox": {"mode": mode, "denied": outcome.denied, "enforcement": outcome.enforcement},
+    });
+    let denied = outcome.denied.then(|| "denied by the sandbox".into());
+    let trouble = timed_out.or(denied).or(signal.and(failure));
+    Output::text(text).with_value(value).with_view(View::Command { exit_code, trouble })
+}
+
+fn stream(text: String, captured: &Captured) -> Value {
+    json!({"text": text, "truncated": captured.omitted > 0, "spillPath": captured.spill.as_deref().map(|path| path.to_string_lossy())})
+}
+
+/// How a command ended as a job. Its output has gone to the job's backlog already.
+fn finish(outcome: Result<Outcome, ProcessError>, mode: Mode) -> Finish {
+    let outcome = match outcome {
+        Ok(outcome) => outcome,
+        Err(error) => return Finish { failed: true, detail: None, result: error.to_string() },
+    };
+    let mut result = String::new();
+    push_notes(&mut result, &outcome, mode);
+    let detail = match outcome.exit {
+        Exit::Code(code) => format!("exit code: {code}"),
+        Exit::Signal(name) => format!("signal: {name}"),
+    };
+    Finish { failed: false, detail: Some(detail), result }
+}
+
+/// Says where cut output is, and whether the sandbox got in the way.
+fn push_notes(text: &mut String, outcome: &Outcome, mode: Mode) {
+    for (name, stream) in [("output", &outcome.stdout), ("stderr", &outcome.stderr)] {
+        let Some(path) = &stream.spill else { continue };
+        let size = (stream.head.len() + stream.tail.len()) as u64 + stream.omitted;
+        let part = if size > Limits::SPILL_BYTES { format!("first {} MiB", Limits::SPILL_BYTES >> 20) } else { format!("full {name}") };
+        push_line(text, &format!("[{name} truncated; {part}: {}]", path.display()));
+    }
+    if outcome.denied {
+        push_line(text, &dsh_sandbox::denial_note(mode));
+    }
+}
