@@ -86,6 +86,7 @@ rows:
   - id: session-store
 
   # Files, processes and the sandbox
+  - id: spill-policy
 
   # Goals and limits
   - id: goal

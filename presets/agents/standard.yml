@@ -10,6 +10,12 @@ rows:
   - id: tmux-context
 
   # Shell and files
+  - id: tool-bash
+  - id: tool-jobs
+  - id: tool-fs
+  - id: tool-fs-search
+  - id: tool-terminal
+    disabled: true
 
   # Planning
   - id: tool-todo

@@ -35,6 +35,8 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_session_store::register,
     dsh_tools::register,
     dsh_jobs::register,
+    dsh_tool_fs::register,
+    dsh_tool_shell::register,
     dsh_goal::register,
     dsh_delegation::register,
     dsh_credentials::register,

@@ -108,8 +108,8 @@ impl Tool for Editor {
 impl Editor {
     async fn view_file(&self, call: &Call, path: &Path, range: Option<&[i64]>) -> Result<Output, ToolError> {
         let (first, last) = match *range.unwrap_or(&[1, -1]) {
-            [first @ 1.., -1] => (first as u64, None),
-            [first @ 1.., last] if last >= first => (first as u64, Some(last as u64)),
+            [first @ (1..), -1] => (first as u64, None),
+            [first @ (1..), last] if last >= first => (first as u64, Some(last as u64)),
             _ => return Err(ToolError::invalid("view_range is [first, last], with first from 1 and last either -1 or at least first")),
         };
         let window = Window {

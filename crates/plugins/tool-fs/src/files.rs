@@ -9,7 +9,7 @@ use std::{
 };
 
 use dsh_agent::PerAgent;
-use dsh_sandbox::Sandbox;
+use dsh_sandbox::{Sandbox, denial_note};
 use dsh_tools::{
     Call, Output, ToolError,
     event::{FileUsed, Usage},
@@ -96,7 +96,7 @@ impl Files {
                 return Err(ToolError::invalid("the old and the new text are the same"));
             }
         }
-        let stat = self.fs.stat(policy, path).await.map_err(|error| explain_change(call, policy, error))?;
+        let stat = self.fs.stat(policy, path).await.map_err(|error| explain_change(policy, error))?;
         let seen = self.seen.get(&call.agent).lock().get(&stat.real).copied();
         let seen = seen.ok_or_else(|| match stat.kind {
             FileKind::File => explain(FsError::Exists(stat.real)),
@@ -111,7 +111,7 @@ impl Files {
 
     /// Notes a change that the agent made, so that it need not read the file again.
     pub fn remember(&self, call: &Call, policy: &Policy, changed: Result<Changed, FsError>, quirks: Quirks) -> Result<Changed, ToolError> {
-        let changed = changed.map_err(|error| explain_change(call, policy, error))?;
+        let changed = changed.map_err(|error| explain_change(policy, error))?;
         self.seen.get(&call.agent).lock().insert(changed.real.clone(), Seen { version: changed.version, quirks });
         Ok(changed)
     }
@@ -160,11 +160,11 @@ pub fn explain(error: FsError) -> ToolError {
     ToolError::new(error.code(), message)
 }
 
-fn explain_change(call: &Call, policy: &Policy, error: FsError) -> ToolError {
+fn explain_change(policy: &Policy, error: FsError) -> ToolError {
     let denied = matches!(error, FsError::Denied(_));
     let mut error = explain(error);
     if denied {
-        error.message += &format!("\n{}", DENIAL);
+        error.message += &format!("\n{}", denial_note(policy.mode));
     }
     error
 }

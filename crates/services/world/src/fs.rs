@@ -1,7 +1,7 @@
 //! The file seam: every file operation is one request and one reply.
 //!
 //! Callers use the typed methods on `dyn Fs`; a provider implements only [`Fs::call`]. Relative
-//! paths start at the workspace. The provider resolves links and applies the [`Policy`] where the
+//! paths start at the workspace, and `~` is the home. The provider resolves links and applies the [`Policy`] where the
 //! files are.
 
 use std::num::NonZeroU64;

@@ -7,6 +7,7 @@ use std::{path::PathBuf, sync::Arc};
 use dsh_agent::{CancellationToken, PerAgent};
 use dsh_jobs::{Finish, Jobs, Lifespan, Spec};
 use dsh_runtime::{Ctx, NoConfig, Plugin, Result};
+use dsh_sandbox::ModeChanging;
 use dsh_tools::{Action, Call, Conduct, Output, Preview, Tool, ToolError, Tools};
 use dsh_world::{Io, Signal};
 use parking_lot::Mutex;
@@ -50,7 +51,12 @@ impl Plugin for TerminalTools {
         tools.register(&ctx, Read(terminals.clone()))?;
         tools.register(&ctx, Raise(terminals.clone()))?;
         tools.register(&ctx, Close(terminals.clone()))?;
-        tools.register(&ctx, List(terminals))?;
+        tools.register(&ctx, List(terminals.clone()))?;
+        // A terminal keeps the sandbox that it was opened in.
+        ctx.on_serial(move |event: Arc<ModeChanging>| {
+            let open = terminals.owned.get(&event.agent).lock().open.iter().find(|it| !it.has_exited()).map(|it| it.title());
+            std::future::ready(Ok(open.map(|title| format!("terminal {title} is open; ask the agent to close it first"))))
+        })?;
         Ok(())
     }
 }
@@ -105,14 +111,14 @@ impl Tool for Open {
         }
         let policy = shells.sandbox.policy(&call.agent);
         let script = format!("PS1='{PROMPT}' PROMPT_COMMAND= HISTFILE= exec bash --noprofile --norc --noediting -i +H");
-        let mut command = shells.command(&call.agent, &script, policy.clone());
+        let mut command = shells.command(&call.agent, &script, policy);
         command.cwd = cwd.unwrap_or_default();
         let child = shells.processes.spawn(command, Io::Terminal { rows: 40, cols: 160 }).await.map_err(explain)?;
         let terminal = {
             let owned = self.0.owned.get(&call.agent);
             let mut owned = owned.lock();
             owned.started += 1;
-            let terminal = Terminal::attach(&call.agent, format!("pty-{}", owned.started), name, policy, child)?;
+            let terminal = Terminal::attach(&call.agent, format!("pty-{}", owned.started), name, child)?;
             owned.open.push(terminal.clone());
             terminal
         };
@@ -156,8 +162,6 @@ impl Tool for Type {
             return Err(ToolError::invalid(format!("a terminal takes lines of up to {MAX_LINE_BYTES} bytes; put longer text in a file")));
         } else if terminal.has_exited() {
             return Err(ToolError::new("NO_SESSION", format!("{id} has {}; open another", terminal.status())));
-        } else if terminal.policy != self.0.shells.sandbox.policy(&call.agent) {
-            return Err(ToolError::new("POLICY_CHANGED", format!("the sandbox has changed since {id} was opened; close it and open another")));
         }
         let busy = |_| ToolError::new("SEND_ACTIVE", format!("{id} is busy with a background send; wait for that job, or kill it"));
         let mut input = terminal.input.clone().try_lock_owned().map_err(busy)?;

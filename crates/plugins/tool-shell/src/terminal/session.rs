@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use dsh_agent::Agent;
 use dsh_jobs::Backlog;
 use dsh_tools::ToolError;
-use dsh_world::{Child, Control, Exit, Policy};
+use dsh_world::{Child, Control, Exit};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
@@ -30,7 +30,6 @@ pub type Input = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 pub struct Terminal {
     pub id: String,
     pub name: Option<String>,
-    pub policy: Policy,
     pub control: Arc<dyn Control>,
     /// Held for the whole of a send, so that there is one at a time.
     pub input: Arc<tokio::sync::Mutex<Input>>,
@@ -69,11 +68,11 @@ impl fmt::Display for Wait {
 }
 
 impl Terminal {
-    pub fn attach(agent: &Agent, id: String, name: Option<String>, policy: Policy, child: Child) -> Result<Arc<Self>, ToolError> {
+    pub fn attach(agent: &Agent, id: String, name: Option<String>, child: Child) -> Result<Arc<Self>, ToolError> {
         let Child { stdin, stdout, control, .. } = child;
         let (screen, unread) = (watch::Sender::default(), Arc::<Mutex<Backlog>>::default());
         agent.ctx.spawn(record(stdout, control.clone(), screen.clone(), unread.clone()))?;
-        Ok(Arc::new(Self { id, name, policy, control, input: Arc::new(stdin.into()), screen, unread }))
+        Ok(Arc::new(Self { id, name, control, input: Arc::new(stdin.into()), screen, unread }))
     }
 
     /// Its id, with its name if it has one.
