@@ -50,7 +50,10 @@ impl Tool for Write {
 
     async fn run(&self, args: WriteArgs, call: &Call) -> Result<Output, ToolError> {
         let policy = self.0.sandbox.escalate(call, &args.escalation).await?;
-        let (changed, adapted) = self.0.write(call, &policy, &args.file_path, args.content).await?;
+        let (changed, adapted) = self
+            .0
+            .write(call, &policy, &args.file_path, args.content)
+            .await?;
         let body = match (changed.created, adapted) {
             (true, _) => "Created file",
             (false, false) => "Updated file",
@@ -94,7 +97,11 @@ impl Tool for Edit {
 
     async fn run(&self, args: EditArgs, call: &Call) -> Result<Output, ToolError> {
         let policy = self.0.sandbox.escalate(call, &args.escalation).await?;
-        let edit = fs::Edit::Replace { old: args.old_string, new: args.new_string, all: args.replace_all == Some(true) };
+        let edit = fs::Edit::Replace {
+            old: args.old_string,
+            new: args.new_string,
+            all: args.replace_all == Some(true),
+        };
         let changed = self.0.edit(call, &policy, &args.file_path, edit).await?;
         report(call, &policy, edited(&changed), changed).await
     }
@@ -111,18 +118,38 @@ pub fn edited(changed: &Changed) -> Output {
 /// A change that has not been made yet, for an approval.
 pub fn proposal(path: &Path, old: &str, new: &str) -> Preview {
     let subject = path.display().to_string();
-    Preview { action: Action::Edit, diff: Some(diff(subject.clone(), old, new, usize::MAX)), subject }
+    Preview {
+        action: Action::Edit,
+        diff: Some(diff(subject.clone(), old, new, usize::MAX)),
+        subject,
+    }
 }
 
 /// Completes the result of a change with its diff and its value.
-pub async fn report(call: &Call, policy: &Policy, mut output: Output, changed: Changed) -> Result<Output, ToolError> {
+pub async fn report(
+    call: &Call,
+    policy: &Policy,
+    mut output: Output,
+    changed: Changed,
+) -> Result<Output, ToolError> {
     /// The log holds the call's text already, so it gets only as much diff as a person would read.
     const MAX_DIFF_BYTES: usize = 32_000;
     if let Some((before, after)) = &changed.texts {
-        output.view = Some(View::Diff(diff(shorten(policy, &changed.real), before, after, MAX_DIFF_BYTES)));
+        output.view = Some(View::Diff(diff(
+            shorten(policy, &changed.real),
+            before,
+            after,
+            MAX_DIFF_BYTES,
+        )));
     }
     let (before, after) = changed.texts.unzip();
-    let (operation, before) = if changed.created { ("create", None) } else { ("update", before) };
-    output.value = Some(json!({"path": changed.real.to_string_lossy(), "operation": operation, "before": before, "after": after}));
+    let (operation, before) = if changed.created {
+        ("create", None)
+    } else {
+        ("update", before)
+    };
+    output.value = Some(
+        json!({"path": changed.real.to_string_lossy(), "operation": operation, "before": before, "after": after}),
+    );
     announce(call, changed.real, Usage::Changed, output).await
 }

@@ -11,8 +11,13 @@ const EFFORT: Duration = Duration::from_millis(50);
 
 /// The change from `before` to `after`, with about `max_bytes` of it in hunks.
 pub fn diff(path: String, before: &str, after: &str, max_bytes: usize) -> FileDiff {
-    let lines = TextDiff::configure().timeout(EFFORT).diff_lines(before, after);
-    let mut diff = FileDiff { path, ..FileDiff::default() };
+    let lines = TextDiff::configure()
+        .timeout(EFFORT)
+        .diff_lines(before, after);
+    let mut diff = FileDiff {
+        path,
+        ..FileDiff::default()
+    };
     let (mut old_room, mut new_room) = (max_bytes / 2, max_bytes / 2);
     for ops in lines.grouped_ops(CONTEXT_LINES) {
         for op in ops.iter().filter(|op| op.tag() != DiffTag::Equal) {
@@ -20,12 +25,21 @@ pub fn diff(path: String, before: &str, after: &str, max_bytes: usize) -> FileDi
             diff.added += op.new_range().len() as u64;
         }
         if let (Some(first), Some(last), 1.., 1..) = (ops.first(), ops.last(), old_room, new_room) {
-            let (old, new) = (first.old_range().start..last.old_range().end, first.new_range().start..last.new_range().end);
+            let (old, new) = (
+                first.old_range().start..last.old_range().end,
+                first.new_range().start..last.new_range().end,
+            );
             diff.hunks.push(Hunk {
                 old_start: old.start as u64 + 1,
                 new_start: new.start as u64 + 1,
-                old: fit(old.filter_map(|index| lines.old_slice(index)), &mut old_room),
-                new: fit(new.filter_map(|index| lines.new_slice(index)), &mut new_room),
+                old: fit(
+                    old.filter_map(|index| lines.old_slice(index)),
+                    &mut old_room,
+                ),
+                new: fit(
+                    new.filter_map(|index| lines.new_slice(index)),
+                    &mut new_room,
+                ),
             });
         }
     }

@@ -58,7 +58,8 @@ impl Tool for Editor {
     }
 
     fn description(&self) -> String {
-        "View a file or folder, create a new file, or edit a file that you have viewed or created.".into()
+        "View a file or folder, create a new file, or edit a file that you have viewed or created."
+            .into()
     }
 
     fn returns(&self) -> &str {
@@ -66,7 +67,10 @@ impl Tool for Editor {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        let (old, new) = (args.old_str.as_deref(), args.file_text.as_deref().or(args.new_str.as_deref()));
+        let (old, new) = (
+            args.old_str.as_deref(),
+            args.file_text.as_deref().or(args.new_str.as_deref()),
+        );
         match args.command {
             Command::View => Preview::new(Action::Read, args.path.to_string_lossy()),
             _ => proposal(&args.path, old.unwrap_or_default(), new.unwrap_or_default()),
@@ -79,25 +83,49 @@ impl Tool for Editor {
         let edit = match args.command {
             Command::View => {
                 return match files.fs.stat(&policy, path).await.map_err(explain)? {
-                    folder if folder.kind == FileKind::Dir => self.view_folder(&policy, &folder.real).await,
+                    folder if folder.kind == FileKind::Dir => {
+                        self.view_folder(&policy, &folder.real).await
+                    }
                     _ => self.view_file(call, path, args.view_range.as_deref()).await,
                 };
             }
             Command::Create => {
                 let text = args.file_text.ok_or_else(|| missing("file_text"))?;
-                let created = match files.fs.write(&policy, path, text.into(), Expect::Absent).await {
-                    Err(error @ FsError::Exists(_)) => return Err(ToolError::new(error.code(), format!("{error}; view it, then edit it"))),
+                let created = match files
+                    .fs
+                    .write(&policy, path, text.into(), Expect::Absent)
+                    .await
+                {
+                    Err(error @ FsError::Exists(_)) => {
+                        return Err(ToolError::new(
+                            error.code(),
+                            format!("{error}; view it, then edit it"),
+                        ));
+                    }
                     created => files.remember(call, &policy, created, Quirks::default())?,
                 };
-                return report(call, &policy, Output::text(format!("Created {}", created.real.display())), created).await;
+                return report(
+                    call,
+                    &policy,
+                    Output::text(format!("Created {}", created.real.display())),
+                    created,
+                )
+                .await;
             }
             Command::StrReplace => {
                 let old = args.old_str.ok_or_else(|| missing("old_str"))?;
-                Edit::Replace { old, new: args.new_str.unwrap_or_default(), all: false }
+                Edit::Replace {
+                    old,
+                    new: args.new_str.unwrap_or_default(),
+                    all: false,
+                }
             }
             Command::Insert => {
                 let after = args.insert_line.ok_or_else(|| missing("insert_line"))?;
-                Edit::Insert { after, text: args.new_str.ok_or_else(|| missing("new_str"))? }
+                Edit::Insert {
+                    after,
+                    text: args.new_str.ok_or_else(|| missing("new_str"))?,
+                }
             }
         };
         let changed = files.edit(call, &policy, path, edit).await?;
@@ -106,11 +134,20 @@ impl Tool for Editor {
 }
 
 impl Editor {
-    async fn view_file(&self, call: &Call, path: &Path, range: Option<&[i64]>) -> Result<Output, ToolError> {
+    async fn view_file(
+        &self,
+        call: &Call,
+        path: &Path,
+        range: Option<&[i64]>,
+    ) -> Result<Output, ToolError> {
         let (first, last) = match *range.unwrap_or(&[1, -1]) {
             [first @ (1..), -1] => (first as u64, None),
             [first @ (1..), last] if last >= first => (first as u64, Some(last as u64)),
-            _ => return Err(ToolError::invalid("view_range is [first, last], with first from 1 and last either -1 or at least first")),
+            _ => {
+                return Err(ToolError::invalid(
+                    "view_range is [first, last], with first from 1 and last either -1 or at least first",
+                ));
+            }
         };
         let window = Window {
             first: NonZeroU64::new(first).unwrap_or(NonZeroU64::MIN),
@@ -120,15 +157,34 @@ impl Editor {
         };
         let read = self.0.read(call, path, window).await?;
         if let Some(total) = read.total.filter(|&total| last > Some(total)) {
-            return Err(explain(FsError::PastEnd { path: read.real, total }));
+            return Err(explain(FsError::PastEnd {
+                path: read.real,
+                total,
+            }));
         }
-        let size = read.total.map_or("very large".into(), |total| format!("{total} lines"));
+        let size = read
+            .total
+            .map_or("very large".into(), |total| format!("{total} lines"));
         let mut text = format!("{} ({size}):", read.real.display());
         for line in &read.lines {
-            _ = write!(text, "\n{:6}  {}{}", line.number, line.text, if line.cut { CLIPPED } else { "" });
+            _ = write!(
+                text,
+                "\n{:6}  {}{}",
+                line.number,
+                line.text,
+                if line.cut { CLIPPED } else { "" }
+            );
         }
-        if let Some(shown) = read.lines.last().filter(|shown| Some(shown.number) != last.or(read.total)) {
-            _ = write!(text, "\n{CLIPPED} Go on with view_range [{}, -1].", shown.number + 1);
+        if let Some(shown) = read
+            .lines
+            .last()
+            .filter(|shown| Some(shown.number) != last.or(read.total))
+        {
+            _ = write!(
+                text,
+                "\n{CLIPPED} Go on with view_range [{}, -1].",
+                shown.number + 1
+            );
         }
         announce(call, read.real, Usage::Read, Output::text(text)).await
     }
@@ -137,7 +193,10 @@ impl Editor {
     async fn view_folder(&self, policy: &Policy, folder: &Path) -> Result<Output, ToolError> {
         let list = async |folder: &Path| {
             let mut entries = self.0.fs.list(policy, folder).await?;
-            entries.retain(|entry| !entry.name.starts_with('.') && !["node_modules", "__pycache__"].contains(&&*entry.name));
+            entries.retain(|entry| {
+                !entry.name.starts_with('.')
+                    && !["node_modules", "__pycache__"].contains(&&*entry.name)
+            });
             Ok(entries)
         };
         let row = |folder: &Path, entry: &DirEntry| {
@@ -153,7 +212,13 @@ impl Editor {
             text += &row(folder, &entry);
             if entry.kind == FileKind::Dir {
                 let inner = folder.join(&entry.name);
-                text.extend(list(&inner).await.iter().flatten().map(|entry| row(&inner, entry)));
+                text.extend(
+                    list(&inner)
+                        .await
+                        .iter()
+                        .flatten()
+                        .map(|entry| row(&inner, entry)),
+                );
             }
             if text.len() > MAX_VIEW_BYTES {
                 text.truncate(text.floor_char_boundary(MAX_VIEW_BYTES));

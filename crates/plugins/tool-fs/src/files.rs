@@ -37,13 +37,20 @@ struct Seen {
 
 impl Files {
     pub fn new(fs: Arc<dyn Fs>, sandbox: Arc<Sandbox>) -> Self {
-        Self { fs, sandbox, seen: PerAgent::default() }
+        Self {
+            fs,
+            sandbox,
+            seen: PerAgent::default(),
+        }
     }
 
     /// Reads some lines, which lets the agent change the file.
     pub async fn read(&self, call: &Call, path: &Path, window: Window) -> Result<Lines, ToolError> {
         let seen = self.seen.get(&call.agent);
-        let read = self.fs.read_lines(&self.sandbox.policy(&call.agent), path, window).await;
+        let read = self
+            .fs
+            .read_lines(&self.sandbox.policy(&call.agent), path, window)
+            .await;
         let read = read.inspect_err(|error| {
             if let FsError::NotFound(real) = error {
                 seen.lock().remove(real);
@@ -51,22 +58,46 @@ impl Files {
         });
         let read = read.map_err(explain)?;
         if read.lines.is_empty() && window.first.get() > 1 {
-            return Err(explain(FsError::PastEnd { path: read.real, total: read.total.unwrap_or_default() }));
+            return Err(explain(FsError::PastEnd {
+                path: read.real,
+                total: read.total.unwrap_or_default(),
+            }));
         }
         let mut seen = seen.lock();
-        let earlier = seen.get(&read.real).filter(|earlier| earlier.version == read.version);
+        let earlier = seen
+            .get(&read.real)
+            .filter(|earlier| earlier.version == read.version);
         let lossy = read.quirks.lossy || earlier.is_some_and(|earlier| earlier.quirks.lossy);
-        seen.insert(read.real.clone(), Seen { version: read.version, quirks: Quirks { lossy, ..read.quirks } });
+        seen.insert(
+            read.real.clone(),
+            Seen {
+                version: read.version,
+                quirks: Quirks {
+                    lossy,
+                    ..read.quirks
+                },
+            },
+        );
         Ok(read)
     }
 
     /// Creates a file, or replaces one that the agent has seen as it is now. The BOM and CRLF
     /// endings that reading hid are kept; the second result says whether there were any.
-    pub async fn write(&self, call: &Call, policy: &Policy, path: &Path, mut text: String) -> Result<(Changed, bool), ToolError> {
+    pub async fn write(
+        &self,
+        call: &Call,
+        policy: &Policy,
+        path: &Path,
+        mut text: String,
+    ) -> Result<(Changed, bool), ToolError> {
         let seen = match self.fs.stat(policy, path).await {
             Ok(stat) => self.seen.get(&call.agent).lock().get(&stat.real).copied(),
-            Err(FsError::NotFound(real)) if self.seen.get(&call.agent).lock().remove(&real).is_some() => {
-                let message = format!("{real:?} was deleted after you read it; write again if it should come back");
+            Err(FsError::NotFound(real))
+                if self.seen.get(&call.agent).lock().remove(&real).is_some() =>
+            {
+                let message = format!(
+                    "{real:?} was deleted after you read it; write again if it should come back"
+                );
                 return Err(ToolError::new(FsError::Stale(real).code(), message));
             }
             // The write itself reports what is wrong.
@@ -84,11 +115,28 @@ impl Files {
         let adapted = text.len() != given;
         let expect = seen.map_or(Expect::Absent, |seen| Expect::Version(seen.version));
         let changed = self.fs.write(policy, path, text.into(), expect).await;
-        Ok((self.remember(call, policy, changed, Quirks { lossy: false, ..quirks })?, adapted))
+        Ok((
+            self.remember(
+                call,
+                policy,
+                changed,
+                Quirks {
+                    lossy: false,
+                    ..quirks
+                },
+            )?,
+            adapted,
+        ))
     }
 
     /// Edits a file that the agent has seen as it is now.
-    pub async fn edit(&self, call: &Call, policy: &Policy, path: &Path, edit: Edit) -> Result<Changed, ToolError> {
+    pub async fn edit(
+        &self,
+        call: &Call,
+        policy: &Policy,
+        path: &Path,
+        edit: Edit,
+    ) -> Result<Changed, ToolError> {
         if let Edit::Replace { old, new, .. } = &edit {
             if old.is_empty() {
                 return Err(ToolError::invalid("the text to replace is empty"));
@@ -96,7 +144,11 @@ impl Files {
                 return Err(ToolError::invalid("the old and the new text are the same"));
             }
         }
-        let stat = self.fs.stat(policy, path).await.map_err(|error| explain_change(policy, error))?;
+        let stat = self
+            .fs
+            .stat(policy, path)
+            .await
+            .map_err(|error| explain_change(policy, error))?;
         let seen = self.seen.get(&call.agent).lock().get(&stat.real).copied();
         let seen = seen.ok_or_else(|| match stat.kind {
             FileKind::File => explain(FsError::Exists(stat.real)),
@@ -105,55 +157,115 @@ impl Files {
         })?;
         let (Edit::Replace { new: text, .. } | Edit::Insert { text, .. }) = &edit;
         refuse_stand_ins(seen.quirks, text)?;
-        let changed = self.fs.edit(policy, path, edit, Expect::Version(seen.version)).await;
+        let changed = self
+            .fs
+            .edit(policy, path, edit, Expect::Version(seen.version))
+            .await;
         self.remember(call, policy, changed, seen.quirks)
     }
 
     /// Notes a change that the agent made, so that it need not read the file again.
-    pub fn remember(&self, call: &Call, policy: &Policy, changed: Result<Changed, FsError>, quirks: Quirks) -> Result<Changed, ToolError> {
+    pub fn remember(
+        &self,
+        call: &Call,
+        policy: &Policy,
+        changed: Result<Changed, FsError>,
+        quirks: Quirks,
+    ) -> Result<Changed, ToolError> {
         let changed = changed.map_err(|error| explain_change(policy, error))?;
-        self.seen.get(&call.agent).lock().insert(changed.real.clone(), Seen { version: changed.version, quirks });
+        self.seen.get(&call.agent).lock().insert(
+            changed.real.clone(),
+            Seen {
+                version: changed.version,
+                quirks,
+            },
+        );
         Ok(changed)
     }
 }
 
 /// Lets other plugins hear which file a call used, and add to its result.
-pub async fn announce(call: &Call, path: PathBuf, usage: Usage, output: Output) -> Result<Output, ToolError> {
-    let event = FileUsed { call: call.clone(), path, usage, output: output.clone() };
-    let heard = call.agent.ctx.waterfall(event, |event| async { Ok(event.output) }).await;
+pub async fn announce(
+    call: &Call,
+    path: PathBuf,
+    usage: Usage,
+    output: Output,
+) -> Result<Output, ToolError> {
+    let event = FileUsed {
+        call: call.clone(),
+        path,
+        usage,
+        output: output.clone(),
+    };
+    let heard = call
+        .agent
+        .ctx
+        .waterfall(event, |event| async { Ok(event.output) })
+        .await;
     // The file has been changed, so a failing listener must not make the call look failed.
-    Ok(heard.inspect_err(|fault| tracing::warn!("a listener of fs/observed failed: {fault}")).unwrap_or(output))
+    Ok(heard
+        .inspect_err(|fault| tracing::warn!("a listener of fs/observed failed: {fault}"))
+        .unwrap_or(output))
 }
 
 /// The frame around what `read` and `write` answer.
 pub fn framed(path: &Path, body: &str) -> Output {
-    Output::text(format!("<path>{}</path>\n<type>file</type>\n<content>\n{body}\n</content>", path.display()))
+    Output::text(format!(
+        "<path>{}</path>\n<type>file</type>\n<content>\n{body}\n</content>",
+        path.display()
+    ))
 }
 
 /// A path as it is shown: relative to the workspace if it lies inside.
 pub fn shorten(policy: &Policy, path: impl AsRef<Path>) -> String {
     let path = path.as_ref();
-    path.strip_prefix(&policy.workspace).or_else(|_| path.strip_prefix(".")).unwrap_or(path).display().to_string()
+    path.strip_prefix(&policy.workspace)
+        .or_else(|_| path.strip_prefix("."))
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }
 
 /// The error, with the way out.
 pub fn explain(error: FsError) -> ToolError {
     let mut message = error.to_string();
     match &error {
-        FsError::Exists(path) => message = format!("{path:?} exists and you have not read it; read it first, then retry"),
+        FsError::Exists(path) => {
+            message = format!("{path:?} exists and you have not read it; read it first, then retry")
+        }
         FsError::Stale(_) => message += "; read it again, then retry",
         FsError::NotText(_) => message += "; inspect or convert it with a shell command",
-        FsError::NoMatch { closest, .. } if closest.is_empty() => message += "; read the file and copy the text exactly",
+        FsError::NoMatch { closest, .. } if closest.is_empty() => {
+            message += "; read the file and copy the text exactly"
+        }
         FsError::NoMatch { closest, .. } => {
-            message += ". These lines are closest; copy from them exactly, minding tabs and spaces:";
+            message +=
+                ". These lines are closest; copy from them exactly, minding tabs and spaces:";
             for line in closest {
-                _ = write!(message, "\n{}: {}{}", line.number, line.text, if line.cut { "..." } else { "" });
+                _ = write!(
+                    message,
+                    "\n{}: {}{}",
+                    line.number,
+                    line.text,
+                    if line.cut { "..." } else { "" }
+                );
             }
         }
         FsError::Ambiguous { count, lines, .. } => {
-            let more = if *count > lines.len() as u64 { ", ..." } else { "" };
-            let lines = lines.iter().map(u64::to_string).collect::<Vec<_>>().join(", ");
-            _ = write!(message, " (lines {lines}{more}); include more of the surrounding text to pick one");
+            let more = if *count > lines.len() as u64 {
+                ", ..."
+            } else {
+                ""
+            };
+            let lines = lines
+                .iter()
+                .map(u64::to_string)
+                .collect::<Vec<_>>()
+                .join(", ");
+            _ = write!(
+                message,
+                " (lines {lines}{more}); include more of the surrounding text to pick one"
+            );
         }
         _ => {}
     }

@@ -26,11 +26,19 @@ use dsh_world::Fs;
 
 use files::Files;
 
-const INJECT: &[&str] = &[<Tools as Service>::NAME, <dyn Fs>::NAME, <Sandbox as Service>::NAME];
+const INJECT: &[&str] = &[
+    <Tools as Service>::NAME,
+    <dyn Fs>::NAME,
+    <Sandbox as Service>::NAME,
+];
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut Catalog) {
-    catalog.add::<FileTools>().add::<SearchTools>().add::<EditorTool>().add::<spill::SpillPolicy>();
+    catalog
+        .add::<FileTools>()
+        .add::<SearchTools>()
+        .add::<EditorTool>()
+        .add::<spill::SpillPolicy>();
 }
 
 struct FileTools;

@@ -50,13 +50,23 @@ impl Tool for Read {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         let window = Window {
-            first: args.offset.and_then(NonZeroU64::new).unwrap_or(NonZeroU64::MIN),
-            max_lines: args.limit.filter(|limit| (1..MAX_LINES).contains(limit)).unwrap_or(MAX_LINES),
+            first: args
+                .offset
+                .and_then(NonZeroU64::new)
+                .unwrap_or(NonZeroU64::MIN),
+            max_lines: args
+                .limit
+                .filter(|limit| (1..MAX_LINES).contains(limit))
+                .unwrap_or(MAX_LINES),
             max_bytes: MAX_BYTES,
             max_line_chars: MAX_LINE_CHARS,
         };
         let read = self.0.read(call, &args.file_path, window).await?;
-        let lines: Vec<_> = read.lines.iter().map(|line| json!({"number": line.number, "text": line.text})).collect();
+        let lines: Vec<_> = read
+            .lines
+            .iter()
+            .map(|line| json!({"number": line.number, "text": line.text}))
+            .collect();
         let value = json!({"path": read.real.to_string_lossy(), "offset": window.first, "lines": lines, "totalLines": read.total});
         let output = framed(&read.real, &body(&read, window)).with_value(value);
         announce(call, read.real, Usage::Read, output).await
@@ -78,11 +88,16 @@ fn body(read: &Lines, window: Window) -> String {
     if read.quirks.lossy {
         body += "(Not UTF-8: \u{fffd} stands for other bytes. Edits keep them, but cannot match them.)\n";
     }
-    let (first, last) = (window.first, read.lines.last().map_or(0, |line| line.number));
+    let (first, last) = (
+        window.first,
+        read.lines.last().map_or(0, |line| line.number),
+    );
     let next = format!("Use offset={} to continue.", last + 1);
     body + &match read.total {
         Some(total) if total == last => format!("(End of file - total {total} lines)"),
-        _ if read.lines.len() < window.max_lines => format!("(Output capped. Showing lines {first}-{last}. {next})"),
+        _ if read.lines.len() < window.max_lines => {
+            format!("(Output capped. Showing lines {first}-{last}. {next})")
+        }
         Some(total) => format!("(Showing lines {first}-{last} of {total}. {next})"),
         None => format!("(Showing lines {first}-{last} of a very large file. {next})"),
     }

@@ -35,7 +35,10 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { timeout_ms: 60_000, max_timeout_ms: 600_000 }
+        Self {
+            timeout_ms: 60_000,
+            max_timeout_ms: 600_000,
+        }
     }
 }
 
@@ -45,7 +48,14 @@ impl Plugin for Bash {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.require::<Tools>()?.register(&ctx, Self { shells: Shells::new(&ctx)?, ctx: ctx.clone(), config })?;
+        ctx.require::<Tools>()?.register(
+            &ctx,
+            Self {
+                shells: Shells::new(&ctx)?,
+                ctx: ctx.clone(),
+                config,
+            },
+        )?;
         Ok(())
     }
 }
@@ -97,19 +107,35 @@ impl Tool for Bash {
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         require_command(&args.command)?;
         let daemon = args.daemon == Some(true);
-        let background = (daemon || args.run_in_background == Some(true)).then(|| self.jobs(call)).transpose()?;
+        let background = (daemon || args.run_in_background == Some(true))
+            .then(|| self.jobs(call))
+            .transpose()?;
         let policy = self.shells.sandbox.escalate(call, &args.escalation).await?;
         let mode = policy.mode;
         let mut command = self.shells.command(&call.agent, &args.command, policy);
         command.cwd = args.workdir.unwrap_or_default();
 
-        let asked = args.timeout_ms.filter(|_| background.is_none()).map(|ms| ms.get().min(self.config.max_timeout_ms));
-        let limits = Limits { timeout: asked.map(Duration::from_millis), head: HEAD_BYTES, tail: TAIL_BYTES, spill: true };
-        let (output, live, kill) = (Backlog::default(), Live::default(), CancellationToken::new());
+        let asked = args
+            .timeout_ms
+            .filter(|_| background.is_none())
+            .map(|ms| ms.get().min(self.config.max_timeout_ms));
+        let limits = Limits {
+            timeout: asked.map(Duration::from_millis),
+            head: HEAD_BYTES,
+            tail: TAIL_BYTES,
+            spill: true,
+        };
+        let (output, live, kill) = (
+            Backlog::default(),
+            Live::default(),
+            CancellationToken::new(),
+        );
         let sinks = [output.clone(), live.0.clone()];
-        let feed: LiveOutput = Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
+        let feed: LiveOutput =
+            Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
         let (processes, killed) = (self.shells.processes.clone(), kill.clone());
-        let mut running = Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
+        let mut running =
+            Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
 
         let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
         let (jobs, promoted) = match background {
@@ -127,19 +153,48 @@ impl Tool for Bash {
                     Ok(jobs) => (jobs, true),
                     Err(ending) => {
                         kill.cancel();
-                        return Ok(report(&Outcome { ending, ..running.await.map_err(explain)? }, mode, timeout_ms));
+                        return Ok(report(
+                            &Outcome {
+                                ending,
+                                ..running.await.map_err(explain)?
+                            },
+                            mode,
+                            timeout_ms,
+                        ));
                     }
                 }
             }
         };
 
         let mut text = output.take();
-        let label = args.description.filter(|_| args.command.contains('\n')).unwrap_or(args.command);
-        let lifespan = if daemon { Lifespan::Endless } else { Lifespan::Unknown };
-        let spec = Spec { kind: "bash", label, lifespan, output, cancel: kill };
-        let id = &jobs.start(&call.agent, spec, async move { finish(running.await, mode) })?.id;
+        let label = args
+            .description
+            .filter(|_| args.command.contains('\n'))
+            .unwrap_or(args.command);
+        let lifespan = if daemon {
+            Lifespan::Endless
+        } else {
+            Lifespan::Unknown
+        };
+        let spec = Spec {
+            kind: "bash",
+            label,
+            lifespan,
+            output,
+            cancel: kill,
+        };
+        let id = &jobs
+            .start(
+                &call.agent,
+                spec,
+                async move { finish(running.await, mode) },
+            )?
+            .id;
         if promoted {
-            push_line(&mut text, &format!("[still running after {timeout_ms}ms, now as background job {id}]"));
+            push_line(
+                &mut text,
+                &format!("[still running after {timeout_ms}ms, now as background job {id}]"),
+            );
         } else {
             text = format!("started background job {id}");
         }
@@ -150,9 +205,18 @@ impl Tool for Bash {
 impl Bash {
     /// The job service, if this agent can start a job and read it later.
     fn jobs(&self, call: &Call) -> Result<Arc<Jobs>, ToolError> {
-        let readable = self.ctx.require::<Tools>()?.get(&call.agent, "job_output").is_some();
+        let readable = self
+            .ctx
+            .require::<Tools>()?
+            .get(&call.agent, "job_output")
+            .is_some();
         let jobs = self.ctx.get::<Jobs>().filter(|_| readable);
-        let jobs = jobs.ok_or_else(|| ToolError::new("NO_JOBS", "background jobs are not available here; run it in the foreground"))?;
+        let jobs = jobs.ok_or_else(|| {
+            ToolError::new(
+                "NO_JOBS",
+                "background jobs are not available here; run it in the foreground",
+            )
+        })?;
         jobs.check_room(&call.agent)?;
         Ok(jobs)
     }
@@ -171,7 +235,8 @@ fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
     if outcome.ending == Ending::Cancelled {
         return interrupted(&text);
     }
-    let timed_out = (outcome.ending == Ending::TimedOut).then(|| format!("timed out after {timeout_ms}ms"));
+    let timed_out =
+        (outcome.ending == Ending::TimedOut).then(|| format!("timed out after {timeout_ms}ms"));
     let failure = (outcome.exit != Exit::Code(0)).then(|| outcome.exit.to_string());
     for note in timed_out.iter().chain(&failure) {
         push_line(&mut text, &format!("[{note}]"));
@@ -194,7 +259,9 @@ fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
     });
     let denied = outcome.denied.then(|| "denied by the sandbox".into());
     let trouble = timed_out.or(denied).or(signal.and(failure));
-    Output::text(text).with_value(value).with_view(View::Command { exit_code, trouble })
+    Output::text(text)
+        .with_value(value)
+        .with_view(View::Command { exit_code, trouble })
 }
 
 fn stream(text: String, captured: &Captured) -> Value {
@@ -205,7 +272,13 @@ fn stream(text: String, captured: &Captured) -> Value {
 fn finish(outcome: Result<Outcome, ProcessError>, mode: Mode) -> Finish {
     let outcome = match outcome {
         Ok(outcome) => outcome,
-        Err(error) => return Finish { failed: true, detail: None, result: error.to_string() },
+        Err(error) => {
+            return Finish {
+                failed: true,
+                detail: None,
+                result: error.to_string(),
+            };
+        }
     };
     let mut result = String::new();
     push_notes(&mut result, &outcome, mode);
@@ -213,7 +286,11 @@ fn finish(outcome: Result<Outcome, ProcessError>, mode: Mode) -> Finish {
         Exit::Code(code) => format!("exit code: {code}"),
         Exit::Signal(name) => format!("signal: {name}"),
     };
-    Finish { failed: false, detail: Some(detail), result }
+    Finish {
+        failed: false,
+        detail: Some(detail),
+        result,
+    }
 }
 
 /// Says where cut output is, and whether the sandbox got in the way.
@@ -221,8 +298,15 @@ fn push_notes(text: &mut String, outcome: &Outcome, mode: Mode) {
     for (name, stream) in [("output", &outcome.stdout), ("stderr", &outcome.stderr)] {
         let Some(path) = &stream.spill else { continue };
         let size = (stream.head.len() + stream.tail.len()) as u64 + stream.omitted;
-        let part = if size > Limits::SPILL_BYTES { format!("first {} MiB", Limits::SPILL_BYTES >> 20) } else { format!("full {name}") };
-        push_line(text, &format!("[{name} truncated; {part}: {}]", path.display()));
+        let part = if size > Limits::SPILL_BYTES {
+            format!("first {} MiB", Limits::SPILL_BYTES >> 20)
+        } else {
+            format!("full {name}")
+        };
+        push_line(
+            text,
+            &format!("[{name} truncated; {part}: {}]", path.display()),
+        );
     }
     if outcome.denied {
         push_line(text, &dsh_sandbox::denial_note(mode));

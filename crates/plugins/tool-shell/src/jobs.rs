@@ -20,7 +20,11 @@ pub struct JobTools;
 
 impl Plugin for JobTools {
     const NAME: &'static str = "tool-jobs";
-    const INJECT: &'static [&'static str] = &[<Tools as Service>::NAME, <Jobs as Service>::NAME, <Commands as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        <Tools as Service>::NAME,
+        <Jobs as Service>::NAME,
+        <Commands as Service>::NAME,
+    ];
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
@@ -28,10 +32,13 @@ impl Plugin for JobTools {
         tools.register(&ctx, JobOutput(jobs.clone()))?;
         tools.register(&ctx, JobList(jobs.clone()))?;
         tools.register(&ctx, JobKill(jobs.clone()))?;
-        let command = Command::new(USAGE, "List background jobs, see one's output, or kill it", move |run| {
-            std::future::ready(command(&jobs, &run.agent, &run.args).map(Into::into))
-        });
-        ctx.require::<Commands>()?.register(&ctx, "jobs", command.during_turn())?;
+        let command = Command::new(
+            USAGE,
+            "List background jobs, see one's output, or kill it",
+            move |run| std::future::ready(command(&jobs, &run.agent, &run.args).map(Into::into)),
+        );
+        ctx.require::<Commands>()?
+            .register(&ctx, "jobs", command.during_turn())?;
         Ok(())
     }
 }
@@ -55,8 +62,17 @@ fn command(jobs: &Jobs, agent: &Agent, args: &str) -> Result<String> {
 }
 
 fn list(jobs: &Jobs, agent: &Agent) -> String {
-    let rows = jobs.list(agent).into_iter().map(|job| format!("{} [{}] {} — {}", job.id, job.spec.kind, job.status(), job.spec.label));
-    rows.reduce(|rows, row| rows + "\n" + &row).unwrap_or_else(|| "(no background jobs)".into())
+    let rows = jobs.list(agent).into_iter().map(|job| {
+        format!(
+            "{} [{}] {} — {}",
+            job.id,
+            job.spec.kind,
+            job.status(),
+            job.spec.label
+        )
+    });
+    rows.reduce(|rows, row| rows + "\n" + &row)
+        .unwrap_or_else(|| "(no background jobs)".into())
 }
 
 fn with_status(mut output: String, job: &Job) -> String {
@@ -101,9 +117,16 @@ impl Tool for JobOutput {
         let job = self.0.get(&call.agent, &args.job_id)?;
         if args.wait == Some(true) {
             let limit = Duration::from_millis(args.timeout_ms.unwrap_or(WAIT_MS).min(MAX_WAIT_MS));
-            _ = call.cancel.run_until_cancelled(tokio::time::timeout(limit, job.finished())).await.ok_or_else(ToolError::aborted)?;
+            _ = call
+                .cancel
+                .run_until_cancelled(tokio::time::timeout(limit, job.finished()))
+                .await
+                .ok_or_else(ToolError::aborted)?;
         }
-        Ok(Output::text(with_status(self.0.read(&call.agent, &job)?, &job)))
+        Ok(Output::text(with_status(
+            self.0.read(&call.agent, &job)?,
+            &job,
+        )))
     }
 }
 
@@ -156,14 +179,25 @@ impl Tool for JobKill {
     }
 
     fn preview(&self, args: &KillArgs) -> Preview {
-        let subject = args.reason.as_ref().map_or_else(|| args.job_id.clone(), |reason| format!("{}: {reason}", args.job_id));
+        let subject = args.reason.as_ref().map_or_else(
+            || args.job_id.clone(),
+            |reason| format!("{}: {reason}", args.job_id),
+        );
         Preview::new(Action::Other, subject)
     }
 
     async fn run(&self, args: KillArgs, call: &Call) -> Result<Output, ToolError> {
         let job = self.0.get(&call.agent, &args.job_id)?;
-        let outcome = if job.is_live() { "cancellation-requested" } else { "already-finished" };
+        let outcome = if job.is_live() {
+            "cancellation-requested"
+        } else {
+            "already-finished"
+        };
         job.dismiss();
-        Ok(Output::text(format!("{}: {outcome}\n[status: {}]", job.id, job.state())))
+        Ok(Output::text(format!(
+            "{}: {outcome}\n[status: {}]",
+            job.id,
+            job.state()
+        )))
     }
 }

@@ -17,5 +17,9 @@ mod terminal;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
-    catalog.add::<bash::Bash>().add::<persistent::PersistentBash>().add::<jobs::JobTools>().add::<terminal::TerminalTools>();
+    catalog
+        .add::<bash::Bash>()
+        .add::<persistent::PersistentBash>()
+        .add::<jobs::JobTools>()
+        .add::<terminal::TerminalTools>();
 }

@@ -24,7 +24,8 @@ use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_
 const START: &str = "exec bash -s 2>&1 99>&1";
 /// Starts a mark.
 const SEPARATOR: u8 = 0x1e;
-const RESET: &str = "[the shell was reset: its folder, variables and background processes are gone]";
+const RESET: &str =
+    "[the shell was reset: its folder, variables and background processes are gone]";
 /// How long the last output of a shell that has exited may take to arrive.
 const DRAIN: Duration = Duration::from_millis(200);
 
@@ -43,7 +44,9 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { timeout_ms: 300_000 }
+        Self {
+            timeout_ms: 300_000,
+        }
     }
 }
 
@@ -53,7 +56,14 @@ impl Plugin for PersistentBash {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.require::<Tools>()?.register(&ctx, Self { shells: Shells::new(&ctx)?, open: PerAgent::default(), config })?;
+        ctx.require::<Tools>()?.register(
+            &ctx,
+            Self {
+                shells: Shells::new(&ctx)?,
+                open: PerAgent::default(),
+                config,
+            },
+        )?;
         Ok(())
     }
 }
@@ -84,10 +94,15 @@ impl Tool for PersistentBash {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         require_command(&args.command)?;
-        let (slot, policy) = (self.open.get(&call.agent), self.shells.sandbox.policy(&call.agent));
+        let (slot, policy) = (
+            self.open.get(&call.agent),
+            self.shells.sandbox.policy(&call.agent),
+        );
         let mut slot = slot.lock().await;
         let (mut shell, mut text) = match slot.take() {
-            Some(shell) if shell.policy == policy && !shell.statuses.is_closed() => (shell, String::new()),
+            Some(shell) if shell.policy == policy && !shell.statuses.is_closed() => {
+                (shell, String::new())
+            }
             Some(_) => (self.start(call, policy).await?, format!("{RESET}\n")),
             None => (self.start(call, policy).await?, String::new()),
         };
@@ -103,11 +118,18 @@ impl Tool for PersistentBash {
         };
         if !matches!(end, End::Status(_)) {
             control.stop().await;
-            _ = tokio::time::timeout(DRAIN, async { while shell.statuses.recv().await.is_some() {} }).await;
+            _ = tokio::time::timeout(DRAIN, async {
+                while shell.statuses.recv().await.is_some() {}
+            })
+            .await;
         }
         live.0.take();
         let printed = shell.output.take();
-        text += if printed.is_empty() { "(no output)" } else { &printed };
+        text += if printed.is_empty() {
+            "(no output)"
+        } else {
+            &printed
+        };
 
         let (exit_code, trouble) = match end {
             End::Status(status) => {
@@ -117,9 +139,16 @@ impl Tool for PersistentBash {
                 }
                 (Some(status), None)
             }
-            End::ShellExited(Exit::Code(code)) => (Some(code), Some(format!("shell exited: code {code}"))),
-            End::ShellExited(Exit::Signal(name)) => (None, Some(format!("shell killed by signal: {name}"))),
-            End::TimedOut => (None, Some(format!("timed out after {}ms", self.config.timeout_ms))),
+            End::ShellExited(Exit::Code(code)) => {
+                (Some(code), Some(format!("shell exited: code {code}")))
+            }
+            End::ShellExited(Exit::Signal(name)) => {
+                (None, Some(format!("shell killed by signal: {name}")))
+            }
+            End::TimedOut => (
+                None,
+                Some(format!("timed out after {}ms", self.config.timeout_ms)),
+            ),
             End::Interrupted => {
                 push_line(&mut text, RESET);
                 return Ok(interrupted(&text));
@@ -142,12 +171,39 @@ enum End {
 impl PersistentBash {
     async fn start(&self, call: &Call, policy: Policy) -> Result<Shell, ToolError> {
         let command = self.shells.command(&call.agent, START, policy.clone());
-        let Child { stdin, stdout, control, .. } = self.shells.processes.spawn(command, Io::Pipes).await.map_err(explain)?;
-        let (output, live, (sender, statuses)) = (Backlog::new(6_000, 10_000), Live::default(), mpsc::channel(1));
+        let Child {
+            stdin,
+            stdout,
+            control,
+            ..
+        } = self
+            .shells
+            .processes
+            .spawn(command, Io::Pipes)
+            .await
+            .map_err(explain)?;
+        let (output, live, (sender, statuses)) = (
+            Backlog::new(6_000, 10_000),
+            Live::default(),
+            mpsc::channel(1),
+        );
         let nonce = format!("{:032x}", fastrand::u128(..));
         // Reading goes on between calls, or a server left running would block on its own output.
-        call.agent.ctx.spawn(pump(stdout, Marks::new(&nonce), [output.clone(), live.0.clone()], sender))?;
-        Ok(Shell { policy, stdin, control, nonce, output, live, statuses })
+        call.agent.ctx.spawn(pump(
+            stdout,
+            Marks::new(&nonce),
+            [output.clone(), live.0.clone()],
+            sender,
+        ))?;
+        Ok(Shell {
+            policy,
+            stdin,
+            control,
+            nonce,
+            output,
+            live,
+            statuses,
+        })
     }
 }
 
@@ -166,17 +222,26 @@ impl Shell {
     /// The command's status, or `None` if the shell went away.
     async fn run(&mut self, command: &str) -> Option<i32> {
         let (quoted, nonce) = (command.replace('\'', r"'\''"), &self.nonce);
-        let script = format!("builtin eval -- '{quoted}' </dev/null\nbuiltin printf '\\{SEPARATOR:03o}{nonce}%d\\n' $? >&99\n");
+        let script = format!(
+            "builtin eval -- '{quoted}' </dev/null\nbuiltin printf '\\{SEPARATOR:03o}{nonce}%d\\n' $? >&99\n"
+        );
         self.stdin.write_all(script.as_bytes()).await.ok()?;
         self.stdin.flush().await.ok()?;
         self.statuses.recv().await
     }
 }
 
-async fn pump(mut stdout: impl AsyncRead + Unpin, mut marks: Marks, sinks: [Backlog; 2], statuses: mpsc::Sender<i32>) {
+async fn pump(
+    mut stdout: impl AsyncRead + Unpin,
+    mut marks: Marks,
+    sinks: [Backlog; 2],
+    statuses: mpsc::Sender<i32>,
+) {
     let mut chunk = vec![0; 32 << 10];
     while let Ok(size @ 1..) = stdout.read(&mut chunk).await {
-        if let Some(status) = marks.feed(&chunk[..size], |text| sinks.iter().for_each(|sink| sink.push(text))) {
+        if let Some(status) = marks.feed(&chunk[..size], |text| {
+            sinks.iter().for_each(|sink| sink.push(text))
+        }) {
             _ = statuses.try_send(status);
         }
     }
@@ -191,7 +256,10 @@ struct Marks {
 
 impl Marks {
     fn new(nonce: &str) -> Self {
-        Self { mark: [&[SEPARATOR], nonce.as_bytes()].concat(), pending: Vec::new() }
+        Self {
+            mark: [&[SEPARATOR], nonce.as_bytes()].concat(),
+            pending: Vec::new(),
+        }
     }
 
     /// Passes on the output, and returns the status if its mark is now whole.
@@ -201,13 +269,23 @@ impl Marks {
         if let Some(start) = memmem::find(&self.pending, &self.mark)
             && let Some(length) = memchr(b'\n', &self.pending[start..])
         {
-            status = String::from_utf8_lossy(&self.pending[start + self.mark.len()..start + length]).parse().ok();
+            status =
+                String::from_utf8_lossy(&self.pending[start + self.mark.len()..start + length])
+                    .parse()
+                    .ok();
             output(&self.pending[..start]);
             self.pending.drain(..=start + length);
         }
-        let may_be_mark = |rest: &[u8]| self.mark.starts_with(rest) || rest.starts_with(&self.mark) && rest.len() <= self.mark.len() + 3;
+        let may_be_mark = |rest: &[u8]| {
+            self.mark.starts_with(rest)
+                || rest.starts_with(&self.mark) && rest.len() <= self.mark.len() + 3
+        };
         let held = memrchr(SEPARATOR, &self.pending).filter(|&at| may_be_mark(&self.pending[at..]));
-        output(self.pending.drain(..held.unwrap_or(self.pending.len())).as_slice());
+        output(
+            self.pending
+                .drain(..held.unwrap_or(self.pending.len()))
+                .as_slice(),
+        );
         status
     }
 }
@@ -221,8 +299,14 @@ mod tests {
         let stream = b"a\x1eno\x1e\x1enonce127\nlater";
         for size in 1..=stream.len() {
             let (mut marks, mut output) = (Marks::new("nonce"), Vec::<u8>::new());
-            let statuses: Vec<_> = stream.chunks(size).filter_map(|chunk| marks.feed(chunk, |text| output.extend(text))).collect();
-            assert_eq!((&output[..], &statuses[..]), (&b"a\x1eno\x1elater"[..], &[127][..]));
+            let statuses: Vec<_> = stream
+                .chunks(size)
+                .filter_map(|chunk| marks.feed(chunk, |text| output.extend(text)))
+                .collect();
+            assert_eq!(
+                (&output[..], &statuses[..]),
+                (&b"a\x1eno\x1elater"[..], &[127][..])
+            );
         }
     }
 }

@@ -9,7 +9,12 @@ use dsh_sandbox::Sandbox;
 use dsh_tools::{Call, Output, ToolError, Tools, View};
 use dsh_world::{Command, Policy, ProcessError, Processes};
 
-pub const INJECT: &[&str] = &[<Tools as Service>::NAME, <dyn Processes>::NAME, <Sandbox as Service>::NAME, Host::NAME];
+pub const INJECT: &[&str] = &[
+    <Tools as Service>::NAME,
+    <dyn Processes>::NAME,
+    <Sandbox as Service>::NAME,
+    Host::NAME,
+];
 
 /// The services that start shells.
 pub struct Shells {
@@ -20,7 +25,11 @@ pub struct Shells {
 
 impl Shells {
     pub fn new(ctx: &Ctx) -> Result<Self> {
-        Ok(Self { processes: ctx.require()?, sandbox: ctx.require()?, host: ctx.require()? })
+        Ok(Self {
+            processes: ctx.require()?,
+            sandbox: ctx.require()?,
+            host: ctx.require()?,
+        })
     }
 
     /// A script for `bash`, with the variables that tell it which session runs it.
@@ -52,7 +61,9 @@ impl Live {
     pub async fn show(&self, call: &Call) -> Infallible {
         loop {
             tokio::time::sleep(Duration::from_millis(80)).await;
-            if let text = self.0.take() && !text.is_empty() {
+            if let text = self.0.take()
+                && !text.is_empty()
+            {
                 call.progress(text);
             }
         }
@@ -69,8 +80,14 @@ pub fn push_line(text: &mut String, line: &str) {
 
 /// The result of a command that was interrupted, with what it had printed.
 pub fn interrupted(printed: &str) -> Output {
-    let error = ToolError::new("ABORTED", format!("interrupted; the command was killed. Its output so far:\n{printed}"));
-    Output::from(error).with_view(View::Command { exit_code: None, trouble: Some("interrupted".into()) })
+    let error = ToolError::new(
+        "ABORTED",
+        format!("interrupted; the command was killed. Its output so far:\n{printed}"),
+    );
+    Output::from(error).with_view(View::Command {
+        exit_code: None,
+        trouble: Some("interrupted".into()),
+    })
 }
 
 pub fn explain(error: ProcessError) -> ToolError {
@@ -81,7 +98,9 @@ pub fn require_command(command: &str) -> Result<(), ToolError> {
     if command.trim().is_empty() {
         Err(ToolError::invalid("command is blank"))
     } else if command.contains('\0') {
-        Err(ToolError::invalid("command holds a NUL byte; write it as \\0 in printf"))
+        Err(ToolError::invalid(
+            "command holds a NUL byte; write it as \\0 in printf",
+        ))
     } else {
         Ok(())
     }

@@ -45,7 +45,11 @@ impl Plugin for TerminalTools {
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
         let tools = ctx.require::<Tools>()?;
-        let terminals = Arc::new(Self { shells: Shells::new(&ctx)?, ctx: ctx.clone(), owned: PerAgent::default() });
+        let terminals = Arc::new(Self {
+            shells: Shells::new(&ctx)?,
+            ctx: ctx.clone(),
+            owned: PerAgent::default(),
+        });
         tools.register(&ctx, Open(terminals.clone()))?;
         tools.register(&ctx, Type(terminals.clone()))?;
         tools.register(&ctx, Read(terminals.clone()))?;
@@ -54,8 +58,17 @@ impl Plugin for TerminalTools {
         tools.register(&ctx, List(terminals.clone()))?;
         // A terminal keeps the sandbox that it was opened in.
         ctx.on_serial(move |event: Arc<ModeChanging>| {
-            let open = terminals.owned.get(&event.agent).lock().open.iter().find(|it| !it.has_exited()).map(|it| it.title());
-            std::future::ready(Ok(open.map(|title| format!("terminal {title} is open; ask the agent to close it first"))))
+            let open = terminals
+                .owned
+                .get(&event.agent)
+                .lock()
+                .open
+                .iter()
+                .find(|it| !it.has_exited())
+                .map(|it| it.title());
+            std::future::ready(Ok(open.map(|title| {
+                format!("terminal {title} is open; ask the agent to close it first")
+            })))
         })?;
         Ok(())
     }
@@ -67,8 +80,16 @@ impl TerminalTools {
     }
 
     fn get(&self, call: &Call, Which { id }: &Which) -> Result<Arc<Terminal>, ToolError> {
-        let found = self.list(call).into_iter().find(|terminal| terminal.id == *id);
-        found.ok_or_else(|| ToolError::new("NO_SESSION", format!("you have no terminal session {id:?}; see terminal_list")))
+        let found = self
+            .list(call)
+            .into_iter()
+            .find(|terminal| terminal.id == *id);
+        found.ok_or_else(|| {
+            ToolError::new(
+                "NO_SESSION",
+                format!("you have no terminal session {id:?}; see terminal_list"),
+            )
+        })
     }
 }
 
@@ -100,30 +121,60 @@ impl Tool for Open {
         "Open an interactive shell on a terminal, for REPLs, debuggers and programs that ask questions. Otherwise use bash.".into()
     }
 
-    async fn run(&self, OpenArgs { kind, name, cwd }: OpenArgs, call: &Call) -> Result<Output, ToolError> {
+    async fn run(
+        &self,
+        OpenArgs { kind, name, cwd }: OpenArgs,
+        call: &Call,
+    ) -> Result<Output, ToolError> {
         let (shells, open) = (&self.0.shells, self.0.list(call));
         if kind != "shell" {
-            return Err(ToolError::new("NO_BACKEND", format!("there is no terminal type {kind:?}; use \"shell\"")));
+            return Err(ToolError::new(
+                "NO_BACKEND",
+                format!("there is no terminal type {kind:?}; use \"shell\""),
+            ));
         } else if name.is_some() && open.iter().any(|terminal| terminal.name == name) {
-            return Err(ToolError::new("DUPLICATE_NAME", "a terminal session has that name already; see terminal_list"));
+            return Err(ToolError::new(
+                "DUPLICATE_NAME",
+                "a terminal session has that name already; see terminal_list",
+            ));
         } else if open.len() >= MAX_OPEN {
-            return Err(ToolError::new("SESSION_LIMIT", format!("{MAX_OPEN} terminal sessions are open; close one first")));
+            return Err(ToolError::new(
+                "SESSION_LIMIT",
+                format!("{MAX_OPEN} terminal sessions are open; close one first"),
+            ));
         }
         let policy = shells.sandbox.policy(&call.agent);
-        let script = format!("PS1='{PROMPT}' PROMPT_COMMAND= HISTFILE= exec bash --noprofile --norc --noediting -i +H");
+        let script = format!(
+            "PS1='{PROMPT}' PROMPT_COMMAND= HISTFILE= exec bash --noprofile --norc --noediting -i +H"
+        );
         let mut command = shells.command(&call.agent, &script, policy);
         command.cwd = cwd.unwrap_or_default();
-        let child = shells.processes.spawn(command, Io::Terminal { rows: 40, cols: 160 }).await.map_err(explain)?;
+        let child = shells
+            .processes
+            .spawn(
+                command,
+                Io::Terminal {
+                    rows: 40,
+                    cols: 160,
+                },
+            )
+            .await
+            .map_err(explain)?;
         let terminal = {
             let owned = self.0.owned.get(&call.agent);
             let mut owned = owned.lock();
             owned.started += 1;
-            let terminal = Terminal::attach(&call.agent, format!("pty-{}", owned.started), name, child)?;
+            let terminal =
+                Terminal::attach(&call.agent, format!("pty-{}", owned.started), name, child)?;
             owned.open.push(terminal.clone());
             terminal
         };
         call.cancel.run_until_cancelled(terminal.settle()).await;
-        Ok(Output::text(format!("started terminal session {} [type: shell]\n{}", terminal.title(), terminal.unread.lock().take())))
+        Ok(Output::text(format!(
+            "started terminal session {} [type: shell]\n{}",
+            terminal.title(),
+            terminal.unread.lock().take()
+        )))
     }
 }
 
@@ -159,19 +210,41 @@ impl Tool for Type {
         let terminal = self.0.get(call, &args.session)?;
         let id = &terminal.id;
         if args.text.lines().any(|line| line.len() > MAX_LINE_BYTES) {
-            return Err(ToolError::invalid(format!("a terminal takes lines of up to {MAX_LINE_BYTES} bytes; put longer text in a file")));
+            return Err(ToolError::invalid(format!(
+                "a terminal takes lines of up to {MAX_LINE_BYTES} bytes; put longer text in a file"
+            )));
         } else if terminal.has_exited() {
-            return Err(ToolError::new("NO_SESSION", format!("{id} has {}; open another", terminal.status())));
+            return Err(ToolError::new(
+                "NO_SESSION",
+                format!("{id} has {}; open another", terminal.status()),
+            ));
         }
-        let busy = |_| ToolError::new("SEND_ACTIVE", format!("{id} is busy with a background send; wait for that job, or kill it"));
+        let busy = |_| {
+            ToolError::new(
+                "SEND_ACTIVE",
+                format!("{id} is busy with a background send; wait for that job, or kill it"),
+            )
+        };
         let mut input = terminal.input.clone().try_lock_owned().map_err(busy)?;
-        let typed = if args.submit == Some(false) { args.text.clone() } else { format!("{}\r", args.text) };
+        let typed = if args.submit == Some(false) {
+            args.text.clone()
+        } else {
+            format!("{}\r", args.text)
+        };
         terminal.expect_answer();
 
         if args.run_in_background == Some(true) {
-            let jobs = self.0.ctx.get::<Jobs>().ok_or_else(|| ToolError::new("NO_JOBS", "background jobs are not available here"))?;
+            let jobs = self.0.ctx.get::<Jobs>().ok_or_else(|| {
+                ToolError::new("NO_JOBS", "background jobs are not available here")
+            })?;
             let (output, cancel) = (terminal.unread.lock().clone(), CancellationToken::new());
-            let spec = Spec { kind: "pty-send", label: args.text, lifespan: Lifespan::Unknown, output, cancel: cancel.clone() };
+            let spec = Spec {
+                kind: "pty-send",
+                label: args.text,
+                lifespan: Lifespan::Unknown,
+                output,
+                cancel: cancel.clone(),
+            };
             let job = jobs.start(&call.agent, spec, async move {
                 let sent = async {
                     _ = input.write_all(typed.as_bytes()).await;
@@ -179,7 +252,10 @@ impl Tool for Type {
                 };
                 let wait = unless_interrupted(&terminal, &cancel, sent).await;
                 *terminal.unread.lock() = Default::default();
-                Finish { detail: wait.map(|wait| format!("wait: {wait}")), ..Finish::default() }
+                Finish {
+                    detail: wait.map(|wait| format!("wait: {wait}")),
+                    ..Finish::default()
+                }
             })?;
             return Ok(Output::text(format!("started background job {}", job.id)));
         }
@@ -188,16 +264,27 @@ impl Tool for Type {
             _ = input.write_all(typed.as_bytes()).await;
             std::future::pending().await
         };
-        let sent = async { tokio::select! { wait = typing => wait, wait = terminal.settle() => wait } };
-        let wait = unless_interrupted(&terminal, &call.cancel, sent).await.ok_or_else(ToolError::aborted)?;
+        let sent = async {
+            tokio::select! { wait = typing => wait, wait = terminal.settle() => wait }
+        };
+        let wait = unless_interrupted(&terminal, &call.cancel, sent)
+            .await
+            .ok_or_else(ToolError::aborted)?;
         let mut text = terminal.unread.lock().take();
-        push_line(&mut text, &format!("[wait: {wait}]\n[session: {}]", terminal.status()));
+        push_line(
+            &mut text,
+            &format!("[wait: {wait}]\n[session: {}]", terminal.status()),
+        );
         Ok(Output::text(text))
     }
 }
 
 /// A send that is cancelled interrupts what it started, as Ctrl+C would.
-async fn unless_interrupted<T>(terminal: &Terminal, cancel: &CancellationToken, send: impl Future<Output = T>) -> Option<T> {
+async fn unless_interrupted<T>(
+    terminal: &Terminal,
+    cancel: &CancellationToken,
+    send: impl Future<Output = T>,
+) -> Option<T> {
     let outcome = cancel.run_until_cancelled(send).await;
     if outcome.is_none() {
         _ = terminal.control.signal(Signal::Interrupt).await;
@@ -233,13 +320,24 @@ impl Tool for Read {
     }
 
     async fn run(&self, args: ReadArgs, call: &Call) -> Result<Output, ToolError> {
-        Ok(Output::text(self.0.get(call, &args.session)?.scrollback(|scrollback| {
-            let mut lines: Vec<_> = scrollback.lines().rev().take(MAX_SCROLLBACK_LINES).collect();
-            lines.reverse();
-            let end = lines.len().saturating_sub(args.offset.unwrap_or(0));
-            let start = end.saturating_sub(args.count.unwrap_or(500));
-            format!("{}\n[lines: {}-{end} of {}]", lines[start..end].join("\n"), end.min(start + 1), lines.len())
-        })))
+        Ok(Output::text(self.0.get(call, &args.session)?.scrollback(
+            |scrollback| {
+                let mut lines: Vec<_> = scrollback
+                    .lines()
+                    .rev()
+                    .take(MAX_SCROLLBACK_LINES)
+                    .collect();
+                lines.reverse();
+                let end = lines.len().saturating_sub(args.offset.unwrap_or(0));
+                let start = end.saturating_sub(args.count.unwrap_or(500));
+                format!(
+                    "{}\n[lines: {}-{end} of {}]",
+                    lines[start..end].join("\n"),
+                    end.min(start + 1),
+                    lines.len()
+                )
+            },
+        )))
     }
 }
 
@@ -265,11 +363,17 @@ impl Tool for Raise {
 
     async fn run(&self, args: SignalArgs, call: &Call) -> Result<Output, ToolError> {
         let control = &self.0.get(call, &args.session)?.control;
-        if args.signal == Signal::Kill && control.foreground().await.map_err(explain)? == control.pid() {
-            return Err(ToolError::invalid("only the shell is in the foreground; use terminal_close to end it"));
+        if args.signal == Signal::Kill
+            && control.foreground().await.map_err(explain)? == control.pid()
+        {
+            return Err(ToolError::invalid(
+                "only the shell is in the foreground; use terminal_close to end it",
+            ));
         }
         let group = control.signal(args.signal).await.map_err(explain)?;
-        Ok(Output::text(format!("signalled foreground process group {group}")))
+        Ok(Output::text(format!(
+            "signalled foreground process group {group}"
+        )))
     }
 }
 
@@ -289,8 +393,16 @@ impl Tool for Close {
     async fn run(&self, session: Which, call: &Call) -> Result<Output, ToolError> {
         let terminal = self.0.get(call, &session)?;
         terminal.control.stop().await;
-        self.0.owned.get(&call.agent).lock().open.retain(|open| open.id != terminal.id);
-        Ok(Output::text(format!("closed terminal session {}", terminal.id)))
+        self.0
+            .owned
+            .get(&call.agent)
+            .lock()
+            .open
+            .retain(|open| open.id != terminal.id);
+        Ok(Output::text(format!(
+            "closed terminal session {}",
+            terminal.id
+        )))
     }
 }
 
@@ -312,7 +424,17 @@ impl Tool for List {
     }
 
     async fn run(&self, _: NoArgs, call: &Call) -> Result<Output, ToolError> {
-        let rows = self.0.list(call).into_iter().map(|it| format!("{} [shell] {} pid={}", it.title(), it.status(), it.control.pid()));
-        Ok(Output::text(rows.reduce(|rows, row| rows + "\n" + &row).unwrap_or_else(|| "(no terminal sessions)".into())))
+        let rows = self.0.list(call).into_iter().map(|it| {
+            format!(
+                "{} [shell] {} pid={}",
+                it.title(),
+                it.status(),
+                it.control.pid()
+            )
+        });
+        Ok(Output::text(
+            rows.reduce(|rows, row| rows + "\n" + &row)
+                .unwrap_or_else(|| "(no terminal sessions)".into()),
+        ))
     }
 }

@@ -68,16 +68,40 @@ impl fmt::Display for Wait {
 }
 
 impl Terminal {
-    pub fn attach(agent: &Agent, id: String, name: Option<String>, child: Child) -> Result<Arc<Self>, ToolError> {
-        let Child { stdin, stdout, control, .. } = child;
+    pub fn attach(
+        agent: &Agent,
+        id: String,
+        name: Option<String>,
+        child: Child,
+    ) -> Result<Arc<Self>, ToolError> {
+        let Child {
+            stdin,
+            stdout,
+            control,
+            ..
+        } = child;
         let (screen, unread) = (watch::Sender::default(), Arc::<Mutex<Backlog>>::default());
-        agent.ctx.spawn(record(stdout, control.clone(), screen.clone(), unread.clone()))?;
-        Ok(Arc::new(Self { id, name, control, input: Arc::new(stdin.into()), screen, unread }))
+        agent.ctx.spawn(record(
+            stdout,
+            control.clone(),
+            screen.clone(),
+            unread.clone(),
+        ))?;
+        Ok(Arc::new(Self {
+            id,
+            name,
+            control,
+            input: Arc::new(stdin.into()),
+            screen,
+            unread,
+        }))
     }
 
     /// Its id, with its name if it has one.
     pub fn title(&self) -> String {
-        self.name.as_ref().map_or_else(|| self.id.clone(), |name| format!("{} ({name})", self.id))
+        self.name
+            .as_ref()
+            .map_or_else(|| self.id.clone(), |name| format!("{} ({name})", self.id))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -103,7 +127,11 @@ impl Terminal {
 
     /// Waits until it seems to want input, or for a while at most.
     pub async fn settle(&self) -> Wait {
-        let asks = |text: &str| text.strip_suffix(' ').unwrap_or(text).ends_with(['>', '$', '#', ':', '?', ']', ')']);
+        let asks = |text: &str| {
+            text.strip_suffix(' ')
+                .unwrap_or(text)
+                .ends_with(['>', '$', '#', ':', '?', ']', ')'])
+        };
         tokio::select! {
             wait = self.back_at_prompt() => wait,
             () = self.quiet(AFTER_QUESTION, |screen| screen.answered && asks(&screen.scrollback)) => Wait::StdinRead,
@@ -114,14 +142,21 @@ impl Terminal {
 
     /// Waits until the shell itself wants a command, or has exited.
     pub async fn back_at_prompt(&self) -> Wait {
-        let ready = |screen: &Screen| screen.exit.is_some() || screen.answered && screen.scrollback.ends_with(PROMPT);
+        let ready = |screen: &Screen| {
+            screen.exit.is_some() || screen.answered && screen.scrollback.ends_with(PROMPT)
+        };
         loop {
             self.quiet(AFTER_PROMPT, ready).await;
             if self.has_exited() {
                 return Wait::SessionExit;
             }
             // With several lines sent at once, a prompt may only mean that the next has begun.
-            if self.control.foreground().await.is_ok_and(|group| group == self.control.pid()) {
+            if self
+                .control
+                .foreground()
+                .await
+                .is_ok_and(|group| group == self.control.pid())
+            {
                 return Wait::StdinRead;
             }
         }
@@ -140,24 +175,42 @@ impl Terminal {
     }
 }
 
-async fn record(mut output: impl AsyncRead + Unpin, control: Arc<dyn Control>, screen: watch::Sender<Screen>, unread: Arc<Mutex<Backlog>>) {
+async fn record(
+    mut output: impl AsyncRead + Unpin,
+    control: Arc<dyn Control>,
+    screen: watch::Sender<Screen>,
+    unread: Arc<Mutex<Backlog>>,
+) {
     let reading = async {
-        let (mut chunk, characters, mut filter) = (vec![0; CHUNK], Backlog::new(2 * CHUNK, 0), dsh_text::Filter::default());
+        let (mut chunk, characters, mut filter) = (
+            vec![0; CHUNK],
+            Backlog::new(2 * CHUNK, 0),
+            dsh_text::Filter::default(),
+        );
         while let Ok(size @ 1..) = output.read(&mut chunk).await {
             characters.push(&chunk[..size]);
             let text = filter.clean(&characters.take());
             unread.lock().push(text.as_bytes());
-            screen.send_modify(|Screen { scrollback, answered, .. }| {
-                *answered = true;
-                scrollback.push_str(&text);
-                if scrollback.len() > SCROLLBACK_BYTES {
-                    scrollback.drain(..scrollback.ceil_char_boundary(SCROLLBACK_BYTES / 2));
-                }
-            });
+            screen.send_modify(
+                |Screen {
+                     scrollback,
+                     answered,
+                     ..
+                 }| {
+                    *answered = true;
+                    scrollback.push_str(&text);
+                    if scrollback.len() > SCROLLBACK_BYTES {
+                        scrollback.drain(..scrollback.ceil_char_boundary(SCROLLBACK_BYTES / 2));
+                    }
+                },
+            );
         }
     };
     let exiting = async {
-        let exit = control.wait().await.unwrap_or_else(|_| Exit::Signal("unknown".into()));
+        let exit = control
+            .wait()
+            .await
+            .unwrap_or_else(|_| Exit::Signal("unknown".into()));
         screen.send_modify(|screen| screen.exit = Some(exit));
     };
     tokio::join!(reading, exiting);

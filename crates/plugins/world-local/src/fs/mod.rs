@@ -64,7 +64,9 @@ fn execute(
     cancel: &CancellationToken,
 ) -> Result<FsReply, FsError> {
     let FsRequest { policy, path, op } = request;
-    let path = path.strip_prefix("~").map_or_else(|_| path.clone(), |rest| machine.home.join(rest));
+    let path = path
+        .strip_prefix("~")
+        .map_or_else(|_| path.clone(), |rest| machine.home.join(rest));
     let access = policy.access(machine);
     let readable = || access.read(&path).map(|real| Target { real });
     let writable = || access.write(&path).map(|real| Target { real });
