@@ -87,6 +87,8 @@ rows:
 
   # Files, processes and the sandbox
   - id: spill-policy
+  - id: world-local
+  - id: sandbox-policy
 
   # Goals and limits
   - id: goal

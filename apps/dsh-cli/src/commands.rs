@@ -22,6 +22,8 @@ pub enum Command {
     Login(dsh_model_control::Login),
     /// List providers and models, with their windows and prices
     Models,
+    /// Run a command in the sandbox, as the agent would
+    Sandbox(dsh_sandbox::try_out::Args),
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -82,6 +84,9 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         Command::Login(login) => setup.run("base", async |ctx, stop| login.run(ctx, stop).await),
         Command::Models => setup.run("base", async |ctx, _| {
             dsh_model_control::list_models(ctx).await
+        }),
+        Command::Sandbox(args) => setup.run("base", async |ctx, stop| {
+            dsh_sandbox::try_out::run(args, ctx, stop).await.map(Exit)
         }),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {

@@ -19,6 +19,9 @@ use dsh_frontend::{Exit, Usage};
 use dsh_runtime::{Fault, describe};
 
 fn main() -> ExitCode {
+    if let Some(status) = dsh_world_local::run_helper(std::env::args_os().skip(1)) {
+        return status;
+    }
     let exit = commands::run(args::Args::parse(), catalog::plugins())
         .unwrap_or_else(|fault| report(&fault));
     ExitCode::from(exit.0)
