@@ -14,6 +14,9 @@ rows:
   - id: credentials
   - id: llm-retry
   - id: meter
+  - id: images
+  - id: web-search-deepseek
+    config: { provider: deepseek-official, baseURL: "${DEEPSEEK_SEARCH_BASE_URL:-}" }
   - id: model-commands
   - id: agent-default-model
     config:

@@ -28,4 +28,6 @@ rows:
 
   # Delegation
 
-  # The web
+  # Pictures and the web
+  - id: tool-read-image
+  - id: tool-web

@@ -4,6 +4,7 @@
 //! whose names contain a NAME.
 
 mod one_shot;
+mod wires;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use dsh_support::Desk;
 /// Each group prints its own rows with [`row`].
 const GROUPS: &[(&str, fn())] = &[
     ("one-shot", one_shot::run),
+    ("wires", wires::run),
     // One line for each group.
 ];
 

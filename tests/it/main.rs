@@ -2,6 +2,7 @@
 
 mod cli;
 mod layers;
+mod models;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

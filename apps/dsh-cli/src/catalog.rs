@@ -43,7 +43,10 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_delegation::register,
     dsh_credentials::register,
     dsh_llm_adapters::register,
+    dsh_llm_replay::register,
     dsh_llm_retry::register,
+    dsh_tool_image::register,
+    dsh_tool_web::register,
     dsh_meter::register,
     dsh_model_control::register,
 ];

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use clap::CommandFactory;
 use dsh_config::Stack;
 use dsh_frontend::{Exit, Usage};
+use dsh_llm_replay::Stage;
 use dsh_runtime::{Catalog, Result};
 use dsh_trust::Trust;
 
@@ -18,6 +19,13 @@ pub enum Command {
         /// Take trust back
         #[arg(long)]
         revoke: bool,
+    },
+    /// Watch a scripted model work on a small goal; needs no key
+    Demo,
+    /// Play a session's replies again, with real tools, in a scratch copy of this folder
+    Replay {
+        /// The session's session.jsonl
+        log: std::path::PathBuf,
     },
     Login(dsh_model_control::Login),
     /// List providers and models, with their windows and prices
@@ -80,6 +88,11 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 &Trust::new(&setup.host),
                 &setup.host.cwd,
             )?))
+        }
+        Command::Demo => setup.run_scripted(Stage::demo(if front_end == "tui" { 40 } else { 0 })?, front_end),
+        Command::Replay { log } => {
+            let stage = Stage::replay(&setup.host, &log)?;
+            setup.run_scripted(stage, front_end)
         }
         Command::Login(login) => setup.run("base", async |ctx, stop| login.run(ctx, stop).await),
         Command::Models => setup.run("base", async |ctx, _| {

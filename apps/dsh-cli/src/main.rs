@@ -6,6 +6,7 @@ mod catalog;
 mod commands;
 mod flags;
 mod process;
+mod scripted;
 mod setup;
 
 use std::{

@@ -132,12 +132,13 @@ impl State {
     }
 }
 
-/// No tools and a tiny output limit. The size comes first to spare long requests the parsing.
+/// No tools and a small output limit, though not the tiny one of a key check.
+/// The size comes first to spare long requests the parsing.
 fn asks_for_a_title(request: &Request) -> bool {
     let tiny = |key| {
         request.body()[key]
             .as_u64()
-            .is_some_and(|tokens| tokens <= 256)
+            .is_some_and(|tokens| (32..=256).contains(&tokens))
     };
     request.bytes.len() < 8192
         && request.tools().is_empty()

@@ -112,6 +112,11 @@ impl Reply {
         }
     }
 
+    /// Exactly these events.
+    pub fn events(events: &[Value]) -> Self {
+        Self::raw(crate::wire::frames(events))
+    }
+
     /// Adds a tool call with an id of its own.
     pub fn and_call(mut self, name: &str, arguments: impl ToString) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);

@@ -33,14 +33,14 @@ impl Request {
 
     /// The conversation.
     pub fn messages(&self) -> &[Value] {
-        list(&self.body()["messages"])
+        list(self.body().get("input").unwrap_or(&self.body()["messages"]))
     }
 
     /// The names of the tools on offer.
     pub fn tools(&self) -> Vec<&str> {
         list(&self.body()["tools"])
             .iter()
-            .filter_map(|tool| tool["function"]["name"].as_str())
+            .filter_map(|tool| tool.get("function").unwrap_or(tool)["name"].as_str())
             .collect()
     }
 
@@ -56,7 +56,9 @@ impl Request {
 
     /// Every tool result, in order.
     pub fn results(&self) -> Vec<String> {
-        self.texts("tool")
+        let entries = self.messages().iter().flat_map(|message| [message].into_iter().chain(list(&message["content"])));
+        let results = entries.filter(|entry| ["tool_call_id", "tool_use_id", "output"].iter().any(|key| entry.get(key).is_some()));
+        results.map(|result| flatten(result.get("output").unwrap_or(&result["content"]))).collect()
     }
 
     fn texts(&self, role: &str) -> Vec<String> {

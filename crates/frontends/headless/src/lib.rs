@@ -18,7 +18,7 @@ use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_llm::Message;
 use dsh_runtime::{Catalog, Ctx, Filter, Plugin, Result, Service};
-use dsh_session::{Appended, Durability, Turns, record::Cause};
+use dsh_session::{Appended, Durability, Turns, record::{Cause, Retry}};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use parking_lot::Mutex;
@@ -145,7 +145,7 @@ impl Headless {
                 return Ok(Outcome::done(text));
             }
         } else {
-            agent.followup(Message::human(input.task))?;
+            agent.followup(dsh_images::human_message(agent, &input.task, &self.launch.images).await?)?;
             agent.idle().await;
         }
         Ok(agent.session.read(Outcome::of_last_turn))
@@ -168,6 +168,9 @@ impl Headless {
         );
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_refusal(&console, entry);
+            if let Some(retry) = entry.get::<Retry>() {
+                console.warn(&retry.to_string());
+            }
             let Some(agent) = agent
                 .upgrade()
                 .filter(|agent| Arc::ptr_eq(&agent.session, session))
