@@ -89,7 +89,10 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 &setup.host.cwd,
             )?))
         }
-        Command::Demo => setup.run_scripted(Stage::demo(if front_end == "tui" { 40 } else { 0 })?, front_end),
+        Command::Demo => setup.run_scripted(
+            Stage::demo(if front_end == "tui" { 40 } else { 0 })?,
+            front_end,
+        ),
         Command::Replay { log } => {
             let stage = Stage::replay(&setup.host, &log)?;
             setup.run_scripted(stage, front_end)

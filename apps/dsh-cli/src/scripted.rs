@@ -16,7 +16,11 @@ impl Setup {
             Layer::setting(NAME, NAME, json!(stage.config)),
             Layer::setting(NAME, "agent-default-model", model),
         ]);
-        self.flags.extend(stage.check.map(|check| Layer::setting(NAME, "goal-verify", json!({ "command": check }))));
+        self.flags.extend(
+            stage
+                .check
+                .map(|check| Layer::setting(NAME, "goal-verify", json!({ "command": check }))),
+        );
         std::env::set_current_dir(&stage.folder)?;
         self.host.cwd = stage.folder;
         (self.launch.task, self.launch.opening) = (Some(stage.task), Opening::New);

@@ -6,8 +6,12 @@ use super::{CHAT, ask, desk, retried, sent};
 
 /// A stream of these deltas, with no usage and no `[DONE]`.
 fn deltas(deltas: impl IntoIterator<Item = Value>, finish: &str) -> Reply {
-    let events = deltas.into_iter().map(|delta| json!({"choices": [{"delta": delta}]}));
-    Reply::events(&Vec::from_iter(events.chain([json!({"choices": [{"finish_reason": finish}]})])))
+    let events = deltas
+        .into_iter()
+        .map(|delta| json!({"choices": [{"delta": delta}]}));
+    Reply::events(&Vec::from_iter(
+        events.chain([json!({"choices": [{"finish_reason": finish}]})]),
+    ))
 }
 
 #[test]
@@ -29,32 +33,78 @@ fn f2_fragments_find_their_calls_whatever_the_indexes_and_ids() {
     });
     let habits = habits.as_object().unwrap();
     let fragment = |it: &Value| json!({"tool_calls": [{"index": it[0], "id": it[1], "function": {"name": it[2], "arguments": it[3]}}]});
-    ask(&desk, CHAT, habits.values().map(|fragments| deltas(fragments.as_array().unwrap().iter().map(fragment), "stop"))).ok();
+    ask(
+        &desk,
+        CHAT,
+        habits
+            .values()
+            .map(|fragments| deltas(fragments.as_array().unwrap().iter().map(fragment), "stop")),
+    )
+    .ok();
 
     let calls = desk.logged("tool/call");
     for (habit, pair) in habits.keys().zip(calls.chunks(2)) {
-        let seen = Vec::from_iter(pair.iter().map(|call| json!([call["name"], call["arguments"]])));
-        assert_eq!(seen, [json!(["read", whole_a]), json!(["read", whole_b])], "{habit}");
+        let seen = Vec::from_iter(
+            pair.iter()
+                .map(|call| json!([call["name"], call["arguments"]])),
+        );
+        assert_eq!(
+            seen,
+            [json!(["read", whole_a]), json!(["read", whole_b])],
+            "{habit}"
+        );
     }
-    let ids = std::collections::BTreeSet::from_iter(calls.iter().filter_map(|call| call["callId"].as_str().filter(|id| !id.is_empty())));
-    assert_eq!((ids.len(), &calls[0]["callId"]), (habits.len() * 2, &json!("c1")));
-    assert_eq!(desk.logged("llm/spend")[0]["estimated"], true, "these streams report no usage");
+    let ids = std::collections::BTreeSet::from_iter(
+        calls
+            .iter()
+            .filter_map(|call| call["callId"].as_str().filter(|id| !id.is_empty())),
+    );
+    assert_eq!(
+        (ids.len(), &calls[0]["callId"]),
+        (habits.len() * 2, &json!("c1"))
+    );
+    assert_eq!(
+        desk.logged("llm/spend")[0]["estimated"],
+        true,
+        "these streams report no usage"
+    );
 }
 
 #[test]
 fn f1_reasoning_is_kept_once_and_goes_back_on_every_reply() {
-    let call = json!({"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]});
+    let call =
+        json!({"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]});
     let detail = |text| json!([{"type": "reasoning.text", "text": text}]);
-    let thoughts = [json!({"reasoning": "one ", "reasoning_details": detail("one ")}), json!({"reasoning_details": detail("two")}), call.clone()];
+    let thoughts = [
+        json!({"reasoning": "one ", "reasoning_details": detail("one ")}),
+        json!({"reasoning_details": detail("two")}),
+        call.clone(),
+    ];
     for is_custom in [false, true] {
         let desk = desk();
         let url = desk.model.url();
-        let flags = if is_custom { &["--base-url", &url, "--model", "any"][..] } else { &[] };
-        desk.play_with(flags, [deltas(thoughts.clone(), "tool_calls"), deltas([call.clone()], "tool_calls")]);
+        let flags = if is_custom {
+            &["--base-url", &url, "--model", "any"][..]
+        } else {
+            &[]
+        };
+        desk.play_with(
+            flags,
+            [
+                deltas(thoughts.clone(), "tool_calls"),
+                deltas([call.clone()], "tool_calls"),
+            ],
+        );
         desk.play_with(&[flags, &["-c"]].concat(), []);
         let last = desk.model.last();
-        let replies = last.messages().iter().filter(|message| message["role"] == "assistant");
-        assert_eq!(Vec::from_iter(replies.map(|reply| &reply["reasoning_content"])), ["one two", "", ""]);
+        let replies = last
+            .messages()
+            .iter()
+            .filter(|message| message["role"] == "assistant");
+        assert_eq!(
+            Vec::from_iter(replies.map(|reply| &reply["reasoning_content"])),
+            ["one two", "", ""]
+        );
     }
 }
 
@@ -62,29 +112,65 @@ fn f1_reasoning_is_kept_once_and_goes_back_on_every_reply() {
 fn signed_reasoning_details_go_back_whole() {
     let desk = desk();
     let detail = |field: &str, value| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, field: value}]});
-    let call = json!({"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]});
-    ask(&desk, CHAT, [deltas([detail("text", "a"), detail("text", "b"), detail("signature", "s"), call], "tool_calls")]).ok();
-    assert!(sent(&desk).contains(r#""reasoning_details":[{"type":"reasoning.text","index":0,"text":"ab","signature":"s"}]"#));
+    let call =
+        json!({"tool_calls": [{"id": "c", "function": {"name": "read", "arguments": "{}"}}]});
+    ask(
+        &desk,
+        CHAT,
+        [deltas(
+            [
+                detail("text", "a"),
+                detail("text", "b"),
+                detail("signature", "s"),
+                call,
+            ],
+            "tool_calls",
+        )],
+    )
+    .ok();
+    assert!(sent(&desk).contains(
+        r#""reasoning_details":[{"type":"reasoning.text","index":0,"text":"ab","signature":"s"}]"#
+    ));
 }
 
 #[test]
 fn f4_odd_finishes_are_failures() {
     let desk = desk();
     let text = || [json!({"content": "half"})];
-    let unfinished = Reply::raw("data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\ndata: [DONE]\n\n");
-    let replies = [unfinished, deltas(text(), "insufficient_system_resource"), deltas(text(), "content_filter")];
-    assert_eq!(ask(&desk, CHAT, replies).exits(1).warns("CONTENT_FILTER").out, "");
-    assert_eq!(retried(&desk), ["STREAM_CLOSED", "INSUFFICIENT_SYSTEM_RESOURCE"]);
+    let unfinished =
+        Reply::raw("data: {\"choices\":[{\"delta\":{\"content\":\"half\"}}]}\n\ndata: [DONE]\n\n");
+    let replies = [
+        unfinished,
+        deltas(text(), "insufficient_system_resource"),
+        deltas(text(), "content_filter"),
+    ];
+    assert_eq!(
+        ask(&desk, CHAT, replies)
+            .exits(1)
+            .warns("CONTENT_FILTER")
+            .out,
+        ""
+    );
+    assert_eq!(
+        retried(&desk),
+        ["STREAM_CLOSED", "INSUFFICIENT_SYSTEM_RESOURCE"]
+    );
 }
 
 #[test]
 fn f29_nested_cache_counts_in_a_trailing_chunk_are_read() {
     let desk = desk();
     let usage = json!({"prompt_tokens": 50_000, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 48_000}});
-    let events = [json!({"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}], "usage": null}), json!({"usage": usage})];
+    let events = [
+        json!({"choices": [{"delta": {"content": "hi"}, "finish_reason": "stop"}], "usage": null}),
+        json!({"usage": usage}),
+    ];
     ask(&desk, CHAT, [Reply::events(&events)]).ok();
     let usage = &desk.logged("llm/spend")[0]["usage"];
-    assert_eq!([&usage["inputTokens"], &usage["cacheReadTokens"]], [2000, 48_000]);
+    assert_eq!(
+        [&usage["inputTokens"], &usage["cacheReadTokens"]],
+        [2000, 48_000]
+    );
 }
 
 #[test]
@@ -94,14 +180,19 @@ fn another_base_url_gets_no_other_providers_key_or_fields() {
     let flags = ["--base-url", &url, "--model", "anthropic/hosted-elsewhere"];
     desk.play_with(&flags, [Reply::bash("true")]);
     let request = desk.model.last();
-    assert_eq!((&*request.path, &request.body()["model"]), ("/v1/chat/completions", &json!("anthropic/hosted-elsewhere")));
+    assert_eq!(
+        (&*request.path, &request.body()["model"]),
+        ("/v1/chat/completions", &json!("anthropic/hosted-elsewhere"))
+    );
     assert!(!request.headers.values().any(|value| value.contains(KEY)));
     assert!(!sent(&desk).contains("reasoning_content") && request.body().get("thinking").is_none());
 
     desk.set_env("CUSTOM_API_KEY", "its-own");
     desk.play_with(&flags, []);
     assert_eq!(desk.model.last().headers["authorization"], "Bearer its-own");
-    desk.run(&["--base-url", "ftp://x", "-p", "Go."]).exits(1).warns("must be an http:// or https:// address");
+    desk.run(&["--base-url", "ftp://x", "-p", "Go."])
+        .exits(1)
+        .warns("must be an http:// or https:// address");
 }
 
 #[test]

@@ -8,21 +8,53 @@ use super::{ask, desk};
 fn each_server_is_asked_for_its_real_window() {
     let desk = desk();
     let page = |path, body| desk.model.page(path, Reply::json(&body));
-    page("/v1/models", json!({"data": [{"id": "m", "max_model_len": 20_000}]}));
-    page("/props", json!({"default_generation_settings": {"n_ctx": 21_000}, "chat_template_caps": {"supports_tools": false}}));
-    page("/api/v0/models", json!({"data": [{"id": "m", "max_context_length": 99_000, "loaded_context_length": 22_000}]}));
-    page("/api/ps", json!({"models": [{"name": "m:latest", "context_length": 23_000}]}));
+    page(
+        "/v1/models",
+        json!({"data": [{"id": "m", "max_model_len": 20_000}]}),
+    );
+    page(
+        "/props",
+        json!({"default_generation_settings": {"n_ctx": 21_000}, "chat_template_caps": {"supports_tools": false}}),
+    );
+    page(
+        "/api/v0/models",
+        json!({"data": [{"id": "m", "max_context_length": 99_000, "loaded_context_length": 22_000}]}),
+    );
+    page(
+        "/api/ps",
+        json!({"models": [{"name": "m:latest", "context_length": 23_000}]}),
+    );
     desk.model.script(|request| match &*request.path {
-        "/api/show" => Reply::json(&json!({"capabilities": ["completion"], "parameters": "num_ctx 99000"})),
+        "/api/show" => {
+            Reply::json(&json!({"capabilities": ["completion"], "parameters": "num_ctx 99000"}))
+        }
         _ => Reply::done(),
     });
     let url = format!("{}/v1", desk.model.url());
-    for (model, window, lacks_tools) in [("m", 20_000, false), ("llama-cpp/m", 21_000, true), ("lmstudio/m", 22_000, false), ("ollama/m", 23_000, true)] {
-        let outcome = desk.run(&["--base-url", &url, "--model", model, "-p", "Go."]).ok();
-        assert_eq!(outcome.err.contains("takes no tools"), lacks_tools, "{model}");
-        assert!(desk.read(desk.log_paths().pop().unwrap()).contains(&format!("\"contextWindow\":{window}")), "{model}");
+    for (model, window, lacks_tools) in [
+        ("m", 20_000, false),
+        ("llama-cpp/m", 21_000, true),
+        ("lmstudio/m", 22_000, false),
+        ("ollama/m", 23_000, true),
+    ] {
+        let outcome = desk
+            .run(&["--base-url", &url, "--model", model, "-p", "Go."])
+            .ok();
+        assert_eq!(
+            outcome.err.contains("takes no tools"),
+            lacks_tools,
+            "{model}"
+        );
+        assert!(
+            desk.read(desk.log_paths().pop().unwrap())
+                .contains(&format!("\"contextWindow\":{window}")),
+            "{model}"
+        );
         let last = desk.model.last();
-        assert!(last.body()["max_tokens"].as_u64().unwrap() < window && !last.headers.contains_key("authorization"));
+        assert!(
+            last.body()["max_tokens"].as_u64().unwrap() < window
+                && !last.headers.contains_key("authorization")
+        );
     }
 }
 
@@ -30,10 +62,20 @@ fn each_server_is_asked_for_its_real_window() {
 fn f7_a_server_that_drops_context_is_noticed_once() {
     super::on_each_wire(|desk, model| {
         desk.put("long.txt", "some ordinary words on a line\n".repeat(1500));
-        let counted = |prompt_tokens, reply| Reply { prompt_tokens, ..reply };
+        let counted = |prompt_tokens, reply| Reply {
+            prompt_tokens,
+            ..reply
+        };
         let read = || counted(4000, Reply::bash("cat long.txt"));
-        assert!(!ask(desk, model, [read(), counted(14_000, Reply::done())]).ok().err.contains("dropping"));
-        let outcome = ask(desk, model, [read(), read(), counted(4000, Reply::done())]).ok().warns("OLLAMA_CONTEXT_LENGTH");
+        assert!(
+            !ask(desk, model, [read(), counted(14_000, Reply::done())])
+                .ok()
+                .err
+                .contains("dropping")
+        );
+        let outcome = ask(desk, model, [read(), read(), counted(4000, Reply::done())])
+            .ok()
+            .warns("OLLAMA_CONTEXT_LENGTH");
         assert_eq!(outcome.err.matches("dropping context").count(), 1);
     });
 }
@@ -45,16 +87,29 @@ fn a_real_llama_server_calls_a_tool_on_each_wire() {
     let url = std::env::var("DSH_TEST_LLAMA_URL").expect("DSH_TEST_LLAMA_URL names the server");
     for wire in ["chat", "messages", "responses"] {
         let desk = desk();
-        desk.put(desk.dsh_home.join("presets/tiny.yml"), "description: One tool\nrows:\n  - id: tool-read-image\n");
+        desk.put(
+            desk.dsh_home.join("presets/tiny.yml"),
+            "description: One tool\nrows:\n  - id: tool-read-image\n",
+        );
         desk.config(&format!(
             "- id: llm-llama-cpp\n  config: {{ wire: {wire}, baseURL: '{url}' }}\n- id: agent-default-model\n  config: {{ temperature: 0, maxTokens: 64 }}"
         ));
-        let running = desk.start(&["--preset", "tiny", "--model", "llama-cpp/any", "-p", "Look at the picture cat.png."]);
+        let running = desk.start(&[
+            "--preset",
+            "tiny",
+            "--model",
+            "llama-cpp/any",
+            "-p",
+            "Look at the picture cat.png.",
+        ]);
         let outcome = running.wait_up_to(std::time::Duration::from_secs(600));
         let (calls, spent) = (desk.logged("tool/call"), desk.logged("llm/spend"));
         eprintln!("{wire}: {calls:?}\n{spent:?}\n{outcome:?}");
         assert_eq!(calls[0]["name"], "read_image");
-        assert!(spent[1]["usage"]["outputTokens"].as_u64() > Some(0), "the server took the result and went on");
+        assert!(
+            spent[1]["usage"]["outputTokens"].as_u64() > Some(0),
+            "the server took the result and went on"
+        );
         assert!(desk.logged("request/context")[0]["contextWindow"].is_u64());
     }
 }

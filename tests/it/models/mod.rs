@@ -43,7 +43,10 @@ fn ask(desk: &Desk, model: &str, replies: impl IntoIterator<Item = Reply>) -> Ou
 /// The code of each failure that was retried.
 fn retried(desk: &Desk) -> Vec<String> {
     let retries = desk.logged("llm/retry");
-    retries.iter().map(|retry| retry["failure"]["code"].as_str().unwrap().into()).collect()
+    retries
+        .iter()
+        .map(|retry| retry["failure"]["code"].as_str().unwrap().into())
+        .collect()
 }
 
 /// The last request's body as text.

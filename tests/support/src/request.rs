@@ -56,9 +56,18 @@ impl Request {
 
     /// Every tool result, in order.
     pub fn results(&self) -> Vec<String> {
-        let entries = self.messages().iter().flat_map(|message| [message].into_iter().chain(list(&message["content"])));
-        let results = entries.filter(|entry| ["tool_call_id", "tool_use_id", "output"].iter().any(|key| entry.get(key).is_some()));
-        results.map(|result| flatten(result.get("output").unwrap_or(&result["content"]))).collect()
+        let entries = self
+            .messages()
+            .iter()
+            .flat_map(|message| [message].into_iter().chain(list(&message["content"])));
+        let results = entries.filter(|entry| {
+            ["tool_call_id", "tool_use_id", "output"]
+                .iter()
+                .any(|key| entry.get(key).is_some())
+        });
+        results
+            .map(|result| flatten(result.get("output").unwrap_or(&result["content"])))
+            .collect()
     }
 
     fn texts(&self, role: &str) -> Vec<String> {

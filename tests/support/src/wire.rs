@@ -13,7 +13,10 @@ pub(crate) fn stream(request: &Request, reply: &Reply) -> String {
 }
 
 pub(crate) fn frames(events: &[Value]) -> String {
-    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+    events
+        .iter()
+        .map(|event| format!("data: {event}\n\n"))
+        .collect()
 }
 
 /// Chat Completions, as DeepSeek speaks it.
@@ -59,8 +62,12 @@ fn chat(reply: &Reply) -> Vec<Value> {
 /// Anthropic Messages. Thinking is signed with `signed-` and its length.
 fn messages(reply: &Reply) -> Vec<Value> {
     let usage = json!({ "input_tokens": reply.prompt_tokens - reply.cached_tokens, "cache_read_input_tokens": reply.cached_tokens });
-    let mut events = vec![json!({ "type": "message_start", "message": { "role": "assistant", "usage": usage } })];
-    let deltas = |kind, key: &str, text| Vec::from_iter(pieces(text, reply.piece).map(|text| json!({ "type": kind, key: text })));
+    let mut events = vec![
+        json!({ "type": "message_start", "message": { "role": "assistant", "usage": usage } }),
+    ];
+    let deltas = |kind, key: &str, text| {
+        Vec::from_iter(pieces(text, reply.piece).map(|text| json!({ "type": kind, key: text })))
+    };
     let mut blocks = Vec::new();
     if !reply.reasoning.is_empty() {
         let mut deltas = deltas("thinking_delta", "thinking", &reply.reasoning);
@@ -68,19 +75,32 @@ fn messages(reply: &Reply) -> Vec<Value> {
         blocks.push((json!({ "type": "thinking", "thinking": "" }), deltas));
     }
     if !reply.text.is_empty() {
-        blocks.push((json!({ "type": "text", "text": "" }), deltas("text_delta", "text", &reply.text)));
+        blocks.push((
+            json!({ "type": "text", "text": "" }),
+            deltas("text_delta", "text", &reply.text),
+        ));
     }
     for call in &reply.calls {
         let start = json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": {} });
-        blocks.push((start, deltas("input_json_delta", "partial_json", &call.arguments)));
+        blocks.push((
+            start,
+            deltas("input_json_delta", "partial_json", &call.arguments),
+        ));
     }
     for (index, (start, deltas)) in blocks.into_iter().enumerate() {
-        events.push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
-        events.extend(deltas.into_iter().map(|delta| json!({ "type": "content_block_delta", "index": index, "delta": delta })));
+        events
+            .push(json!({ "type": "content_block_start", "index": index, "content_block": start }));
+        events.extend(
+            deltas.into_iter().map(
+                |delta| json!({ "type": "content_block_delta", "index": index, "delta": delta }),
+            ),
+        );
         events.push(json!({ "type": "content_block_stop", "index": index }));
     }
     let reason = match reply {
-        Reply { truncated: true, .. } => "max_tokens",
+        Reply {
+            truncated: true, ..
+        } => "max_tokens",
         Reply { calls, .. } if calls.is_empty() => "end_turn",
         Reply { .. } => "tool_use",
     };
@@ -104,18 +124,30 @@ fn responses(reply: &Reply) -> Vec<Value> {
         let item = json!({ "type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments });
         items.push((item, "function_call_arguments", &call.arguments));
     }
-    let mut events = vec![json!({ "type": "response.created", "response": { "status": "in_progress", "error": null } })];
+    let mut events = vec![
+        json!({ "type": "response.created", "response": { "status": "in_progress", "error": null } }),
+    ];
     for (index, (mut item, kind, text)) in items.into_iter().enumerate() {
         let (id, kind) = (format!("item_{index}"), format!("response.{kind}.delta"));
         item["id"] = json!(id);
         let start = json!({ "type": item["type"], "id": id, "call_id": item["call_id"], "name": item["name"] });
-        events.push(json!({ "type": "response.output_item.added", "output_index": index, "item": start }));
-        events.extend(pieces(text, reply.piece).map(|text| json!({ "type": kind, "output_index": index, "item_id": id, "delta": text })));
-        events.push(json!({ "type": "response.output_item.done", "output_index": index, "item": item }));
+        events.push(
+            json!({ "type": "response.output_item.added", "output_index": index, "item": start }),
+        );
+        events.extend(pieces(text, reply.piece).map(
+            |text| json!({ "type": kind, "output_index": index, "item_id": id, "delta": text }),
+        ));
+        events.push(
+            json!({ "type": "response.output_item.done", "output_index": index, "item": item }),
+        );
     }
     let details = json!({ "cached_tokens": reply.cached_tokens });
     let usage = json!({ "input_tokens": reply.prompt_tokens, "input_tokens_details": details, "output_tokens": reply.output_tokens });
-    let status = if reply.truncated { "incomplete" } else { "completed" };
+    let status = if reply.truncated {
+        "incomplete"
+    } else {
+        "completed"
+    };
     events.push(json!({ "type": format!("response.{status}"), "response": { "status": status, "usage": usage } }));
     events
 }

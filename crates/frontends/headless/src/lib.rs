@@ -18,7 +18,10 @@ use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_llm::Message;
 use dsh_runtime::{Catalog, Ctx, Filter, Plugin, Result, Service};
-use dsh_session::{Appended, Durability, Turns, record::{Cause, Retry}};
+use dsh_session::{
+    Appended, Durability, Turns,
+    record::{Cause, Retry},
+};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use parking_lot::Mutex;
@@ -145,7 +148,9 @@ impl Headless {
                 return Ok(Outcome::done(text));
             }
         } else {
-            agent.followup(dsh_images::human_message(agent, &input.task, &self.launch.images).await?)?;
+            agent.followup(
+                dsh_images::human_message(agent, &input.task, &self.launch.images).await?,
+            )?;
             agent.idle().await;
         }
         Ok(agent.session.read(Outcome::of_last_turn))

@@ -51,16 +51,38 @@ impl Stage {
         std::fs::write(folder.join("leap.sh"), include_str!("../demo/leap.sh"))?;
         std::fs::write(folder.join("test.sh"), include_str!("../demo/test.sh"))?;
         let task = "/goal Make the tests pass without changing them".into();
-        Ok(Self { folder, task, check: Some("sh test.sh"), config: Config { log: None, pace_ms } })
+        Ok(Self {
+            folder,
+            task,
+            check: Some("sh test.sh"),
+            config: Config { log: None, pace_ms },
+        })
     }
 
     /// Copies the working folder for a replay of `log`, which may also be a session's folder.
     pub fn replay(host: &Host, log: &Path) -> Result<Self> {
         let log = host.cwd.join(log);
-        let log = if log.is_dir() { log.join(script::LOG_NAME) } else { log };
+        let log = if log.is_dir() {
+            log.join(script::LOG_NAME)
+        } else {
+            log
+        };
         let task = Script::read(&log).map_err(Usage)?.take_input();
-        let task = task.ok_or_else(|| Usage(format!("{} does not start with a task to replay", log.display())))?;
-        Ok(Self { folder: scratch::copy(host)?, task, check: None, config: Config { log: Some(log), pace_ms: 0 } })
+        let task = task.ok_or_else(|| {
+            Usage(format!(
+                "{} does not start with a task to replay",
+                log.display()
+            ))
+        })?;
+        Ok(Self {
+            folder: scratch::copy(host)?,
+            task,
+            check: None,
+            config: Config {
+                log: Some(log),
+                pace_ms: 0,
+            },
+        })
     }
 }
 
@@ -71,7 +93,9 @@ impl Plugin for Player {
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let player = Arc::new(Self::new(config, &*ctx.require::<Host>()?)?);
-        ctx.require::<Llm>()?.adapters.insert(&ctx, NAME, player.clone())?;
+        ctx.require::<Llm>()?
+            .adapters
+            .insert(&ctx, NAME, player.clone())?;
         player.prompt(&ctx)
     }
 }

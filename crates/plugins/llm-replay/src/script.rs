@@ -49,8 +49,11 @@ struct Line<'a> {
 impl Script {
     /// Reads a log. It may end in half a line, as a crash leaves it.
     pub fn read(path: &Path) -> Result<Self, String> {
-        let refuse = |why: &dyn std::fmt::Display| format!("cannot replay {}: {why}", path.display());
-        let mut lines = BufReader::new(File::open(path).map_err(|error| refuse(&error))?).split(b'\n').peekable();
+        let refuse =
+            |why: &dyn std::fmt::Display| format!("cannot replay {}: {why}", path.display());
+        let mut lines = BufReader::new(File::open(path).map_err(|error| refuse(&error))?)
+            .split(b'\n')
+            .peekable();
         let (mut script, mut inherited, mut number) = (Self::default(), 0, 0);
         while let Some(line) = lines.next() {
             let line = line.map_err(|error| refuse(&error))?;
@@ -66,8 +69,13 @@ impl Script {
                 Some(_) if line.seq.unwrap_or(0) < inherited => Ok(()),
                 Some(data) => script.add(&line.kind, data.get()),
             });
-            if added.is_err() && !line.trim_ascii().is_empty() && (number == 1 || lines.peek().is_some()) {
-                return Err(refuse(&format_args!("line {number} is not a session event")));
+            if added.is_err()
+                && !line.trim_ascii().is_empty()
+                && (number == 1 || lines.peek().is_some())
+            {
+                return Err(refuse(&format_args!(
+                    "line {number} is not a session event"
+                )));
             }
         }
         Ok(script)
@@ -78,7 +86,8 @@ impl Script {
             UserMessage::TYPE => {
                 let UserMessage(message) = serde_json::from_str(data)?;
                 self.opening.get_or_insert_with(|| message.text());
-                self.items.extend(message.is_human().then(|| Item::Input(message.text())));
+                self.items
+                    .extend(message.is_human().then(|| Item::Input(message.text())));
             }
             AssistantMessage::TYPE => {
                 let AssistantMessage { message, .. } = serde_json::from_str(data)?;
@@ -89,14 +98,21 @@ impl Script {
                 self.items.push_back(Item::Input(format!("/{name} {args}")));
             }
             dsh_meter::Spent::TYPE => {
-                let subagent = serde_json::from_str::<dsh_meter::Spent>(data)?.subagent.map(|id| id.to_string());
-                self.subagents.extend(subagent.filter(|id| !self.subagents.contains(id)));
+                let subagent = serde_json::from_str::<dsh_meter::Spent>(data)?
+                    .subagent
+                    .map(|id| id.to_string());
+                self.subagents
+                    .extend(subagent.filter(|id| !self.subagents.contains(id)));
             }
             _ => {}
         }
         // A front end would run a message that reads like a command, so both are sifted alike.
-        let is_barred = |text: &str| dsh_interaction::parse_command(text).is_some_and(|(name, args)| args.is_empty() || !REPLAYED_COMMANDS.contains(&name));
-        self.items.pop_back_if(|item| matches!(item, Item::Input(text) if is_barred(text)));
+        let is_barred = |text: &str| {
+            dsh_interaction::parse_command(text)
+                .is_some_and(|(name, args)| args.is_empty() || !REPLAYED_COMMANDS.contains(&name))
+        };
+        self.items
+            .pop_back_if(|item| matches!(item, Item::Input(text) if is_barred(text)));
         Ok(())
     }
 
@@ -108,20 +124,42 @@ impl Script {
             text: Option<String>,
             calls: Vec<BTreeMap<String, Value>>,
         }
-        let steps: Vec<Step> = serde_saphyr::from_str(include_str!("../demo/replies.yml")).expect("the demo's script is valid");
+        let steps: Vec<Step> = serde_saphyr::from_str(include_str!("../demo/replies.yml"))
+            .expect("the demo's script is valid");
         let mut ids = (1..).map(|number| format!("call_{number}").into());
-        let items = steps.into_iter().map(|Step { reasoning, text, calls }| {
-            let calls = calls.into_iter().flatten().zip(&mut ids);
-            let calls = calls.map(|((name, arguments), id)| Block::ToolCall(ToolCall { id, name, arguments: arguments.to_string() }));
-            let prose = reasoning.map(|text| Block::Reasoning { text }).into_iter().chain(text.map(Block::text));
-            Item::Reply(prose.chain(calls).collect())
-        });
-        Self { items: items.collect(), ..Self::default() }
+        let items = steps.into_iter().map(
+            |Step {
+                 reasoning,
+                 text,
+                 calls,
+             }| {
+                let calls = calls.into_iter().flatten().zip(&mut ids);
+                let calls = calls.map(|((name, arguments), id)| {
+                    Block::ToolCall(ToolCall {
+                        id,
+                        name,
+                        arguments: arguments.to_string(),
+                    })
+                });
+                let prose = reasoning
+                    .map(|text| Block::Reasoning { text })
+                    .into_iter()
+                    .chain(text.map(Block::text));
+                Item::Reply(prose.chain(calls).collect())
+            },
+        );
+        Self {
+            items: items.collect(),
+            ..Self::default()
+        }
     }
 
     /// What the human typed next, if that comes before the next reply.
     pub fn take_input(&mut self) -> Option<String> {
-        match self.items.pop_front_if(|item| matches!(item, Item::Input(_)))? {
+        match self
+            .items
+            .pop_front_if(|item| matches!(item, Item::Input(_)))?
+        {
             Item::Input(text) => Some(text),
             Item::Reply(_) => None,
         }

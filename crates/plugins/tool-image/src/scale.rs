@@ -50,13 +50,28 @@ pub fn scale(bytes: Vec<u8>) -> Result<Scaled, ImageError> {
     }
     image.apply_orientation(orientation);
 
-    let is_fit = format == ImageFormat::Png && factor >= 1.0 && orientation == Orientation::NoTransforms && bytes.len() <= MAX_BYTES;
-    let (bytes, media_type) = if is_fit { (bytes, "image/png") } else { encode(&image, format)? };
-    Ok(Scaled { bytes, media_type, size: (image.width(), image.height()), original_size })
+    let is_fit = format == ImageFormat::Png
+        && factor >= 1.0
+        && orientation == Orientation::NoTransforms
+        && bytes.len() <= MAX_BYTES;
+    let (bytes, media_type) = if is_fit {
+        (bytes, "image/png")
+    } else {
+        encode(&image, format)?
+    };
+    Ok(Scaled {
+        bytes,
+        media_type,
+        size: (image.width(), image.height()),
+        original_size,
+    })
 }
 
 /// PNG keeps a screenshot's text sharp, so JPEG is for photographs and for what would be too big.
-fn encode(image: &DynamicImage, source: ImageFormat) -> image::ImageResult<(Vec<u8>, &'static str)> {
+fn encode(
+    image: &DynamicImage,
+    source: ImageFormat,
+) -> image::ImageResult<(Vec<u8>, &'static str)> {
     let mut bytes = Vec::new();
     if source != ImageFormat::Jpeg {
         image.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;
@@ -87,7 +102,9 @@ mod tests {
 
     fn picture(width: u32, height: u32, format: ImageFormat) -> Vec<u8> {
         let mut bytes = Vec::new();
-        RgbImage::new(width, height).write_to(&mut Cursor::new(&mut bytes), format).unwrap();
+        RgbImage::new(width, height)
+            .write_to(&mut Cursor::new(&mut bytes), format)
+            .unwrap();
         bytes
     }
 
@@ -100,8 +117,14 @@ mod tests {
 
     #[test]
     fn pictures_keep_their_shape_and_become_png_or_jpeg() {
-        check(picture(4000, 40, ImageFormat::Png), ("image/png", (2000, 20)));
-        check(picture(1, 8000, ImageFormat::WebP), ("image/png", (1, 2000)));
+        check(
+            picture(4000, 40, ImageFormat::Png),
+            ("image/png", (2000, 20)),
+        );
+        check(
+            picture(1, 8000, ImageFormat::WebP),
+            ("image/png", (1, 2000)),
+        );
         check(picture(30, 20, ImageFormat::Gif), ("image/png", (30, 20)));
     }
 
@@ -110,7 +133,11 @@ mod tests {
         let mut bytes = Vec::new();
         let mut encoder = JpegEncoder::new(&mut bytes);
         // One TIFF entry: Orientation (0x112) is 6, a quarter turn.
-        encoder.set_exif_metadata(b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0".into()).unwrap();
+        encoder
+            .set_exif_metadata(
+                b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0".into(),
+            )
+            .unwrap();
         encoder.encode_image(&RgbImage::new(30, 20)).unwrap();
         check(bytes, ("image/jpeg", (20, 30)));
     }
@@ -119,6 +146,9 @@ mod tests {
     fn a_huge_picture_is_refused_from_its_header() {
         let mut bytes = picture(1, 1, ImageFormat::Gif);
         bytes[6..10].copy_from_slice(&[10_000_u16.to_le_bytes(); 2].concat());
-        assert!(matches!(scale(bytes), Err(ImageError::TooManyPixels(10_000, 10_000))));
+        assert!(matches!(
+            scale(bytes),
+            Err(ImageError::TooManyPixels(10_000, 10_000))
+        ));
     }
 }

@@ -33,21 +33,45 @@ pub struct Stored {
 
 /// A picture's file, up to one byte more than may be used.
 pub async fn read(agent: &Agent, path: &Path) -> Result<Contents> {
-    let (files, sandbox) = agent.ctx.get::<dyn Fs>().zip(agent.ctx.get::<Sandbox>()).ok_or("no file system is mounted")?;
-    Ok(files.read(&sandbox.policy(agent), path, MAX_FILE_BYTES as u64 + 1).await?)
+    let (files, sandbox) = agent
+        .ctx
+        .get::<dyn Fs>()
+        .zip(agent.ctx.get::<Sandbox>())
+        .ok_or("no file system is mounted")?;
+    Ok(files
+        .read(&sandbox.policy(agent), path, MAX_FILE_BYTES as u64 + 1)
+        .await?)
 }
 
 pub async fn save(agent: &Agent, bytes: Vec<u8>) -> Result<Stored> {
-    let folder = folder(agent).ok_or("pictures are kept beside the log, and this session has none")?;
+    let folder =
+        folder(agent).ok_or("pictures are kept beside the log, and this session has none")?;
     let work = move || {
-        let Scaled { bytes, media_type, size: (width, height), original_size } = scale(bytes)?;
-        let attachment = Attachment { id: hex::encode(Sha256::digest(&bytes)), media_type: media_type.into(), width, height };
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        let Scaled {
+            bytes,
+            media_type,
+            size: (width, height),
+            original_size,
+        } = scale(bytes)?;
+        let attachment = Attachment {
+            id: hex::encode(Sha256::digest(&bytes)),
+            media_type: media_type.into(),
+            width,
+            height,
+        };
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&folder)?;
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         file.write_all(&bytes)?;
         file.as_file().sync_all()?;
         file.persist(folder.join(file_name(&attachment)))?;
-        Ok(Stored { attachment, bytes: bytes.len(), original_size })
+        Ok(Stored {
+            attachment,
+            bytes: bytes.len(),
+            original_size,
+        })
     };
     tokio::task::spawn_blocking(work).await?
 }
@@ -58,15 +82,29 @@ fn folder(agent: &Agent) -> Option<PathBuf> {
 
 /// An id comes from a log, so only its hex digits are trusted.
 fn file_name(image: &Attachment) -> String {
-    let extension = if image.media_type == "image/png" { "png" } else { "jpg" };
-    format!("{}.{extension}", String::from_iter(image.id.chars().filter(char::is_ascii_hexdigit)))
+    let extension = if image.media_type == "image/png" {
+        "png"
+    } else {
+        "jpg"
+    };
+    format!(
+        "{}.{extension}",
+        String::from_iter(image.id.chars().filter(char::is_ascii_hexdigit))
+    )
 }
 
 /// Gives a fork its own links to its parent's pictures, so that either can be deleted.
 fn inherit(folder: &Path, parent: &SessionId) -> io::Result<()> {
-    let Some(sessions) = folder.ancestors().nth(2) else { return Ok(()) };
-    let Ok(pictures) = fs::read_dir(sessions.join(&**parent).join(FOLDER)) else { return Ok(()) };
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let Some(sessions) = folder.ancestors().nth(2) else {
+        return Ok(());
+    };
+    let Ok(pictures) = fs::read_dir(sessions.join(&**parent).join(FOLDER)) else {
+        return Ok(());
+    };
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     for picture in pictures {
         let picture = picture?;
         fs::hard_link(picture.path(), folder.join(picture.file_name()))?;
@@ -81,9 +119,13 @@ impl Images for Store {
     }
 
     async fn import(&self, agent: &Arc<Agent>, path: &Path) -> Result<Option<Attachment>> {
-        let path = path.strip_prefix("~").map_or(path.into(), |rest| self.host.user_home.join(rest));
+        let path = path
+            .strip_prefix("~")
+            .map_or(path.into(), |rest| self.host.user_home.join(rest));
         let file = match read(agent, &path).await {
-            Err(fault) if matches!(fault.downcast_ref(), Some(FsError::NotFound(_))) => return Ok(None),
+            Err(fault) if matches!(fault.downcast_ref(), Some(FsError::NotFound(_))) => {
+                return Ok(None);
+            }
             file => file?,
         };
         let attachment = self.store(agent, file.bytes.into()).await?;
@@ -91,7 +133,10 @@ impl Images for Store {
         if let Some(llm) = agent.ctx.get::<Llm>()
             && !llm.model(Some(agent.scope()), &route).await.takes_images
         {
-            let text = format!("{} is not known to take images, so it gets a placeholder. If it does, set `images: true` for it.", route.model);
+            let text = format!(
+                "{} is not known to take images, so it gets a placeholder. If it does, set `images: true` for it.",
+                route.model
+            );
             Notice::warn(&agent.ctx, text);
         }
         Ok(Some(attachment))
@@ -108,9 +153,18 @@ impl Plugin for Store {
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
-        ctx.provide::<dyn Images>(Arc::new(Self { agents: ctx.require()?, host: ctx.require()? }))?;
+        ctx.provide::<dyn Images>(Arc::new(Self {
+            agents: ctx.require()?,
+            host: ctx.require()?,
+        }))?;
         ctx.on_serial(|created: Arc<Created>| async move {
-            let parent = created.agent.session.header.parent_session.clone().filter(|_| created.start == Start::Fork);
+            let parent = created
+                .agent
+                .session
+                .header
+                .parent_session
+                .clone()
+                .filter(|_| created.start == Start::Fork);
             if let Some((folder, parent)) = folder(&created.agent).zip(parent) {
                 tokio::task::spawn_blocking(move || inherit(&folder, &parent)).await??;
             }

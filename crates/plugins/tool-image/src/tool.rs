@@ -36,16 +36,38 @@ impl Tool for ReadImage {
     async fn run(&self, Args { file_path }: Args, call: &Call) -> Result<Output, ToolError> {
         let failed = |fault: Fault| {
             let code = fault.downcast_ref().map_or("IMAGE_UNUSABLE", FsError::code);
-            ToolError::new(code, format!("cannot show {file_path}: {}", describe(&*fault)))
+            ToolError::new(
+                code,
+                format!("cannot show {file_path}: {}", describe(&*fault)),
+            )
         };
-        let file = store::read(&call.agent, file_path.as_ref()).await.map_err(failed)?;
-        let Stored { attachment, bytes, original_size } = store::save(&call.agent, file.bytes.into()).await.map_err(failed)?;
-        let Attachment { media_type, width, height, .. } = &attachment;
+        let file = store::read(&call.agent, file_path.as_ref())
+            .await
+            .map_err(failed)?;
+        let Stored {
+            attachment,
+            bytes,
+            original_size,
+        } = store::save(&call.agent, file.bytes.into())
+            .await
+            .map_err(failed)?;
+        let Attachment {
+            media_type,
+            width,
+            height,
+            ..
+        } = &attachment;
         let mut about = format!("{media_type} image, {width}x{height} px, {bytes} bytes");
         if original_size.0.max(original_size.1) > *width.max(height) {
-            about += &format!(" (scaled down from {}x{} px)", original_size.0, original_size.1);
+            about += &format!(
+                " (scaled down from {}x{} px)",
+                original_size.0, original_size.1
+            );
         }
-        let mut output = Output::text(format!("<path>{}</path>\n<type>image</type>\n<content>\n{about}\n</content>", file.real.display()));
+        let mut output = Output::text(format!(
+            "<path>{}</path>\n<type>image</type>\n<content>\n{about}\n</content>",
+            file.real.display()
+        ));
         output.content.push(Block::Image { attachment });
         Ok(output)
     }

@@ -33,10 +33,21 @@ pub struct DeepSeek {
 impl DeepSeek {
     /// A gateway's key goes to that gateway, not to DeepSeek.
     fn access(&self) -> Option<(Url, SecretString)> {
-        let account = self.llm.adapters.get(None, &self.config.provider)?.account()?;
+        let account = self
+            .llm
+            .adapters
+            .get(None, &self.config.provider)?
+            .account()?;
         let key = self.credentials.resolve(&account.key_name?).ok()??.key;
-        let base = if self.config.base_url.is_empty() { &account.endpoint } else { &self.config.base_url };
-        let root = base.trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/anthropic");
+        let base = if self.config.base_url.is_empty() {
+            &account.endpoint
+        } else {
+            &self.config.base_url
+        };
+        let root = base
+            .trim_end_matches('/')
+            .trim_end_matches("/v1")
+            .trim_end_matches("/anthropic");
         Some((format!("{root}/v1/tools/search").parse().ok()?, key))
     }
 }
@@ -49,22 +60,49 @@ impl WebSearch for DeepSeek {
 
     async fn search(&self, query: &str, count: usize) -> Result<Vec<Hit>> {
         if query.chars().count() > MAX_QUERY_CHARS {
-            return Err(format!("a query may have {MAX_QUERY_CHARS} characters at most; shorten it").into());
+            return Err(format!(
+                "a query may have {MAX_QUERY_CHARS} characters at most; shorten it"
+            )
+            .into());
         }
         let (url, key) = self.access().ok_or("the search provider has no key")?;
         let send = async {
-            let request = dsh_http::client(&url).await?.post(url.clone()).bearer_auth(key.expose_secret());
-            let mut response = request.json(&json!({"query": query, "count": count})).send().await?;
-            Ok((response.status(), dsh_http::read_past(&mut response, MAX_BYTES).await?))
+            let request = dsh_http::client(&url)
+                .await?
+                .post(url.clone())
+                .bearer_auth(key.expose_secret());
+            let mut response = request
+                .json(&json!({"query": query, "count": count}))
+                .send()
+                .await?;
+            Ok((
+                response.status(),
+                dsh_http::read_past(&mut response, MAX_BYTES).await?,
+            ))
         };
-        let (status, body) = send.await.map_err(|error| format!("the search failed: {}", dsh_http::cause(&error)))?;
+        let (status, body) = send
+            .await
+            .map_err(|error| format!("the search failed: {}", dsh_http::cause(&error)))?;
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let text = |value: &Value| value.as_str().unwrap_or_default().replace(key.expose_secret(), "[redacted]");
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .unwrap_or_default()
+                .replace(key.expose_secret(), "[redacted]")
+        };
         let Some(results) = body["results"].as_array().filter(|_| status.is_success()) else {
             let said = text(&body["error"]["message"]);
-            return Err(format!("the search failed (HTTP {}) {said:.300}", status.as_u16()).trim_end().into());
+            return Err(
+                format!("the search failed (HTTP {}) {said:.300}", status.as_u16())
+                    .trim_end()
+                    .into(),
+            );
         };
-        let hits = results.iter().map(|hit| Hit { title: text(&hit["title"]), url: text(&hit["url"]), snippet: text(&hit["summary"]) });
+        let hits = results.iter().map(|hit| Hit {
+            title: text(&hit["title"]),
+            url: text(&hit["url"]),
+            snippet: text(&hit["summary"]),
+        });
         Ok(hits.filter(|hit| !hit.url.is_empty()).collect())
     }
 }
@@ -75,7 +113,11 @@ impl Plugin for DeepSeek {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.provide::<dyn WebSearch>(Arc::new(Self { config, llm: ctx.require()?, credentials: ctx.require()? }))?;
+        ctx.provide::<dyn WebSearch>(Arc::new(Self {
+            config,
+            llm: ctx.require()?,
+            credentials: ctx.require()?,
+        }))?;
         Ok(())
     }
 }

@@ -36,17 +36,34 @@ impl Plugin for WebTools {
 
     async fn apply(ctx: Ctx, Config { allow_hosts }: Config) -> Result {
         let (tools, sandbox) = (ctx.require::<Tools>()?, ctx.require::<Sandbox>()?);
-        tools.register(&ctx, search::Search { network: Network(sandbox.clone()) })?;
-        tools.register(&ctx, fetch::Fetch { network: Network(sandbox.clone()), allow_hosts })?;
+        tools.register(
+            &ctx,
+            search::Search {
+                network: Network(sandbox.clone()),
+            },
+        )?;
+        tools.register(
+            &ctx,
+            fetch::Fetch {
+                network: Network(sandbox.clone()),
+                allow_hosts,
+            },
+        )?;
         ctx.on_serial(move |created: Arc<Created>| {
             let agent = &created.agent;
-            let can_search = agent.ctx.get::<dyn WebSearch>().is_some_and(|provider| provider.is_ready());
+            let can_search = agent
+                .ctx
+                .get::<dyn WebSearch>()
+                .is_some_and(|provider| provider.is_ready());
             let hidden: &[&str] = match (sandbox.policy(agent).network, can_search) {
                 (true, true) => return std::future::ready(Ok(None)),
                 (true, false) => &[search::NAME],
                 (false, _) => &[search::NAME, fetch::NAME],
             };
-            let filter = Filter { allow: None, deny: Some(hidden.iter().map(|&name| name.into()).collect()) };
+            let filter = Filter {
+                allow: None,
+                deny: Some(hidden.iter().map(|&name| name.into()).collect()),
+            };
             std::future::ready(tools.restrict(&agent.ctx, filter).map(|_| None))
         })?;
         Ok(())
@@ -59,7 +76,9 @@ struct Network(Arc<Sandbox>);
 impl Network {
     fn require(&self, call: &Call) -> Result<(), ToolError> {
         let is_on = self.0.policy(&call.agent).network;
-        is_on.then_some(()).ok_or_else(|| ToolError::new("WEB_NETWORK_OFF", "the user has turned the network off"))
+        is_on
+            .then_some(())
+            .ok_or_else(|| ToolError::new("WEB_NETWORK_OFF", "the user has turned the network off"))
     }
 }
 
