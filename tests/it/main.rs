@@ -1,8 +1,11 @@
 //! End-to-end tests: the real binary against a scripted model server.
 
 mod cli;
+mod context;
+mod hooks;
 mod layers;
 mod models;
+mod planning;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

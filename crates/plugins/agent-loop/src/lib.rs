@@ -6,6 +6,8 @@
 mod calls;
 mod invariant;
 mod request;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::{num::NonZeroUsize, sync::Arc};
