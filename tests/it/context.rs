@@ -20,9 +20,14 @@ fn instructions_load_from_broad_to_deep_and_each_only_once() {
     desk.play([Reply::call("read", json!({ "file_path": "deep/a.txt" }))]);
     desk.play_with(&["-c"], []);
 
-    let rules = |said: String| Vec::from_iter(said.lines().filter_map(|line| line.strip_prefix("rule-"))).join(" ");
+    let rules = |said: String| {
+        Vec::from_iter(said.lines().filter_map(|line| line.strip_prefix("rule-"))).join(" ")
+    };
     let requests = desk.model.requests();
-    assert_eq!(Vec::from_iter(requests.iter().map(|it| rules(it.said()))), ["user root app", "user root app deep", "user root app deep"]);
+    assert_eq!(
+        Vec::from_iter(requests.iter().map(|it| rules(it.said()))),
+        ["user root app", "user root app deep", "user root app deep"]
+    );
     assert!(requests[0].said().contains(":\n\nrule-root\n\ncafé\n"));
 }
 
@@ -30,54 +35,105 @@ fn instructions_load_from_broad_to_deep_and_each_only_once() {
 fn f28_changed_instructions_are_appended_and_history_stays() {
     let desk = desk();
     desk.put("AGENTS.md", "old rule");
-    desk.play([Reply::bash("echo new rule > AGENTS.md"), Reply::bash("rm AGENTS.md")]);
+    desk.play([
+        Reply::bash("echo new rule > AGENTS.md"),
+        Reply::bash("rm AGENTS.md"),
+    ]);
     let requests = desk.model.requests();
-    assert!(requests.windows(2).all(|pair| pair[1].messages().starts_with(pair[0].messages())));
-    assert!(requests[1].said().contains("replaces the earlier text):\n\nnew rule"));
+    assert!(
+        requests
+            .windows(2)
+            .all(|pair| pair[1].messages().starts_with(pair[0].messages()))
+    );
+    assert!(
+        requests[1]
+            .said()
+            .contains("replaces the earlier text):\n\nnew rule")
+    );
     assert!(requests[2].said().contains("AGENTS.md no longer applies."));
 }
 
 #[test]
 fn instructions_and_skills_that_link_to_a_secret_or_are_huge_are_not_sent() {
     let desk = desk();
-    desk.put(desk.home.join(".ssh/id_ed25519"), "---\ndescription: hush\n---\nhush");
+    desk.put(
+        desk.home.join(".ssh/id_ed25519"),
+        "---\ndescription: hush\n---\nhush",
+    );
     desk.sh("mkdir -p .dsh/skills; ln -s ~/.ssh/id_ed25519 AGENTS.md; ln -s ~/.ssh/id_ed25519 .dsh/skills/key.md");
     desk.put("CLAUDE.md", "hush ".repeat(300_000));
-    desk.run(&["-p", "Go."]).ok().warns("CLAUDE.md was not loaded: it is over 1 MiB");
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("CLAUDE.md was not loaded: it is over 1 MiB");
     assert!(!desk.model.last().said().contains("hush"));
 }
 
 #[test]
 fn a_skill_is_listed_loaded_by_the_model_and_invoked_by_the_user() {
     let desk = desk();
-    desk.put(".claude/skills/deploy/skill.md", "\u{feff}---\r\ndescription: Ships it\r\n---\r\nRun ship.sh\r\n");
-    desk.put(desk.dsh_home.join("skills/deploy.md"), "---\ndescription: Shadowed\n---\nx");
-    desk.put(desk.dsh_home.join("skills/wipe.md"), "---\ndescription: d\ndisable-model-invocation: true\n---\nWipe it");
-    desk.put(".dsh/skills/permission.md", "---\ndescription: Impostor\n---\nx");
+    desk.put(
+        ".claude/skills/deploy/skill.md",
+        "\u{feff}---\r\ndescription: Ships it\r\n---\r\nRun ship.sh\r\n",
+    );
+    desk.put(
+        desk.dsh_home.join("skills/deploy.md"),
+        "---\ndescription: Shadowed\n---\nx",
+    );
+    desk.put(
+        desk.dsh_home.join("skills/wipe.md"),
+        "---\ndescription: d\ndisable-model-invocation: true\n---\nWipe it",
+    );
+    desk.put(
+        ".dsh/skills/permission.md",
+        "---\ndescription: Impostor\n---\nx",
+    );
     let load = |name| Reply::call("skill", json!({ "name": name }));
     let results = desk.play([load("deploy"), load("wipe"), load("nope")]);
     let said = desk.model.last().said();
     assert!(said.contains("<available_skills>\n- `deploy`: Ships it\n- `permission`: Impostor\n</available_skills>"), "{said}");
-    assert!(results[0].ends_with("<skill_instructions>\nRun ship.sh\n</skill_instructions>\n</skill_content>"));
-    assert_eq!(results[1..], [
-        "Error: only the user can start the skill \"wipe\", with /wipe",
-        "Error: no skill is named \"nope\"; use a name from <available_skills>"
-    ]);
+    assert!(
+        results[0].ends_with(
+            "<skill_instructions>\nRun ship.sh\n</skill_instructions>\n</skill_content>"
+        )
+    );
+    assert_eq!(
+        results[1..],
+        [
+            "Error: only the user can start the skill \"wipe\", with /wipe",
+            "Error: no skill is named \"nope\"; use a name from <available_skills>"
+        ]
+    );
 
     desk.run(&["-p", "/wipe the cache"]).ok();
     let said = desk.model.last().said();
     assert!(said.contains("/wipe the cache") && said.contains("Wipe it"));
-    assert!(desk.run(&["-p", "/permission"]).ok().out.contains("workspace-write"));
+    assert!(
+        desk.run(&["-p", "/permission"])
+            .ok()
+            .out
+            .contains("workspace-write")
+    );
 }
 
 #[test]
 fn the_third_fifth_and_eighth_repeat_draw_a_remark() {
     let desk = desk();
-    let orders = [r#"{"pattern":"a","path":"."}"#, r#"{"path":".","pattern":"a"}"#];
+    let orders = [
+        r#"{"pattern":"a","path":"."}"#,
+        r#"{"path":".","pattern":"a"}"#,
+    ];
     desk.play((0..9).map(|n| Reply::call("glob", orders[n % 2])));
     let sizes = Vec::from_iter(desk.model.requests().iter().map(|it| it.said().len()));
-    assert_eq!(Vec::from_iter((1..sizes.len()).filter(|&n| sizes[n] > sizes[n - 1])), [3, 5, 8]);
-    assert!(desk.model.last().said().contains("tool: glob\nconsecutive_calls: 8\narguments: {"));
+    assert_eq!(
+        Vec::from_iter((1..sizes.len()).filter(|&n| sizes[n] > sizes[n - 1])),
+        [3, 5, 8]
+    );
+    assert!(
+        desk.model
+            .last()
+            .said()
+            .contains("tool: glob\nconsecutive_calls: 8\narguments: {")
+    );
 }
 
 #[test]
@@ -87,7 +143,13 @@ fn the_time_is_told_once_a_turn_in_the_users_zone() {
     desk.play([Reply::bash("true")]);
     desk.play_with(&["-c"], []);
     let said = desk.model.last().said();
-    assert_eq!(said.lines().filter(|line| line.starts_with("Time: ") && line.contains("+08:00")).count(), 2, "{said}");
+    assert_eq!(
+        said.lines()
+            .filter(|line| line.starts_with("Time: ") && line.contains("+08:00"))
+            .count(),
+        2,
+        "{said}"
+    );
 }
 
 #[test]
@@ -97,5 +159,7 @@ fn a_persona_is_config_and_its_variables_are_checked() {
     desk.play_with(&["--model", "m-1"], []);
     assert_eq!(desk.model.last().system(), "I am m-1.");
     desk.config("- id: persona\n  config: {text: 'I am {{name}}.'}");
-    desk.run(&["-p", "Go."]).exits(2).warns("no variable `name`");
+    desk.run(&["-p", "Go."])
+        .exits(2)
+        .warns("no variable `name`");
 }

@@ -4,7 +4,10 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use dsh_agent::{Agent, Agents, Seed};
-use dsh_llm::{Adapter, Block, BlockType, Chunk, ChunkStream, Failure, Finish, Llm, ModelInfo, Request, ToolCall};
+use dsh_llm::{
+    Adapter, Block, BlockType, Chunk, ChunkStream, Failure, Finish, Llm, ModelInfo, Request,
+    ToolCall,
+};
 use dsh_runtime::{Ctx, Definition, Root};
 use dsh_session::{
     Appended, Vocabulary,
@@ -32,21 +35,48 @@ impl Stage {
         dsh_agent::vocabulary(&mut vocabulary);
         dsh_interaction::vocabulary(&mut vocabulary);
         ctx.provide(Arc::new(vocabulary)).unwrap();
-        for plugin in [Definition::of::<crate::Loop>(), Definition::of::<Agents>(), Definition::of::<Llm>(), Definition::of::<Tools>()] {
+        for plugin in [
+            Definition::of::<crate::Loop>(),
+            Definition::of::<Agents>(),
+            Definition::of::<Llm>(),
+            Definition::of::<Tools>(),
+        ] {
             ctx.mount(plugin.name.clone(), plugin, Value::Null).unwrap();
         }
         ctx.settled().await;
 
-        let model = Arc::new(Model { replies: Mutex::new(replies.iter().copied().collect()), requests: Mutex::default() });
-        ctx.get::<Llm>().unwrap().adapters.insert(&ctx, "", model.clone()).unwrap();
-        for tool in [Sleep("look", Conduct::Reads), Sleep("change", Conduct::Changes)] {
+        let model = Arc::new(Model {
+            replies: Mutex::new(replies.iter().copied().collect()),
+            requests: Mutex::default(),
+        });
+        ctx.get::<Llm>()
+            .unwrap()
+            .adapters
+            .insert(&ctx, "", model.clone())
+            .unwrap();
+        for tool in [
+            Sleep("look", Conduct::Reads),
+            Sleep("change", Conduct::Changes),
+        ] {
             ctx.get::<Tools>().unwrap().register(&ctx, tool).unwrap();
         }
         let story = Arc::new(Mutex::new(Vec::new()));
         let told = story.clone();
-        ctx.on(move |event: &Appended| told.lock().extend(retell(event))).unwrap();
-        let agent = ctx.get::<Agents>().unwrap().create(Seed::New("/".into()).into()).await.unwrap();
-        Self { _root: root, ctx, agent, model, story }
+        ctx.on(move |event: &Appended| told.lock().extend(retell(event)))
+            .unwrap();
+        let agent = ctx
+            .get::<Agents>()
+            .unwrap()
+            .create(Seed::New("/".into()).into())
+            .await
+            .unwrap();
+        Self {
+            _root: root,
+            ctx,
+            agent,
+            model,
+            story,
+        }
     }
 
     /// Once the agent is idle: its messages, results and endings since the last call.
@@ -59,13 +89,25 @@ impl Stage {
 fn retell(Appended { entry, .. }: &Appended) -> Option<String> {
     if let Some(result) = entry.get::<ToolResult>() {
         let text = dsh_llm::text_of(result.parts()?.1);
-        Some(format!("={}", result.error.as_ref().map_or(text, |error| error.code.to_string())))
+        Some(format!(
+            "={}",
+            result
+                .error
+                .as_ref()
+                .map_or(text, |error| error.code.to_string())
+        ))
     } else if let Some(TurnEnd { reason, .. }) = entry.get() {
-        Some(format!("[{}]", serde_json::to_value(reason).unwrap()["kind"].as_str()?))
+        Some(format!(
+            "[{}]",
+            serde_json::to_value(reason).unwrap()["kind"].as_str()?
+        ))
     } else if let Some(UserMessage(message)) = entry.get() {
         Some(format!(">{}", message.text()))
     } else {
-        entry.get::<AssistantMessage>().map(|reply| reply.message.text()).filter(|text| !text.is_empty())
+        entry
+            .get::<AssistantMessage>()
+            .map(|reply| reply.message.text())
+            .filter(|text| !text.is_empty())
     }
 }
 
@@ -88,22 +130,40 @@ impl Adapter for Model {
             let (block_type, block) = match part.split_once(' ') {
                 Some((name, seconds)) => {
                     let arguments = format!("{{\"seconds\":{seconds}}}");
-                    (BlockType::ToolCall, Block::ToolCall(ToolCall { id: format!("c{index}").into(), name: name.into(), arguments }))
+                    (
+                        BlockType::ToolCall,
+                        Block::ToolCall(ToolCall {
+                            id: format!("c{index}").into(),
+                            name: name.into(),
+                            arguments,
+                        }),
+                    )
                 }
                 None => (BlockType::Text, Block::text(part)),
             };
-            [Chunk::BlockStart { index, block_type }, Chunk::BlockEnd { index, block }]
+            [
+                Chunk::BlockStart { index, block_type },
+                Chunk::BlockEnd { index, block },
+            ]
         });
         let finish = match reply.strip_prefix('!') {
             Some(code) => Failure::new(code, "scripted").into(),
-            None if reply.starts_with("cut") => Chunk::Finish { reason: Finish::MaxTokens, replay_state: None },
-            None => Chunk::Finish { reason: Finish::Stop, replay_state: None },
+            None if reply.starts_with("cut") => Chunk::Finish {
+                reason: Finish::MaxTokens,
+                replay_state: None,
+            },
+            None => Chunk::Finish {
+                reason: Finish::Stop,
+                replay_state: None,
+            },
         };
         let later = async move {
             pass(1.0).await;
             finish
         };
-        stream::iter(Vec::from_iter(chunks)).chain(stream::once(later)).boxed()
+        stream::iter(Vec::from_iter(chunks))
+            .chain(stream::once(later))
+            .boxed()
     }
 }
 
@@ -138,7 +198,10 @@ impl Tool for Sleep {
     }
 
     async fn run(&self, Args { seconds }: Args, call: &Call) -> Result<Output, ToolError> {
-        call.cancel.run_until_cancelled(pass(seconds)).await.ok_or_else(ToolError::aborted)?;
+        call.cancel
+            .run_until_cancelled(pass(seconds))
+            .await
+            .ok_or_else(ToolError::aborted)?;
         Ok(Output::text(seconds.to_string()))
     }
 }
