@@ -1,4 +1,5 @@
 description: The terminal interface
 extends: base
 rows:
+  - id: tui
   - id: hot-reload

@@ -35,6 +35,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_session_store::register,
     dsh_sandbox::register,
     dsh_tools::register,
+    dsh_tui::register,
     dsh_world_local::register,
     dsh_jobs::register,
     dsh_tool_fs::register,

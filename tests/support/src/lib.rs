@@ -14,6 +14,7 @@ mod model;
 mod process;
 mod reply;
 mod request;
+mod window;
 mod wire;
 
 use std::time::{Duration, Instant};
@@ -25,6 +26,7 @@ pub use process::{Outcome, Running};
 pub use reply::{Call, Delivery, Gate, Reply};
 pub use request::Request;
 pub use serde_json::{Value, json};
+pub use window::Window;
 
 /// How long anything may take before a test gives up on it. Generous, for busy machines.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -76,7 +76,7 @@ impl Plugin for Headless {
     }
 }
 
-#[async_trait]
+#[async_trait(?Send)]
 impl Frontend for Headless {
     async fn run(&self, stop: CancellationToken) -> Result<Exit> {
         let Some(input) = stop

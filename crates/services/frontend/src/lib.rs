@@ -14,7 +14,8 @@ use dsh_runtime::{Result, Service};
 pub use launch::{Launch, Opening};
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.
-#[async_trait]
+/// It runs on the main thread, so what it holds need not be `Send`.
+#[async_trait(?Send)]
 pub trait Frontend: Send + Sync {
     /// Runs until the user is done. An error is printed by the app, and ends dsh with
     /// [`Exit::USAGE`] if it is a [`Usage`], else with [`Exit::FAILED`].

@@ -1,0 +1,307 @@
+//! Turns the terminal's bytes into keys, pastes and reports.
+//!
+//! crossterm's reader cannot tell a burst of keys from typing, takes the answer to a colour query
+//! for keys, and spins after a hang-up, so this is ours. It does no I/O and is given the time.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use crate::theme::Shade;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Input {
+    Key(Key),
+    /// Text that was not typed key by key. It is already filtered.
+    Paste(String),
+    Focus(bool),
+    Background(Shade),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Key {
+    Char(char),
+    Ctrl(char),
+    Alt(char),
+    Enter,
+    AltEnter,
+    Tab,
+    BackTab,
+    Esc,
+    Backspace,
+    Delete,
+    Up,
+    AltUp,
+    Down,
+    Left,
+    Right,
+    Home,
+    End,
+    PageUp,
+    PageDown,
+}
+
+/// No one types two keys this close together.
+const BURST_BEGINS: Duration = Duration::from_millis(10);
+/// A burst is over after this much silence.
+const BURST_ENDS: Duration = Duration::from_millis(60);
+/// How long an `ESC` may wait for the rest of a sequence before it is the Esc key.
+const ESC_WAIT: Duration = Duration::from_millis(15);
+/// How long a sequence or bracketed paste that has begun may stall.
+const STALL: Duration = Duration::from_secs(1);
+
+const ESC: u8 = 0x1b;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    /// Bytes that do not make a whole input yet.
+    pending: Vec<u8>,
+    /// How much of a bracketed paste is known not to hold its end.
+    searched: usize,
+    last_read: Option<Instant>,
+    last_text: Option<Instant>,
+    in_burst: bool,
+    /// A burst, kept back so that it arrives as one paste.
+    held: String,
+}
+
+impl Decoder {
+    pub fn feed(&mut self, bytes: &[u8], now: Instant) -> Vec<Input> {
+        let mut buffer = mem::take(&mut self.pending);
+        buffer.extend_from_slice(bytes);
+        let mut inputs = Vec::new();
+        let mut at = 0;
+        while let Some(used) = self.step(&buffer[at..], now, &mut inputs) {
+            at += used;
+        }
+        buffer.drain(..at);
+        self.pending = buffer;
+        self.last_read = Some(now);
+        inputs
+    }
+
+    /// When to call [`Self::flush`] if nothing more has been read.
+    pub fn deadline(&self) -> Option<Instant> {
+        let wait = match self.pending[..] {
+            [] if self.held.is_empty() => return None,
+            [] => BURST_ENDS,
+            [ESC] | [ESC, ESC] => ESC_WAIT,
+            _ => STALL,
+        };
+        Some(self.last_read? + wait)
+    }
+
+    /// Gives up waiting for more.
+    pub fn flush(&mut self) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        self.release(&mut inputs);
+        self.searched = 0;
+        let pending = mem::take(&mut self.pending);
+        if let Some(text) = pending.strip_prefix(PASTE_START) {
+            inputs.push(paste(&String::from_utf8_lossy(text)));
+        } else if matches!(pending[..], [ESC] | [ESC, ESC]) {
+            inputs.push(Input::Key(Key::Esc));
+        }
+        inputs
+    }
+
+    /// Decodes the start of `bytes` and returns how many it used, or `None` if it needs more.
+    fn step(&mut self, bytes: &[u8], now: Instant, inputs: &mut Vec<Input>) -> Option<usize> {
+        let is_text = |b: &u8| matches!(b, b'\t' | b'\n' | b'\r' | b' '..=b'~' | 0x80..);
+        let run = bytes.iter().take_while(|b| is_text(b)).count();
+        if let Some(chunk) = bytes[..run].utf8_chunks().next() {
+            if chunk.valid().is_empty() {
+                let may_continue = chunk.invalid().len() == bytes.len();
+                return (!may_continue).then_some(chunk.invalid().len());
+            }
+            self.text(chunk.valid(), now, inputs);
+            return Some(chunk.valid().len());
+        }
+        let (input, used) = match bytes.strip_prefix(PASTE_START) {
+            Some(body) => {
+                let from = self.searched;
+                self.searched = body.len().saturating_sub(PASTE_END.len());
+                let end = from + memchr::memmem::find(&body[from..], PASTE_END)?;
+                self.searched = 0;
+                let text = paste(&String::from_utf8_lossy(&body[..end]));
+                (Some(text), PASTE_START.len() + end + PASTE_END.len())
+            }
+            None => sequence(bytes)?,
+        };
+        self.release(inputs);
+        self.last_text = None;
+        inputs.extend(input);
+        Some(used)
+    }
+
+    fn text(&mut self, text: &str, now: Instant, inputs: &mut Vec<Input>) {
+        let gap = if self.in_burst { BURST_ENDS } else { BURST_BEGINS };
+        let follows = self.last_text.replace(now).is_some_and(|last| now - last < gap);
+        self.in_burst = follows || !self.held.is_empty() || text.chars().nth(1).is_some();
+        if !self.in_burst {
+            inputs.extend(text.chars().map(|c| Input::Key(plain_key(c))));
+            return;
+        }
+        self.held.push_str(text);
+        // A few words, as from an input method, need not wait to be shown.
+        if self.held.len() < 200 && !self.held.contains(['\r', '\n']) {
+            self.release(inputs);
+        }
+    }
+
+    fn release(&mut self, inputs: &mut Vec<Input>) {
+        if !self.held.is_empty() {
+            inputs.push(paste(&mem::take(&mut self.held)));
+        }
+    }
+}
+
+fn paste(text: &str) -> Input {
+    Input::Paste(dsh_text::clean(&text.replace("\r\n", "\n").replace('\r', "\n")))
+}
+
+fn plain_key(c: char) -> Key {
+    match c {
+        '\r' => Key::Enter,
+        '\t' => Key::Tab,
+        '\x1b' => Key::Esc,
+        '\x08' | '\x7f' => Key::Backspace,
+        '\0'..='\x1f' => Key::Ctrl(char::from(c as u8 + b'@').to_ascii_lowercase()),
+        _ => Key::Char(c),
+    }
+}
+
+/// A control key or escape sequence, if it means anything to us, and its length.
+fn sequence(bytes: &[u8]) -> Option<(Option<Input>, usize)> {
+    let key = |key| Some(Input::Key(key));
+    Some(match *bytes {
+        [] | [ESC] | [ESC, ESC] | [ESC, b'O'] => return None,
+        [ESC, ESC, b'[', b'A', ..] => (key(Key::AltUp), 4),
+        [ESC, ESC, ..] => (key(Key::Esc), 1),
+        [ESC, b'O', last, ..] => (csi("", last), 3),
+        [ESC, b'[', ref rest @ ..] => {
+            let end = rest.iter().position(|b| !(b' '..=b'?').contains(b))?;
+            (csi(&String::from_utf8_lossy(&rest[..end]), rest[end]), end + 3)
+        }
+        [ESC, b']', ref rest @ ..] => {
+            let end = rest.iter().position(|b| matches!(b, 0x07 | b'\\'))?;
+            (background(&String::from_utf8_lossy(&rest[..end])), end + 3)
+        }
+        [ESC, byte @ ..0x80, ..] => (key(modified(plain_key(byte.into()), ALT)), 2),
+        [byte, ..] => (key(plain_key(byte.into())), 1),
+    })
+}
+
+const SHIFT: u32 = 1;
+const ALT: u32 = 2;
+const CTRL: u32 = 4;
+
+fn csi(parameters: &str, last: u8) -> Option<Input> {
+    let number = |n| parameters.split(';').nth(n)?.split(':').next()?.parse::<u32>().ok();
+    let key = match (last, number(0)) {
+        (b'I' | b'O', None) => return Some(Input::Focus(last == b'I')),
+        (b'A', _) => Key::Up,
+        (b'B', _) => Key::Down,
+        (b'C', _) => Key::Right,
+        (b'D', _) => Key::Left,
+        (b'H', _) | (b'~', Some(1 | 7)) => Key::Home,
+        (b'F', _) | (b'~', Some(4 | 8)) => Key::End,
+        (b'Z', _) => Key::BackTab,
+        (b'~', Some(3)) => Key::Delete,
+        (b'~', Some(5)) => Key::PageUp,
+        (b'~', Some(6)) => Key::PageDown,
+        // xterm's and kitty's ways to report a key with any modifier.
+        (b'~', Some(27)) => plain_key(char::from_u32(number(2)?)?),
+        (b'u', Some(57414)) => Key::Enter,
+        (b'u', Some(code @ ..57344)) => plain_key(char::from_u32(code)?),
+        _ => return None,
+    };
+    let modifiers = number(1).unwrap_or(1).saturating_sub(1) & (SHIFT | ALT | CTRL);
+    Some(Input::Key(modified(key, modifiers)))
+}
+
+/// Keys that mean the same are given one name here, so that widgets match only that one.
+fn modified(key: Key, modifiers: u32) -> Key {
+    match (key, modifiers) {
+        (_, 0) => key,
+        (Key::Enter, ALT) => Key::AltEnter,
+        (Key::Enter, _) => Key::Ctrl('j'),
+        (Key::Tab, SHIFT) => Key::BackTab,
+        (Key::Up, ALT) => Key::AltUp,
+        (Key::Left, ALT | CTRL) => Key::Alt('b'),
+        (Key::Right, ALT | CTRL) => Key::Alt('f'),
+        (Key::Backspace, ALT | CTRL) => Key::Ctrl('w'),
+        (Key::Char('-' | '/'), CTRL..) => Key::Ctrl('_'),
+        (Key::Char('['), CTRL) => Key::Esc,
+        (Key::Char(c), CTRL..) => Key::Ctrl(c),
+        (Key::Char(c), ALT..) => Key::Alt(c),
+        _ => key,
+    }
+}
+
+/// Reads a report such as `11;rgb:ffff/ffff/dddd`.
+fn background(report: &str) -> Option<Input> {
+    let channels = report.strip_prefix("11;rgb:")?.split('/').zip([0.3, 0.59, 0.11]);
+    let brightness = channels
+        .map(|(hex, weight)| Some(f64::from(hex.chars().next()?.to_digit(16)?) * weight))
+        .sum::<Option<f64>>()?;
+    Some(Input::Background(if brightness < 8.0 { Shade::Dark } else { Shade::Light }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Feeds the reads `gap` milliseconds apart.
+    fn decode<'a>(reads: impl IntoIterator<Item = &'a [u8]>, gap: u64) -> Vec<Input> {
+        let (mut decoder, mut now, mut inputs) = (Decoder::default(), Instant::now(), Vec::new());
+        for read in reads {
+            now += Duration::from_millis(gap);
+            if decoder.deadline().is_some_and(|deadline| deadline <= now) {
+                inputs.extend(decoder.flush());
+            }
+            inputs.extend(decoder.feed(read, now));
+        }
+        inputs.extend(decoder.flush());
+        inputs
+    }
+
+    #[test]
+    fn sequences_decode_wherever_they_are_split() {
+        for (bytes, expected) in [
+            ("界", Input::Key(Key::Char('界'))),
+            ("\x1b", Input::Key(Key::Esc)),
+            ("\x1f", Input::Key(Key::Ctrl('_'))),
+            ("\x1b\r", Input::Key(Key::AltEnter)),
+            ("\x1b[1;3A", Input::Key(Key::AltUp)),
+            ("\x1b[1;5D", Input::Key(Key::Alt('b'))),
+            ("\x1bOH", Input::Key(Key::Home)),
+            ("\x1b[13;2u", Input::Key(Key::Ctrl('j'))),
+            ("\x1b[99;133u", Input::Key(Key::Ctrl('c'))),
+            ("\x1b[O", Input::Focus(false)),
+            ("\x1b]11;rgb:ffff/ffff/dddd\x1b\\", Input::Background(Shade::Light)),
+            ("\x1b[200~a\r\nb\x1b[2J\x1b[201~", Input::Paste("a\nb".into())),
+        ] {
+            assert_eq!(decode(bytes.as_bytes().chunks(1), 1), [expected], "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn f34_enter_in_a_burst_is_never_a_key() {
+        for size in 1..8 {
+            let inputs = decode(b"a\rtwo\r\nthree\r".chunks(size), 1);
+            let text = inputs.into_iter().map(|input| match input {
+                Input::Paste(text) => text,
+                Input::Key(Key::Char(c)) => c.into(),
+                other => panic!("{other:?}"),
+            });
+            assert_eq!(text.collect::<String>(), "a\ntwo\nthree\n");
+        }
+    }
+
+    #[test]
+    fn enter_after_fast_typing_is_a_key() {
+        assert_eq!(decode(b"hi\r".chunks(1), 30).pop(), Some(Input::Key(Key::Enter)));
+    }
+}

@@ -1,0 +1,241 @@
+//! The real terminal: the only part of the interface that reads it or writes to it.
+
+mod guard;
+mod input;
+mod plain;
+mod screen;
+
+use std::io::{self, Stdin};
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use crossterm::Command;
+use crossterm::clipboard::CopyToClipboard;
+use dsh_runtime::Host;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect, Size};
+use ratatui::text::Line;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::guard::{Guard, send};
+use self::input::Decoder;
+pub use self::input::{Input, Key};
+pub use self::screen::Frame;
+use self::plain::Plain;
+use self::screen::Screen;
+use crate::theme::{Choice, Theme};
+
+/// After a resize nothing is drawn for this long. tmux reports sizes up to 250 ms late while a
+/// window is dragged, and a frame drawn for the wrong size leaves rows behind.
+const RESIZE_SETTLES: Duration = Duration::from_millis(280);
+
+pub struct Terminal {
+    pub theme: Theme,
+    guard: Option<Guard>,
+    /// Present on a terminal that cannot move its cursor.
+    plain: Option<Plain>,
+    stdin: AsyncFd<Stdin>,
+    resized: Signal,
+    decoder: Decoder,
+    screen: Screen,
+    /// What the alternate screen shows.
+    page: Buffer,
+    size: Size,
+    settles: Option<Instant>,
+    title: String,
+    /// Known only once the terminal has reported a change of focus.
+    focused: bool,
+    has_notifications: bool,
+}
+
+impl Terminal {
+    pub fn open(host: &Host, choice: Choice) -> io::Result<Self> {
+        let var = |name| host.var(name).unwrap_or_default();
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].map(var).into_iter().find(|value| !value.is_empty());
+        let unicode = locale.is_some_and(|name| name.to_lowercase().replace('-', "").contains("utf8"));
+        let is_dumb = var("TERM") == "dumb";
+        let in_tmux = !var("TMUX").is_empty();
+        let truncates = !var("XTERM_VERSION").is_empty() || ["linux", "vt", "st-"].iter().any(|name| var("TERM").starts_with(name));
+        let has_notifications = ["iTerm.app", "WezTerm", "ghostty"].contains(&var("TERM_PROGRAM")) || var("TERM") == "xterm-kitty";
+        // SAFETY: nothing in dsh closes or replaces standard input.
+        let stdin = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
+        let terminal = Self {
+            theme: Theme { colour: var("NO_COLOR").is_empty() && !is_dumb, unicode, choice, reported: None },
+            guard: (!is_dumb).then(Guard::enter).transpose()?,
+ plain: is_dumb.then(Plain::default),
+            stdin,
+            resized: signal(SignalKind::window_change())?,
+            decoder: Decoder::default(),
+            screen: Screen::new(in_tmux || !truncates),
+            page: Buffer::default(),
+            size: window_size(),
+            settles: None,
+            title: String::new(),
+            focused: false,
+            has_notifications: has_notifications && !in_tmux,
+        };
+        // The answer, if there is one, arrives among the keys. The Linux console would print this.
+        if terminal.theme.colour && var("TERM") != "linux" {
+            send("\x1b]11;?\x1b\\")?;
+        }
+        Ok(terminal)
+    }
+
+    /// Waits for input, or returns none when the screen should be drawn again. An error means that
+    /// the terminal is gone. Nothing is lost if the future is dropped.
+    pub async fn read(&mut self) -> io::Result<Vec<Input>> {
+        let mut inputs = tokio::select! {
+            biased;
+            bytes = read_some(&self.stdin) => match &mut self.plain {
+                Some(plain) => plain.read(&bytes?),
+                None => self.decoder.feed(&bytes?, Instant::now()),
+            },
+            () = until(self.decoder.deadline()) => self.decoder.flush(),
+            _ = self.resized.recv() => {
+                self.settles = Some(Instant::now() + RESIZE_SETTLES);
+                self.size = window_size();
+                self.screen.disturb();
+                self.page = Buffer::default();
+                Vec::new()
+            }
+            () = until(self.settles) => {
+                self.settles = None;
+                Vec::new()
+            }
+        };
+        inputs.retain(|input| {
+            match *input {
+                Input::Focus(focused) => self.focused = focused,
+                Input::Background(shade) => self.theme.reported = Some(shade),
+                Input::Key(_) | Input::Paste(_) => return true,
+            }
+            false
+        });
+        Ok(inputs)
+    }
+
+    /// Whether it takes only plain lines. It then prints a frame whenever the frame changes.
+    pub fn is_dumb(&self) -> bool {
+        self.plain.is_some()
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// False while the window is being resized; [`Self::read`] returns when that is over.
+    pub fn is_steady(&self) -> bool {
+        self.settles.is_none() && self.size == window_size()
+    }
+
+    /// Prints `finished` into the scrollback and shows `frame` below it.
+    pub fn draw(&mut self, finished: &[Line<'_>], frame: Frame) -> io::Result<()> {
+        if let Some(plain) = &mut self.plain {
+            return send(plain.draw(finished, &frame.rows, &self.theme));
+        }
+        if self.guard()?.alternate(false)? {
+            self.screen.disturb();
+        }
+        self.size = window_size();
+        send(self.screen.draw(finished, frame, self.size, &self.theme))
+    }
+
+    /// Fills the alternate screen.
+    pub fn draw_page(&mut self, rows: &[Line<'_>]) -> io::Result<()> {
+        let mut page = Buffer::empty(Rect::from((Position::ORIGIN, self.size)));
+        let mut backend = CrosstermBackend::new(io::stdout().lock());
+        if self.guard()?.alternate(true)? || self.page.area != page.area {
+            backend.clear()?;
+            self.page = page.clone();
+        }
+        for (y, row) in (0..self.size.height).zip(rows) {
+            page.set_line(0, y, &self.theme.adapt(row), self.size.width);
+        }
+        backend.draw(self.page.diff(&page).into_iter())?;
+        self.page = page;
+        Backend::flush(&mut backend)
+    }
+
+    pub fn set_title(&mut self, title: &str) -> io::Result<()> {
+        let title = dsh_text::one_line(title);
+        if title != self.title && !self.is_dumb() {
+            send(format!("\x1b]2;{title}\x07"))?;
+            self.title = title;
+        }
+        Ok(())
+    }
+
+    /// Gets the attention of a user who is not known to be looking.
+    pub fn notify(&self, text: &str) -> io::Result<()> {
+        match (self.focused, self.has_notifications) {
+            (true, _) => Ok(()),
+            (false, true) => send(format!("\x1b]9;dsh: {}\x07", dsh_text::one_line(text))),
+            (false, false) => send("\x07"),
+        }
+    }
+
+    pub fn copy(&self, text: &str) -> io::Result<()> {
+        let mut sequence = String::new();
+        CopyToClipboard::to_clipboard_from(text).write_ansi(&mut sequence).map_err(io::Error::other)?;
+        send(sequence)
+    }
+
+    /// Hands the terminal over, as we found it, until `work` is done.
+    pub async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+        self.draw(&[], Frame::default())?;
+        self.guard = None;
+        let result = work.await;
+        self.guard = (!self.is_dumb()).then(Guard::enter).transpose()?;
+        self.size = window_size();
+        self.title.clear();
+        self.screen.disturb();
+        Ok(result)
+    }
+
+    /// Takes the terminal back after a panic elsewhere restored it, leaving the message in place.
+    fn guard(&mut self) -> io::Result<&Guard> {
+        let guard = match self.guard.take().filter(|guard| !guard.is_broken()) {
+            Some(guard) => guard,
+            None => {
+                self.screen.forget();
+                Guard::enter()?
+            }
+        };
+        Ok(self.guard.insert(guard))
+    }
+}
+
+/// Sleeps until `deadline`, or for ever without one.
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Reads without blocking, yet without making the descriptor non-blocking: the shell shares it.
+async fn read_some(stdin: &AsyncFd<Stdin>) -> io::Result<Vec<u8>> {
+    let read = |stdin: &Stdin| {
+        if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO).unwrap_or(0) == 0 {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        let mut bytes = [0; 4096];
+        match nix::unistd::read(stdin, &mut bytes)? {
+            0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            length => Ok(bytes[..length].to_vec()),
+        }
+    };
+    stdin.async_io(Interest::READABLE, read).await
+}
+
+/// A pseudo-terminal that was never given a size reports zero.
+fn window_size() -> Size {
+    match crossterm::terminal::window_size() {
+        Ok(window) if window.columns > 0 && window.rows > 0 => Size::new(window.columns, window.rows),
+        _ => Size::new(80, 24),
+    }
+}

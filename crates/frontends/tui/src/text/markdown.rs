@@ -1,0 +1,297 @@
+//! Streaming markdown. Rows come out as soon as no later text can change them.
+//!
+//! Blocks are recognised a line at a time, so the cost of a chunk does not depend on how much came
+//! before it, and line breaks stay where the model put them. Only a table is held until it ends.
+
+use std::mem;
+
+use ratatui::style::{Style, Stylize};
+use ratatui::text::Line;
+
+use super::highlight::Highlighter;
+use super::{inline, table, wrap};
+
+/// How much of an unfinished line or table the preview looks at.
+const PREVIEW_BYTES: usize = 4_000;
+const PREVIEW_TABLE_ROWS: usize = 50;
+/// A longer table is printed in parts, each under its header.
+const MAX_TABLE_ROWS: usize = 500;
+
+/// Renders a whole document.
+pub fn render(text: &str, width: usize) -> Vec<Line<'static>> {
+    let mut markdown = Markdown::default();
+    let mut rows = markdown.push(text, width);
+    rows.extend(markdown.finish(width));
+    rows
+}
+
+/// One document on its way in. The text must already be filtered.
+#[derive(Debug, Default)]
+pub struct Markdown {
+    /// The line that has no line feed yet.
+    partial: String,
+    /// How many bytes of its rendered text are already out.
+    given: usize,
+    fence: Option<Fence>,
+    /// The lines of a table, or one line that may turn out to be its header.
+    table: Vec<String>,
+    in_list: bool,
+    started: bool,
+    /// A blank row is due before the next one.
+    gap: bool,
+    out: Vec<Line<'static>>,
+}
+
+#[derive(Debug)]
+struct Fence {
+    marks: String,
+    /// What stood before the opening marks: indentation, or a quotation's `>`.
+    margin: usize,
+    highlighter: Highlighter,
+}
+
+impl Markdown {
+    /// Takes more text and returns the rows that became final. Code is not wrapped.
+    pub fn push(&mut self, text: &str, width: usize) -> Vec<Line<'static>> {
+        for piece in text.split_inclusive('\n') {
+            self.partial += piece;
+            if piece.ends_with('\n') {
+                let line = mem::take(&mut self.partial);
+                self.line(line.trim_end_matches('\n'), width);
+            }
+        }
+        self.settle_partial(width);
+        mem::take(&mut self.out)
+    }
+
+    /// Ends the document and returns the rest of it.
+    pub fn finish(mut self, width: usize) -> Vec<Line<'static>> {
+        let line = mem::take(&mut self.partial);
+        if !line.is_empty() {
+            self.line(&line, width);
+        }
+        self.end_table(width);
+        self.out
+    }
+
+    /// The text that is not final yet, as it looks so far.
+    pub fn preview(&self, width: usize) -> Vec<Line<'static>> {
+        let skip = self.partial.ceil_char_boundary(self.partial.len().saturating_sub(PREVIEW_BYTES));
+        if self.fence.is_some() || (skip > 0 && self.given == 0) {
+            let tail = Line::from(self.partial[skip..].to_owned());
+            return if self.partial.is_empty() { Vec::new() } else { wrap::fold(&tail, width) };
+        }
+        let hidden = self.table.len().saturating_sub(PREVIEW_TABLE_ROWS).max(2);
+        let table = self.table.iter().take(2).chain(self.table.iter().skip(hidden)).cloned().collect();
+        // Half a fence would load a grammar for half a name.
+        let partial = if fence_marks(&self.partial).is_some() { String::new() } else { self.partial.clone() };
+        Self { partial, table, fence: None, out: Vec::new(), ..*self }.finish(width)
+    }
+
+    /// Whether any row has come out.
+    pub fn has_started(&self) -> bool {
+        self.started
+    }
+
+    fn line(&mut self, line: &str, width: usize) {
+        if let Some(fence) = &mut self.fence {
+            let margin = line.bytes().take(fence.margin).take_while(|b| b" \t>".contains(b)).count();
+            let code = &line[margin..];
+            let closes = code.trim().starts_with(&fence.marks) && code.trim().chars().all(|c| fence.marks.starts_with(c));
+            if closes {
+                self.out.push(code.trim().to_owned().dim().into());
+                self.fence = None;
+            } else {
+                self.out.push(fence.highlighter.line(code));
+            }
+            return;
+        }
+        let continues_table = match self.table.len() {
+            0 => false,
+            1 => table::is_divider(line),
+            _ => line.contains('|'),
+        };
+        if !continues_table {
+            self.end_table(width);
+        } else if self.table.len() == MAX_TABLE_ROWS + 2 {
+            let header = self.table[..2].to_vec();
+            self.end_table(width);
+            self.table = header;
+        }
+
+        if continues_table {
+            self.table.push(line.to_owned());
+        } else if let Some((margin, marks)) = fence_marks(line) {
+            let language = line[margin + marks.len()..].trim().split([' ', ',', ':']).next();
+            let highlighter = Highlighter::new(language.unwrap_or_default());
+            self.fence = Some(Fence { marks: marks.to_owned(), margin, highlighter });
+            self.emit([line[margin..].to_owned().dim().into()]);
+        } else if line.contains('|') && self.given == 0 {
+            self.table.push(line.to_owned());
+        } else {
+            self.prose(line, width);
+        }
+    }
+
+    fn end_table(&mut self, width: usize) {
+        match &mem::take(&mut self.table)[..] {
+            [] => {}
+            [line] => self.prose(line, width),
+            lines => self.emit(table::render(lines, width)),
+        }
+    }
+
+    fn prose(&mut self, line: &str, width: usize) {
+        let marks = line.replace(' ', "");
+        if marks.trim().is_empty() {
+            self.gap = self.started;
+        } else if marks.len() >= 3 && ["-", "*", "_", "="].iter().any(|mark| marks.trim_matches(|c| mark.contains(c)).is_empty()) {
+            self.emit([wrap::rule("", width.min(40))]);
+        } else if !self.in_list && (line.starts_with("    ") || line.starts_with('\t')) {
+            self.emit([line.to_owned().into()]);
+        } else {
+            let prose = Prose::parse(line, width);
+            self.in_list = prose.is_item || (self.in_list && line.starts_with([' ', '\t']));
+            let rows = prose.rows(mem::take(&mut self.given)..usize::MAX, width);
+            self.emit(rows);
+        }
+    }
+
+    /// Lets out all but the last rows of a long line. That keeps the live region short, and what
+    /// is short survives a resize.
+    fn settle_partial(&mut self, width: usize) {
+        let is_prose = self.fence.is_none()
+            && self.table.is_empty()
+            && !self.partial.starts_with(['\t', '`', '~'])
+            && !self.partial.starts_with("    ")
+            && !self.partial.contains('|');
+        if !is_prose || self.partial.len() < width {
+            return;
+        }
+        let prose = Prose::parse(&self.partial, width);
+        let (text, settled) = (wrap::text_of(&prose.body), inline::settled(&prose.body));
+        let from = text.floor_char_boundary(self.given);
+        let rows = wrap::breaks(&text[from..], prose.room(width));
+        let ends = rows.iter().rev().map(|row| from + row.end);
+        if let Some(end) = ends.filter(|end| *end <= settled).nth(2) {
+            self.emit(prose.rows(from..end, width));
+            self.given = end;
+        }
+    }
+
+    fn emit(&mut self, rows: impl IntoIterator<Item = Line<'static>>) {
+        if mem::take(&mut self.gap) {
+            self.out.push(Line::default());
+        }
+        self.started = true;
+        self.out.extend(rows);
+    }
+}
+
+/// The marks that open a code block, and where they start.
+fn fence_marks(line: &str) -> Option<(usize, &str)> {
+    let rest = line.trim_start_matches([' ', '\t', '>']);
+    let mark = rest.chars().next().filter(|c| matches!(c, '`' | '~'))?;
+    let info = rest.trim_start_matches(mark);
+    let marks = &rest[..rest.len() - info.len()];
+    (marks.len() >= 3 && !info.contains('`')).then_some((line.len() - rest.len(), marks))
+}
+
+/// A line of a paragraph, heading, list or quotation.
+struct Prose {
+    /// Before every row: indentation and the bars of a quotation.
+    margin: String,
+    /// Before the first row: a bullet or a number.
+    marker: String,
+    body: Line<'static>,
+    is_item: bool,
+}
+
+impl Prose {
+    fn parse(line: &str, width: usize) -> Self {
+        let mut rest = line.trim_start_matches([' ', '\t', '>']);
+        let margin = line[..line.len() - rest.len()].replace('\t', "    ");
+        let margin = margin.replace("> ", ">").replace('>', "│ ").chars().take(width / 2).collect();
+        let (mut marker, mut style) = (String::new(), Style::new());
+        if let Some((word, after)) = rest.split_once(' ') {
+            let is_number = word.strip_suffix(['.', ')']).is_some_and(|n| n.len() < 10 && n.parse::<u32>().is_ok());
+            if is_number || matches!(word, "-" | "*" | "+") {
+                marker = format!("{} ", if is_number { word } else { "•" });
+                rest = after;
+            } else if word.len() <= 6 && word.chars().all(|c| c == '#') {
+                style = if word.len() == 1 { style.bold().underlined() } else { style.bold() };
+                rest = after;
+            }
+        }
+        let body = inline::render(&rest.trim().replace('\t', " ")).style(style);
+        Self { margin, is_item: !marker.is_empty(), marker, body }
+    }
+
+    fn room(&self, width: usize) -> usize {
+        width.saturating_sub(self.margin.chars().count() + self.marker.chars().count()).max(2)
+    }
+
+    /// The rows for a byte range of the rendered text.
+    fn rows(&self, range: std::ops::Range<usize>, width: usize) -> Vec<Line<'static>> {
+        let text = wrap::text_of(&self.body);
+        let part = wrap::slice(&self.body, text.floor_char_boundary(range.start)..range.end);
+        let indent = self.marker.chars().count();
+        let marker = if range.start == 0 { self.marker.clone() } else { " ".repeat(indent) };
+        let rows = wrap::hanging(marker.dim(), part, self.room(width) + indent);
+        rows.into_iter().map(|row| wrap::join(self.margin.clone().dim(), row)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const DOCUMENT: &str = "\n# Plan\n\n\nSee **the [guide](https://example.com/g)** and `Vec<T>`, which explain a \
+        great deal more than fits on one row, or on two, or *even on three of these narrow rows* here.\n\n\
+        1. first item, long enough to wrap\n   - nested &#27;[2Jitem\n\n> quoted words that also need to wrap\n\n\
+        ```rust\nfn main() { println!(\"a line of code is never broken\"); }\n\n\t# kept\n```\n\
+        | Name | Size |\n|---|--:|\n| a\\|b | 1 |\n| 界 | 200 |\n\n\
+        | Option | Meaning |\n|-|-|\n| verbose | says much more than fits |\n\na | b\n";
+
+    fn text(rows: &[Line<'_>]) -> String {
+        rows.iter().map(|row| wrap::text_of(row) + "\n").collect()
+    }
+
+    #[test]
+    fn a_document() {
+        insta::assert_snapshot!(text(&render(DOCUMENT, 30)));
+    }
+
+    #[test]
+    fn code_is_coloured_and_comes_out_line_by_line() {
+        let mut markdown = Markdown::default();
+        let rows = markdown.push("```rust\nlet a = 1;\nlet b", 40);
+        assert_eq!(text(&rows), "```rust\nlet a = 1;\n");
+        assert_eq!(rows[1].spans[0], "let".magenta());
+        assert_eq!(text(&markdown.preview(40)), "let b\n");
+    }
+
+    #[test]
+    fn a_long_line_leaves_little_in_the_preview() {
+        let mut markdown = Markdown::default();
+        assert_eq!(markdown.push(&"x".repeat(100_000), 100).len(), 998);
+        assert_eq!(markdown.preview(100).len(), 2);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn chunks_do_not_change_the_result(size in 1..40usize, width in 4..50usize) {
+            let (mut markdown, mut rows) = (Markdown::default(), Vec::new());
+            for chunk in DOCUMENT.chars().collect::<Vec<_>>().chunks(size) {
+                rows.extend(markdown.push(&String::from_iter(chunk), width));
+                markdown.preview(width);
+            }
+            rows.extend(markdown.finish(width));
+            prop_assert_eq!(text(&rows), text(&render(DOCUMENT, width)));
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! From text to styled rows. Everything here is pure, and is given the width.
+
+mod highlight;
+mod inline;
+pub mod markdown;
+pub mod output;
+mod table;
+pub mod units;
+pub mod wrap;
