@@ -45,29 +45,49 @@ impl Desk {
 
     /// Starts a bash script in a window of `(columns, rows)`. `$0` is dsh.
     pub fn shell_window(&self, size: (u16, u16), script: &str) -> Window {
-        self.launch(size, Command::new("bash").args(["-c", script]).arg(&self.program))
+        self.launch(
+            size,
+            Command::new("bash").args(["-c", script]).arg(&self.program),
+        )
     }
 
     fn launch(&self, (columns, rows): (u16, u16), command: Command) -> Window {
         let (pty, pts) = pty_process::blocking::open().expect("the system has a free terminal");
-        pty.resize(Size::new(rows, columns)).expect("the terminal is open");
-        let command = command.current_dir(&self.work).env_clear().env("TERM", "xterm-256color");
+        pty.resize(Size::new(rows, columns))
+            .expect("the terminal is open");
+        let command = command
+            .current_dir(&self.work)
+            .env_clear()
+            .env("TERM", "xterm-256color");
         // Like xterm, the emulator cuts rows when it narrows instead of rewrapping them.
         let command = command.env("XTERM_VERSION", "vt100").envs(&self.env);
         let emulator = vt100::Parser::new(cells(rows), cells(columns), 2000);
-        let display = Arc::new((Mutex::new(Display { emulator, received: Vec::new() }), Condvar::new()));
+        let display = Arc::new((
+            Mutex::new(Display {
+                emulator,
+                received: Vec::new(),
+            }),
+            Condvar::new(),
+        ));
         let (pty, started) = (Arc::new(pty), Instant::now());
         let child = command.spawn(pts).expect("the program starts");
         let (source, sink) = (Arc::downgrade(&pty), display.clone());
         thread::spawn(move || while pump(&source, &sink).is_some() {});
-        Window { pty: Some(pty), child, display, started }
+        Window {
+            pty: Some(pty),
+            child,
+            display,
+            started,
+        }
     }
 }
 
 impl Window {
     /// Sends bytes as the keyboard would, all at once.
     pub fn press(&self, keys: &str) {
-        self.pty().write_all(keys.as_bytes()).expect("the terminal is open");
+        self.pty()
+            .write_all(keys.as_bytes())
+            .expect("the terminal is open");
     }
 
     /// Sends a bracketed paste.
@@ -90,7 +110,9 @@ impl Window {
     /// Waits until `text` is off the screen.
     #[track_caller]
     pub fn hides(&self, text: &str) -> &Self {
-        self.until(&format!("the end of {text}"), |screen| !screen.contents().contains(text))
+        self.until(&format!("the end of {text}"), |screen| {
+            !screen.contents().contains(text)
+        })
     }
 
     /// Waits until a whole frame meets `condition`.
@@ -98,8 +120,16 @@ impl Window {
     pub fn until(&self, what: &str, condition: impl Fn(&vt100::Screen) -> bool) -> &Self {
         let (deadline, mut display) = (Instant::now() + PATIENCE, self.display.0.lock());
         while display.is_mid_frame() || !condition(display.emulator.screen()) {
-            let timed_out = self.display.1.wait_until(&mut display, deadline).timed_out();
-            assert!(!timed_out, "never saw {what:?} in:\n{}", display.emulator.screen().contents());
+            let timed_out = self
+                .display
+                .1
+                .wait_until(&mut display, deadline)
+                .timed_out();
+            assert!(
+                !timed_out,
+                "never saw {what:?} in:\n{}",
+                display.emulator.screen().contents()
+            );
         }
         self
     }
@@ -107,7 +137,9 @@ impl Window {
     /// The emulator's state between two frames.
     pub fn screen(&self) -> vt100::Screen {
         let seen = Mutex::new(None);
-        self.until("a whole frame", |screen| seen.lock().insert(screen.clone()).size().0.get() > 0);
+        self.until("a whole frame", |screen| {
+            seen.lock().insert(screen.clone()).size().0.get() > 0
+        });
         seen.into_inner().expect("the condition ran")
     }
 
@@ -120,7 +152,12 @@ impl Window {
         }
         screen.set_scrollback(0);
         rows.extend(screen.rows(0, u16::MAX));
-        rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_end().to_owned()
+        rows.iter()
+            .map(|row| row.trim_end())
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim_end()
+            .to_owned()
     }
 
     /// Everything that the program has written.
@@ -132,12 +169,16 @@ impl Window {
     pub fn resize(&self, (columns, rows): (u16, u16)) {
         let mut display = self.display.0.lock();
         display.emulator.set_size(cells(rows), cells(columns));
-        self.pty().resize(Size::new(rows, columns)).expect("the terminal is open");
+        self.pty()
+            .resize(Size::new(rows, columns))
+            .expect("the terminal is open");
     }
 
     /// Whether the terminal echoes and edits lines, as a shell expects to find it.
     pub fn is_cooked(&self) -> bool {
-        let modes = termios::tcgetattr(self.pty()).expect("the terminal is open").local_flags;
+        let modes = termios::tcgetattr(self.pty())
+            .expect("the terminal is open")
+            .local_flags;
         modes.contains(termios::LocalFlags::ECHO | termios::LocalFlags::ICANON)
     }
 
@@ -159,7 +200,9 @@ impl Window {
     /// Waits for the program to end. Returns its exit code, or `None` if a signal ended it.
     #[track_caller]
     pub fn wait(&mut self) -> Option<i32> {
-        until("the program's end", || matches!(self.child.try_wait(), Ok(Some(_))));
+        until("the program's end", || {
+            matches!(self.child.try_wait(), Ok(Some(_)))
+        });
         self.child.wait().expect("it has ended").code()
     }
 
@@ -178,7 +221,11 @@ impl Drop for Window {
 impl Display {
     /// Whether synchronized output has begun and not ended.
     fn is_mid_frame(&self) -> bool {
-        let mut marks = self.received.windows(8).rev().filter(|mark| mark.starts_with(b"\x1b[?2026"));
+        let mut marks = self
+            .received
+            .windows(8)
+            .rev()
+            .filter(|mark| mark.starts_with(b"\x1b[?2026"));
         marks.next().is_some_and(|mark| mark[7] == b'h')
     }
 }

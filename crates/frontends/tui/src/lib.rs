@@ -46,7 +46,11 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { theme: theme::Choice::Auto, spinner: true, notify: true }
+        Self {
+            theme: theme::Choice::Auto,
+            spinner: true,
+            notify: true,
+        }
     }
 }
 
@@ -59,12 +63,22 @@ struct Tui {
 impl Plugin for Tui {
     const NAME: &'static str = "tui";
     // Other services are looked up at each use, so that reloading one does not restart the screen.
-    const INJECT: &'static [&'static str] = &[Host::NAME, Launch::NAME, <Agents as Service>::NAME, <Commands as Service>::NAME, <Tools as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        Host::NAME,
+        Launch::NAME,
+        <Agents as Service>::NAME,
+        <Commands as Service>::NAME,
+        <Tools as Service>::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let mailbox = Mutex::new(Some(Mailbox::listen(&ctx)?));
-        ctx.provide::<dyn Frontend>(Arc::new(Self { ctx: ctx.clone(), config, mailbox }))?;
+        ctx.provide::<dyn Frontend>(Arc::new(Self {
+            ctx: ctx.clone(),
+            config,
+            mailbox,
+        }))?;
         Ok(())
     }
 }
@@ -72,7 +86,11 @@ impl Plugin for Tui {
 #[async_trait(?Send)]
 impl Frontend for Tui {
     async fn run(&self, stop: CancellationToken) -> Result<Exit> {
-        let mailbox = self.mailbox.lock().take().ok_or("the terminal interface runs only once")?;
+        let mailbox = self
+            .mailbox
+            .lock()
+            .take()
+            .ok_or("the terminal interface runs only once")?;
         App::run(&self.ctx, self.config, mailbox, stop).await?;
         Ok(Exit::DONE)
     }

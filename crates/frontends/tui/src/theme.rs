@@ -42,8 +42,13 @@ impl Theme {
     /// widget let through.
     pub fn adapt(&self, line: &Line<'_>) -> Line<'static> {
         let adapt = |span: &Span<'_>| {
-            let text = span.content.chars().filter(|c| *c == '\t' || !c.is_control());
-            let text: String = text.map(|c| if self.unicode { c } else { ascii(c) }).collect();
+            let text = span
+                .content
+                .chars()
+                .filter(|c| *c == '\t' || !c.is_control());
+            let text: String = text
+                .map(|c| if self.unicode { c } else { ascii(c) })
+                .collect();
             Span::styled(text, self.style(line.style.patch(span.style)))
         };
         line.spans.iter().map(adapt).collect()

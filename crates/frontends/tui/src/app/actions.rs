@@ -2,8 +2,8 @@
 
 use dsh_agent::{CancellationToken, Queue};
 use dsh_runtime::Result;
-use dsh_session::record::Cause;
 use dsh_session::Turns;
+use dsh_session::record::Cause;
 use dsh_world::Fs;
 use nix::sys::signal::{Signal, killpg};
 
@@ -24,7 +24,9 @@ impl App {
             Action::Command(line) => self.command(line)?,
             Action::Shell(script) => self.shell(script)?,
             Action::Remember(text) => self.remember(&text),
-            Action::Reply(id, reply) => _ = self.replies.remove(&id).map(|waiting| waiting.send(reply)),
+            Action::Reply(id, reply) => {
+                _ = self.replies.remove(&id).map(|waiting| waiting.send(reply))
+            }
             Action::Stop => {
                 std::mem::replace(&mut self.cancel, CancellationToken::new()).cancel();
                 self.agent.cancel(Cause::User);
@@ -37,7 +39,11 @@ impl App {
             Action::Notify(text) if self.config.notify => self.terminal.notify(&text)?,
             Action::Notify(_) => {}
             Action::Edit => self.edit_draft().await?,
-            Action::Suspend => self.terminal.lend(async { killpg(nix::unistd::getpgrp(), Signal::SIGTSTP) }).await??,
+            Action::Suspend => {
+                self.terminal
+                    .lend(async { killpg(nix::unistd::getpgrp(), Signal::SIGTSTP) })
+                    .await??
+            }
             Action::Quit => self.quit.cancel(),
             Action::Help => self.help()?,
             Action::Status => self.status(),
@@ -78,23 +84,50 @@ impl App {
     }
 
     fn list_files(&mut self) {
-        let (Some(files), policy, sender) = (self.ctx.get::<dyn Fs>(), self.policy(), self.sender.clone()) else { return };
+        let (Some(files), policy, sender) =
+            (self.ctx.get::<dyn Fs>(), self.policy(), self.sender.clone())
+        else {
+            return;
+        };
         self.tasks.spawn(async move {
-            let found = files.glob(&policy, ".".as_ref(), "**/*".into(), MAX_FILES).await?;
+            let found = files
+                .glob(&policy, ".".as_ref(), "**/*".into(), MAX_FILES)
+                .await?;
             let item = |path: &String| {
                 let mention = dsh_text::one_line(path);
-                Item::new(path, "", if mention.contains(' ') { format!("@\"{mention}\"") } else { format!("@{mention}") })
+                Item::new(
+                    path,
+                    "",
+                    if mention.contains(' ') {
+                        format!("@\"{mention}\"")
+                    } else {
+                        format!("@{mention}")
+                    },
+                )
             };
-            sender.send(Event::Offer(Source::Files, found.items.iter().map(item).collect()));
+            sender.send(Event::Offer(
+                Source::Files,
+                found.items.iter().map(item).collect(),
+            ));
             Ok(())
         });
     }
 
     fn copy(&mut self) -> Result {
-        let reply = self.agent.session.read(|turns: &Turns| turns.reply.clone()).ok_or("there is no reply to copy")?;
+        let reply = self
+            .agent
+            .session
+            .read(|turns: &Turns| turns.reply.clone())
+            .ok_or("there is no reply to copy")?;
         let text = dsh_text::clean(&reply.text());
         self.terminal.copy(&text)?;
-        self.note(Tone::Plain, format!("Sent the last reply ({}) to the terminal's clipboard.", units::count(text.lines().count(), "line")));
+        self.note(
+            Tone::Plain,
+            format!(
+                "Sent the last reply ({}) to the terminal's clipboard.",
+                units::count(text.lines().count(), "line")
+            ),
+        );
         Ok(())
     }
 }

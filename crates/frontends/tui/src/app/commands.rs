@@ -15,8 +15,16 @@ use crate::widgets::picker::Picker;
 
 const THEMES: [(&str, &str, theme::Choice); 3] = [
     ("auto", "ask the terminal", theme::Choice::Auto),
-    ("dark", "tint diffs for a dark background", theme::Choice::Dark),
-    ("light", "tint diffs for a light background", theme::Choice::Light),
+    (
+        "dark",
+        "tint diffs for a dark background",
+        theme::Choice::Dark,
+    ),
+    (
+        "light",
+        "tint diffs for a light background",
+        theme::Choice::Light,
+    ),
 ];
 
 pub fn register(ctx: &Ctx, sender: &Sender) -> Result {
@@ -29,14 +37,39 @@ pub fn register(ctx: &Ctx, sender: &Sender) -> Result {
         })
     };
     for (name, command) in [
-        ("help", plain("List the commands and keys", Action::Help).during_turn()),
-        ("status", plain("Show the session, its model and its totals", Action::Status).during_turn()),
-        ("copy", plain("Copy the last reply", Action::Copy).during_turn()),
-        ("login", plain("Enter an API key", Action::Login(None)).during_turn()),
+        (
+            "help",
+            plain("List the commands and keys", Action::Help).during_turn(),
+        ),
+        (
+            "status",
+            plain("Show the session, its model and its totals", Action::Status).during_turn(),
+        ),
+        (
+            "copy",
+            plain("Copy the last reply", Action::Copy).during_turn(),
+        ),
+        (
+            "login",
+            plain("Enter an API key", Action::Login(None)).during_turn(),
+        ),
         ("quit", plain("Leave dsh", Action::Quit).during_turn()),
         ("new", plain("Start a new session", Action::New)),
-        ("resume", Command::new("[ID]", "Go on with an earlier session", { let sender = sender.clone(); move |call| resume(call, sender.clone()) })),
-        ("theme", Command::new("[auto|dark|light]", "Say what the background is", { let sender = sender.clone(); move |call| choose_theme(call, sender.clone()) }).during_turn()),
+        (
+            "resume",
+            Command::new("[ID]", "Go on with an earlier session", {
+                let sender = sender.clone();
+                move |call| resume(call, sender.clone())
+            }),
+        ),
+        (
+            "theme",
+            Command::new("[auto|dark|light]", "Say what the background is", {
+                let sender = sender.clone();
+                move |call| choose_theme(call, sender.clone())
+            })
+            .during_turn(),
+        ),
     ] {
         commands.register(ctx, name, command)?;
     }
@@ -48,17 +81,36 @@ async fn resume(call: Invocation, sender: Sender) -> Result<Answer> {
         sender.send(Action::PickSession { everywhere: false });
         return Ok("".into());
     }
-    Ok(Answer::Switch { session: super::sessions::store(&call.agent.ctx)?.find(&call.args).await?, text: String::new() })
+    Ok(Answer::Switch {
+        session: super::sessions::store(&call.agent.ctx)?
+            .find(&call.args)
+            .await?,
+        text: String::new(),
+    })
 }
 
 async fn choose_theme(call: Invocation, sender: Sender) -> Result<Answer> {
     if call.args.is_empty() {
-        let choices = THEMES.map(|(name, about, _)| Choice { label: name.into(), detail: about.into(), line: format!("/theme {name}"), current: false });
-        return Ok(Answer::Choose { title: "Theme".into(), choices: choices.into() });
+        let choices = THEMES.map(|(name, about, _)| Choice {
+            label: name.into(),
+            detail: about.into(),
+            line: format!("/theme {name}"),
+            current: false,
+        });
+        return Ok(Answer::Choose {
+            title: "Theme".into(),
+            choices: choices.into(),
+        });
     }
-    let (name, _, choice) = THEMES.into_iter().find(|(name, ..)| call.args.eq_ignore_ascii_case(name)).ok_or("the themes are auto, dark and light")?;
+    let (name, _, choice) = THEMES
+        .into_iter()
+        .find(|(name, ..)| call.args.eq_ignore_ascii_case(name))
+        .ok_or("the themes are auto, dark and light")?;
     sender.send(Action::Theme(choice));
-    Ok(format!("The theme is {name} for this run. To keep it, set `theme` on the `tui` row of your config.").into())
+    Ok(format!(
+        "The theme is {name} for this run. To keep it, set `theme` on the `tui` row of your config."
+    )
+    .into())
 }
 
 impl App {
@@ -68,13 +120,22 @@ impl App {
         // Whatever follows `/login` may be a key, so it is neither shown nor logged.
         let args = if name == "login" { "" } else { args }.to_owned();
         let (commands, agent) = (self.ctx.require::<Commands>()?, self.agent.clone());
-        let may_run = commands.list(&agent).get(name.as_str()).is_some_and(|command| command.during_turn || agent.status() == Status::Idle);
+        let may_run = commands
+            .list(&agent)
+            .get(name.as_str())
+            .is_some_and(|command| command.during_turn || agent.status() == Status::Idle);
         if may_run {
-            self.state.transcript.push(Item::Said(format!("/{name} {args}")));
+            self.state
+                .transcript
+                .push(Item::Said(format!("/{name} {args}")));
         } else {
             self.state.composer.restore(&line);
         }
-        let (sender, cancel, route) = (self.sender.clone(), self.cancel.clone(), self.route_lookup());
+        let (sender, cancel, route) = (
+            self.sender.clone(),
+            self.cancel.clone(),
+            self.route_lookup(),
+        );
         self.errand(&format!("/{name}"), async move {
             show(commands.run(&agent, &name, &args, cancel).await?, &sender);
             route.await
@@ -86,15 +147,27 @@ impl App {
         let commands = self.ctx.require::<Commands>()?.list(&self.agent);
         let item = |(name, command): (&str, &Command)| {
             let item = list::Item::new(&format!("/{name}"), &command.about, format!("/{name}"));
-            if command.usage.is_empty() { item } else { item.preview(&format!("/{name} {}", command.usage)) }
+            if command.usage.is_empty() {
+                item
+            } else {
+                item.preview(&format!("/{name} {}", command.usage))
+            }
         };
-        self.state.composer.offer(Source::Commands, commands.iter().map(|(name, command)| item((name, command))).collect());
+        self.state.composer.offer(
+            Source::Commands,
+            commands
+                .iter()
+                .map(|(name, command)| item((name, command)))
+                .collect(),
+        );
         Ok(())
     }
 
     pub(super) fn help(&mut self) -> Result {
         let commands = self.ctx.require::<Commands>()?.list(&self.agent);
-        let rows = commands.iter().map(|(name, command)| (format!("/{name} {}", command.usage), command.about.clone()));
+        let rows = commands
+            .iter()
+            .map(|(name, command)| (format!("/{name} {}", command.usage), command.about.clone()));
         self.state.transcript.push(Item::Table(rows.collect()));
         self.state.transcript.push(help::keys());
         Ok(())
@@ -111,12 +184,28 @@ fn show(answer: Answer, sender: &Sender) {
             sender.note(Tone::Plain, text);
         }
         Answer::Choose { title, choices } => {
-            let item = |Choice { label, detail, line, current }: &Choice| {
-                list::Item::new(&format!("{label}{}", if *current { " (current)" } else { "" }), detail, Action::Command(line.clone()))
+            let item = |Choice {
+                            label,
+                            detail,
+                            line,
+                            current,
+                        }: &Choice| {
+                list::Item::new(
+                    &format!("{label}{}", if *current { " (current)" } else { "" }),
+                    detail,
+                    Action::Command(line.clone()),
+                )
             };
             let mut list = List::new(choices.iter().map(item).collect());
-            list.select(|action| choices.iter().any(|choice| choice.current && matches!(action, Action::Command(line) if *line == choice.line)));
-            sender.send(Event::Dialog(Some(Box::new(Dialog::Picker(Picker::new(&title, list))))));
+            list.select(|action| {
+                choices.iter().any(|choice| {
+                    choice.current
+                        && matches!(action, Action::Command(line) if *line == choice.line)
+                })
+            });
+            sender.send(Event::Dialog(Some(Box::new(Dialog::Picker(Picker::new(
+                &title, list,
+            ))))));
         }
     }
 }

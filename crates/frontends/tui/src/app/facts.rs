@@ -22,14 +22,20 @@ impl App {
     /// Every answer comes from a fold, so this costs the same in any session.
     pub(super) fn gather_facts(&mut self) {
         let (agent, session) = (&self.agent, &self.agent.session);
-        let (spend, context, (config, info)) = (Meter::spend(session), Meter::context(session), &self.route);
+        let (spend, context, (config, info)) =
+            (Meter::spend(session), Meter::context(session), &self.route);
         let sandbox = self.ctx.get::<Sandbox>();
-        let jobs = self.ctx.get::<Jobs>().map(|jobs| jobs.list(agent)).unwrap_or_default();
+        let jobs = self
+            .ctx
+            .get::<Jobs>()
+            .map(|jobs| jobs.list(agent))
+            .unwrap_or_default();
         let status = Status {
             model: config.model.clone(),
             effort: config.reasoning_effort.clone(),
             permission: sandbox.as_ref().map(|_| dsh_sandbox::preset(session)),
-            full_access: sandbox.is_some_and(|sandbox| sandbox.policy(agent).mode == Mode::DangerFullAccess),
+            full_access: sandbox
+                .is_some_and(|sandbox| sandbox.policy(agent).mode == Mode::DangerFullAccess),
             planning: session.read(|plan: &Plan| plan.active),
             context: (context.total > 0).then_some(context.total),
             window: info.context_window.or(context.window),
@@ -37,14 +43,27 @@ impl App {
             spend: spent(&spend),
             jobs: jobs.iter().filter(|job| job.is_live()).count(),
         };
-        let todo = |plan: &Plan| Some(format!("{}/{}: {}", plan.count(Progress::Completed) + 1, plan.todos.len(), plan.current()?.content));
+        let todo = |plan: &Plan| {
+            Some(format!(
+                "{}/{}: {}",
+                plan.count(Progress::Completed) + 1,
+                plan.todos.len(),
+                plan.current()?.content
+            ))
+        };
         self.state.facts = Facts {
             status,
-            goal: self.ctx.get::<Goals>().and_then(|goals| goals.standing(agent)),
+            goal: self
+                .ctx
+                .get::<Goals>()
+                .and_then(|goals| goals.standing(agent)),
             todo: session.read(todo),
             title: session.read(|title: &Title| Some(title.0.as_ref()?.title.clone())),
             in_turn: agent.status() == dsh_agent::Status::Running,
-            errand: self.errands.first().map(|(_, name, began)| (name.clone(), *began)),
+            errand: self
+                .errands
+                .first()
+                .map(|(_, name, began)| (name.clone(), *began)),
         };
         let size = self.terminal.size();
         (self.state.width, self.state.height) = (size.width.into(), size.height.into());
@@ -52,7 +71,11 @@ impl App {
 
     /// Finds out which model is next. Its window may take a request to a local server.
     pub(super) fn route_lookup(&self) -> impl Future<Output = Result> + use<> {
-        let (agent, llm, sender) = (self.agent.clone(), self.ctx.get::<Llm>(), self.sender.clone());
+        let (agent, llm, sender) = (
+            self.agent.clone(),
+            self.ctx.get::<Llm>(),
+            self.sender.clone(),
+        );
         async move {
             let config = agent.route().await?;
             let info = match llm {
@@ -69,7 +92,10 @@ impl App {
     }
 
     pub(super) fn policy(&self) -> Policy {
-        self.ctx.get::<Sandbox>().map_or_else(|| Policy::trusted(self.agent.cwd()), |sandbox| sandbox.policy(&self.agent))
+        self.ctx.get::<Sandbox>().map_or_else(
+            || Policy::trusted(self.agent.cwd()),
+            |sandbox| sandbox.policy(&self.agent),
+        )
     }
 
     /// The folder that commands run in, which may be on another machine.
@@ -79,33 +105,118 @@ impl App {
 
     pub(super) fn status(&mut self) {
         self.gather_facts();
-        let (session, Facts { status, title, goal, .. }) = (&self.agent.session, &self.state.facts);
+        let (
+            session,
+            Facts {
+                status,
+                title,
+                goal,
+                ..
+            },
+        ) = (&self.agent.session, &self.state.facts);
         let (spend, (config, _)) = (Meter::spend(session), &self.route);
         let tokens = |count: u64| Measure::Tokens.show(count as f64);
         let used = spend.requests > 0;
-        let cause = self.state.transcript.cache_miss.map(|cause| format!(", before which {cause}")).unwrap_or_default();
-        let window = status.window.map(|window| format!(" of {}", tokens(window))).unwrap_or_default();
+        let cause = self
+            .state
+            .transcript
+            .cache_miss
+            .map(|cause| format!(", before which {cause}"))
+            .unwrap_or_default();
+        let window = status
+            .window
+            .map(|window| format!(" of {}", tokens(window)))
+            .unwrap_or_default();
         let rows = [
             ("session", Some(session.id().to_string())),
             ("title", title.clone()),
             ("folder", Some(self.short(&self.workspace()))),
-            ("log", session.path().filter(|_| used).map(|path| self.short(&path))),
-            ("model", Some(format!("{}/{} {}", dsh_llm::short_name(&config.provider), config.model, status.effort.as_deref().unwrap_or_default()))),
-            ("preset", self.agent.composition().map(|preset| preset.id.clone())),
+            (
+                "log",
+                session
+                    .path()
+                    .filter(|_| used)
+                    .map(|path| self.short(&path)),
+            ),
+            (
+                "model",
+                Some(format!(
+                    "{}/{} {}",
+                    dsh_llm::short_name(&config.provider),
+                    config.model,
+                    status.effort.as_deref().unwrap_or_default()
+                )),
+            ),
+            (
+                "preset",
+                self.agent.composition().map(|preset| preset.id.clone()),
+            ),
             ("permission", status.permission.map(str::to_owned)),
             ("goal", goal.as_ref().map(|goal| goal.state())),
-            ("work", Some(format!("{}, {}", units::count(session.read(|turns: &Turns| turns.count), "turn"), units::count(spend.requests, "request")))),
-            ("context", status.context.map(|context| format!("{}{window} tokens", tokens(context)))),
-            ("tokens", used.then(|| format!("{} in, {} out", tokens(spend.usage.prompt_tokens()), tokens(spend.usage.output_tokens)))),
-            ("cache", spend.usage.cache_hit_rate().zip(status.cache).map(|(all, last)| format!("{} in all; {} in the last request{cause}", percent(all), percent(last)))),
-            ("cost", spend.cost.and(spent(&spend)).map(|cost| format!("{cost}, estimated from the configured prices"))),
+            (
+                "work",
+                Some(format!(
+                    "{}, {}",
+                    units::count(session.read(|turns: &Turns| turns.count), "turn"),
+                    units::count(spend.requests, "request")
+                )),
+            ),
+            (
+                "context",
+                status
+                    .context
+                    .map(|context| format!("{}{window} tokens", tokens(context))),
+            ),
+            (
+                "tokens",
+                used.then(|| {
+                    format!(
+                        "{} in, {} out",
+                        tokens(spend.usage.prompt_tokens()),
+                        tokens(spend.usage.output_tokens)
+                    )
+                }),
+            ),
+            (
+                "cache",
+                spend
+                    .usage
+                    .cache_hit_rate()
+                    .zip(status.cache)
+                    .map(|(all, last)| {
+                        format!(
+                            "{} in all; {} in the last request{cause}",
+                            percent(all),
+                            percent(last)
+                        )
+                    }),
+            ),
+            (
+                "cost",
+                spend
+                    .cost
+                    .and(spent(&spend))
+                    .map(|cost| format!("{cost}, estimated from the configured prices")),
+            ),
         ];
-        self.state.transcript.push(Item::Table(rows.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()));
+        self.state.transcript.push(Item::Table(
+            rows.into_iter()
+                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+                .collect(),
+        ));
     }
 }
 
 /// Money for what has a price, and tokens for what has none.
 pub fn spent(spend: &Spend) -> Option<String> {
-    let unpriced = (spend.unpriced_tokens > 0).then(|| format!("{} tokens", Measure::Tokens.show(spend.unpriced_tokens as f64)));
-    [spend.cost.map(dollars), unpriced].into_iter().flatten().reduce(|money, tokens| format!("{money} + {tokens}"))
+    let unpriced = (spend.unpriced_tokens > 0).then(|| {
+        format!(
+            "{} tokens",
+            Measure::Tokens.show(spend.unpriced_tokens as f64)
+        )
+    });
+    [spend.cost.map(dollars), unpriced]
+        .into_iter()
+        .flatten()
+        .reduce(|money, tokens| format!("{money} + {tokens}"))
 }

@@ -19,8 +19,17 @@ impl App {
         let path = self.history_path();
         let bytes = fs::read(&path).unwrap_or_default();
         let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
-        let newest: IndexSet<String> = lines.iter().rev().take(MAX_ENTRIES).filter_map(|line| serde_json::from_slice(line).ok()).collect();
-        self.state.composer.history = newest.iter().rev().map(|text| dsh_text::clean(text)).collect();
+        let newest: IndexSet<String> = lines
+            .iter()
+            .rev()
+            .take(MAX_ENTRIES)
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect();
+        self.state.composer.history = newest
+            .iter()
+            .rev()
+            .map(|text| dsh_text::clean(text))
+            .collect();
         if lines.len() > 2 * MAX_ENTRIES {
             _ = fs::write(path, lines[lines.len() - MAX_ENTRIES..].concat());
         }
@@ -37,12 +46,23 @@ impl App {
 
     fn history_path(&self) -> PathBuf {
         let folder = Sha256::digest(self.agent.cwd().as_os_str().as_encoded_bytes());
-        self.host.home.join("history").join(hex::encode(&folder[..8])).with_extension("jsonl")
+        self.host
+            .home
+            .join("history")
+            .join(hex::encode(&folder[..8]))
+            .with_extension("jsonl")
     }
 }
 
 fn append(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder)).transpose()?;
+    path.parent()
+        .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .transpose()?;
     let line = serde_json::to_string(text)? + "\n";
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(line.as_bytes())
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)?
+        .write_all(line.as_bytes())
 }

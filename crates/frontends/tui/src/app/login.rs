@@ -19,7 +19,12 @@ impl App {
         let provider = self.agent.route().await.unwrap_or_default().provider;
         let lacks = || {
             let (llm, credentials) = self.services().ok()?;
-            let name = llm.adapter(Some(self.agent.scope()), &provider).ok()?.account().filter(|account| account.needs_key)?.key_name?;
+            let name = llm
+                .adapter(Some(self.agent.scope()), &provider)
+                .ok()?
+                .account()
+                .filter(|account| account.needs_key)?
+                .key_name?;
             Some(credentials.resolve(&name).ok()?.is_none())
         };
         lacks().unwrap_or(false)
@@ -30,27 +35,48 @@ impl App {
         let provider = provider.unwrap_or(self.agent.route().await?.provider);
         let account = llm.adapter(Some(self.agent.scope()), &provider)?.account();
         let keyed = account.and_then(|account| Some((account.key_name.clone()?, account)));
-        let (name, account) = keyed.ok_or_else(|| format!("{} takes no key; `dsh login PROVIDER` stores another provider's", short_name(&provider)))?;
+        let (name, account) = keyed.ok_or_else(|| {
+            format!(
+                "{} takes no key; `dsh login PROVIDER` stores another provider's",
+                short_name(&provider)
+            )
+        })?;
         credentials.may_store(&name)?;
         if self.terminal.is_dumb() {
-            return Err(format!("this terminal cannot hide a key; set {name}, or run `dsh login`").into());
+            return Err(
+                format!("this terminal cannot hide a key; set {name}, or run `dsh login`").into(),
+            );
         }
-        self.state.dialog = Some(Dialog::Key(KeyPrompt::new(KeyTarget { provider, name, endpoint: account.endpoint, key_url: account.key_url })));
+        self.state.dialog = Some(Dialog::Key(KeyPrompt::new(KeyTarget {
+            provider,
+            name,
+            endpoint: account.endpoint,
+            key_url: account.key_url,
+        })));
         Ok(())
     }
 
     pub(super) fn check_key(&mut self, target: KeyTarget, key: SecretString) -> Result {
-        let adapter = self.services()?.0.adapter(Some(self.agent.scope()), &target.provider)?;
+        let adapter = self
+            .services()?
+            .0
+            .adapter(Some(self.agent.scope()), &target.provider)?;
         let sender = self.sender.clone();
         self.tasks.spawn(async move {
             let stage = match adapter.check_key(key.clone()).await {
                 Ok(()) => {
-sender.send(Action::StoreKey(target, key));
-return Ok(());
-}
-                Err(failure) if failure.code == code::AUTH => Stage::Refused(format!("{} rejected that key.", target.endpoint)),
-                Err(failure) if failure.code == code::QUOTA => Stage::Doubtful("The key is valid, but its account has no balance.".into()),
-                Err(failure) => Stage::Doubtful(format!("The key could not be checked: {}", failure.message)),
+                    sender.send(Action::StoreKey(target, key));
+                    return Ok(());
+                }
+                Err(failure) if failure.code == code::AUTH => {
+                    Stage::Refused(format!("{} rejected that key.", target.endpoint))
+                }
+                Err(failure) if failure.code == code::QUOTA => {
+                    Stage::Doubtful("The key is valid, but its account has no balance.".into())
+                }
+                Err(failure) => {
+                    Stage::Doubtful(format!("The key could not be checked: {}", failure.message))
+                }
             };
             sender.send(Event::KeyChecked(stage));
             Ok(())
@@ -66,9 +92,18 @@ return Ok(());
         match self.services()?.1.store(&target.name, Some(key)).await {
             Ok(path) => {
                 self.state.dialog = None;
-                self.note(Tone::Good, format!("Stored as {} in {}, which only you can read.", target.name, self.short(&path)));
+                self.note(
+                    Tone::Good,
+                    format!(
+                        "Stored as {} in {}, which only you can read.",
+                        target.name,
+                        self.short(&path)
+                    ),
+                );
             }
-            Err(error) => self.sender.send(Event::KeyChecked(Stage::Doubtful(describe(&error)))),
+            Err(error) => self
+                .sender
+                .send(Event::KeyChecked(Stage::Doubtful(describe(&error)))),
         }
         Ok(())
     }
@@ -92,11 +127,16 @@ return Ok(());
 
     /// The demo has a folder, a model and a session of its own, so it is another run of dsh.
     pub(super) async fn play_demo(&mut self) -> Result {
-        self.hand_over(tokio::process::Command::new(std::env::current_exe()?).arg("demo")).await?;
+        self.hand_over(tokio::process::Command::new(std::env::current_exe()?).arg("demo"))
+            .await?;
         self.login(None).await
     }
 
     fn services(&self) -> Result<(Arc<Llm>, Arc<Credentials>)> {
-        Ok(self.ctx.get().zip(self.ctx.get()).ok_or("the `llm` or `credentials` row is disabled")?)
+        Ok(self
+            .ctx
+            .get()
+            .zip(self.ctx.get())
+            .ok_or("the `llm` or `credentials` row is disabled")?)
     }
 }

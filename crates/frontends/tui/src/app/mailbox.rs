@@ -29,7 +29,11 @@ pub enum Message {
 }
 
 pub enum Request {
-    Approval { tool: String, call: Option<CallId>, reason: String },
+    Approval {
+        tool: String,
+        call: Option<CallId>,
+        reason: String,
+    },
     Questions(Box<Questions>),
 }
 
@@ -45,24 +49,65 @@ impl Mailbox {
     pub fn listen(ctx: &Ctx) -> Result<Self> {
         let (sender, receiver) = mpsc::unbounded_channel();
         let sender = Sender(sender);
-        sender.forward(ctx, |Appended { session, entry }| Some(Message::Logged(session.id().clone(), entry.clone())))?;
+        sender.forward(ctx, |Appended { session, entry }| {
+            Some(Message::Logged(session.id().clone(), entry.clone()))
+        })?;
         sender.forward(ctx, |_: &StatusChanged| Some(Message::Changed))?;
         sender.forward(ctx, |_: &dsh_jobs::Changed| Some(Message::Changed))?;
         sender.forward(ctx, |Notice { level, text }| {
-            Some(Event::Show(Item::note(if *level == Level::Info { Tone::Quiet } else { Tone::Warning }, text)).into())
+            Some(
+                Event::Show(Item::note(
+                    if *level == Level::Info {
+                        Tone::Quiet
+                    } else {
+                        Tone::Warning
+                    },
+                    text,
+                ))
+                .into(),
+            )
         })?;
-        sender.forward(ctx, |Progress { agent, call_id, text }| agent.is_root().then(|| Event::Progress(call_id.clone(), text.clone()).into()))?;
+        sender.forward(
+            ctx,
+            |Progress {
+                 agent,
+                 call_id,
+                 text,
+             }| {
+                agent
+                    .is_root()
+                    .then(|| Event::Progress(call_id.clone(), text.clone()).into())
+            },
+        )?;
         sender.forward(ctx, |Failed { agent, failure }| {
             // A failure that ended a turn is shown from the log.
             let is_logged = agent.session.read(|turns: &Turns| matches!(&turns.ending, Some(Ending::Error { error }) if error == failure));
             (agent.is_root() && !is_logged).then(|| Event::Show(state::failure(failure)).into())
         })?;
-        sender.forward(ctx, |SubagentStarted { id, label, call_id, child, .. }| {
-            let session = child.as_ref().map(|child| child.id().clone());
-            let subagent = Subagent { id: (**id).into(), session, call: call_id.clone(), label: label.clone(), began: now(), doing: "".into() };
-            Some(Event::SubagentStarted(subagent).into())
+        sender.forward(
+            ctx,
+            |SubagentStarted {
+                 id,
+                 label,
+                 call_id,
+                 child,
+                 ..
+             }| {
+                let session = child.as_ref().map(|child| child.id().clone());
+                let subagent = Subagent {
+                    id: (**id).into(),
+                    session,
+                    call: call_id.clone(),
+                    label: label.clone(),
+                    began: now(),
+                    doing: "".into(),
+                };
+                Some(Event::SubagentStarted(subagent).into())
+            },
+        )?;
+        sender.forward(ctx, |SubagentEnded { id, .. }| {
+            Some(Event::SubagentEnded((**id).into()).into())
         })?;
-        sender.forward(ctx, |SubagentEnded { id, .. }| Some(Event::SubagentEnded((**id).into()).into()))?;
 
         let approvals = sender.clone();
         ctx.around(move |request: ApprovalRequest, _| approvals.clone().approve(request))?;
@@ -82,9 +127,17 @@ impl Sender {
         self.send(Event::Show(Item::note(tone, text)));
     }
 
-    fn forward<E: dsh_runtime::Emit>(&self, ctx: &Ctx, translate: fn(&E) -> Option<Message>) -> Result {
+    fn forward<E: dsh_runtime::Emit>(
+        &self,
+        ctx: &Ctx,
+        translate: fn(&E) -> Option<Message>,
+    ) -> Result {
         let sender = self.clone();
-        ctx.on(move |event| translate(event).into_iter().for_each(|message| sender.send(message)))?;
+        ctx.on(move |event| {
+            translate(event)
+                .into_iter()
+                .for_each(|message| sender.send(message))
+        })?;
         Ok(())
     }
 
@@ -97,28 +150,57 @@ impl Sender {
                 self.0.send(Event::Withdrawn(self.1));
             }
         }
-        let (prompt, (reply, replied)) = (Withdraw(self, NEXT.fetch_add(1, Ordering::Relaxed)), oneshot::channel());
+        let (prompt, (reply, replied)) = (
+            Withdraw(self, NEXT.fetch_add(1, Ordering::Relaxed)),
+            oneshot::channel(),
+        );
         self.send(Message::Ask(prompt.1, request, reply));
         replied.await.ok()
     }
 
-    async fn approve(self, ApprovalRequest { agent, tool_name, call_id, reason, .. }: ApprovalRequest) -> Result<Approval> {
-        Ok(match self.ask(Request::Approval { tool: tool_name, call: call_id, reason }).await {
-            Some(Reply::Allowed) => Approval::AllowedOnce,
-            Some(Reply::Refused(why)) => {
-                why.map(|why| agent.steer(dsh_llm::Message::human(why))).transpose()?;
-                Approval::Rejected
-            }
-            Some(Reply::Answers(_)) | None => Approval::Unavailable,
-        })
+    async fn approve(
+        self,
+        ApprovalRequest {
+            agent,
+            tool_name,
+            call_id,
+            reason,
+            ..
+        }: ApprovalRequest,
+    ) -> Result<Approval> {
+        Ok(
+            match self
+                .ask(Request::Approval {
+                    tool: tool_name,
+                    call: call_id,
+                    reason,
+                })
+                .await
+            {
+                Some(Reply::Allowed) => Approval::AllowedOnce,
+                Some(Reply::Refused(why)) => {
+                    why.map(|why| agent.steer(dsh_llm::Message::human(why)))
+                        .transpose()?;
+                    Approval::Rejected
+                }
+                Some(Reply::Answers(_)) | None => Approval::Unavailable,
+            },
+        )
     }
 
-    async fn answer(self, Asking { questions, .. }: Asking) -> Result<Option<Vec<dsh_interaction::Response>>> {
-        let Some(questions) = Questions::new(questions.into(), Vec::new()) else { return Ok(Some(Vec::new())) };
-        Ok(match self.ask(Request::Questions(Box::new(questions))).await {
-            Some(Reply::Answers(answers)) => Some(answers),
-            _ => None,
-        })
+    async fn answer(
+        self,
+        Asking { questions, .. }: Asking,
+    ) -> Result<Option<Vec<dsh_interaction::Response>>> {
+        let Some(questions) = Questions::new(questions.into(), Vec::new()) else {
+            return Ok(Some(Vec::new()));
+        };
+        Ok(
+            match self.ask(Request::Questions(Box::new(questions))).await {
+                Some(Reply::Answers(answers)) => Some(answers),
+                _ => None,
+            },
+        )
     }
 }
 

@@ -31,10 +31,10 @@ use crate::Config;
 use crate::state::{Action, Event, Prompt, PromptId, Reply, State};
 use crate::terminal::{Frame, Terminal, until};
 use crate::view::{self, Printer};
+use crate::widgets::SPINNER_MILLIS;
 use crate::widgets::approval::{ApprovalPrompt, Proposal};
 use crate::widgets::card::Card;
 use crate::widgets::item::{Item, Tone};
-use crate::widgets::SPINNER_MILLIS;
 
 /// The least time between two frames that no key asked for.
 const FRAME: Duration = Duration::from_millis(34);
@@ -68,12 +68,26 @@ pub struct App {
 }
 
 impl App {
-    pub async fn run(ctx: &Ctx, config: Config, mut mailbox: Mailbox, stop: CancellationToken) -> Result {
+    pub async fn run(
+        ctx: &Ctx,
+        config: Config,
+        mut mailbox: Mailbox,
+        stop: CancellationToken,
+    ) -> Result {
         let (host, launch) = (ctx.require::<Host>()?, ctx.require::<Launch>()?);
         // Raw mode comes first, so that keys typed from now on are kept and not echoed.
         let terminal = Terminal::open(&host, config.theme)?;
-        let opening = if launch.opening == Opening::Pick { Opening::New } else { launch.opening.clone() };
-        let agent = Launch { opening, ..Launch::clone(&launch) }.open(ctx).await?;
+        let opening = if launch.opening == Opening::Pick {
+            Opening::New
+        } else {
+            launch.opening.clone()
+        };
+        let agent = Launch {
+            opening,
+            ..Launch::clone(&launch)
+        }
+        .open(ctx)
+        .await?;
         commands::register(ctx, &mailbox.sender)?;
         let mut app = Self {
             ctx: ctx.clone(),
@@ -162,7 +176,9 @@ impl App {
 
     fn logged(&mut self, session: &SessionId, entry: Entry) -> Vec<Action> {
         let call = match Activity::of(&entry) {
-            Some(Activity::Called { name, arguments, .. }) => Some((name, self.tools.preview(&self.agent, name, &arguments))),
+            Some(Activity::Called {
+                name, arguments, ..
+            }) => Some((name, self.tools.preview(&self.agent, name, &arguments))),
             _ => None,
         };
         if session == self.agent.id() && entry.seq >= self.next_seq {
@@ -172,7 +188,11 @@ impl App {
             }
             return self.state.apply(Event::Logged(entry, preview), now());
         }
-        let subagent = self.state.subagents.iter_mut().find(|subagent| subagent.session.as_ref() == Some(session));
+        let subagent = self
+            .state
+            .subagents
+            .iter_mut()
+            .find(|subagent| subagent.session.as_ref() == Some(session));
         if let Some((subagent, (name, preview))) = subagent.zip(call) {
             subagent.doing = Card::title(Some(name), &preview);
         }
@@ -185,7 +205,12 @@ impl App {
             Request::Approval { tool, call, reason } => {
                 let card = call.and_then(|call| self.state.transcript.card(&call));
                 let preview = card.map(|card| card.preview.clone()).unwrap_or_default();
-                Prompt::Approval(ApprovalPrompt::new(Proposal { tool, preview, folder: self.short(&self.workspace()), reason }))
+                Prompt::Approval(ApprovalPrompt::new(Proposal {
+                    tool,
+                    preview,
+                    folder: self.short(&self.workspace()),
+                    reason,
+                }))
             }
         }
     }
@@ -196,22 +221,55 @@ impl App {
             return Ok(None);
         }
         self.gather_facts();
-        let (tick, now) = (if self.config.spinner { SPINNER_MILLIS } else { 1000 }, now());
+        let (tick, now) = (
+            if self.config.spinner {
+                SPINNER_MILLIS
+            } else {
+                1000
+            },
+            now(),
+        );
         self.terminal.set_title(&view::title(&self.state))?;
         if let Some(mut viewer) = self.state.viewer.take() {
-            let State { transcript, prompts, width, height, .. } = &self.state;
-            let notice = if prompts.is_empty() { "" } else { "dsh needs you: q closes this" };
-            let rows = viewer.draw([&transcript.items, &self.state.open_items()], notice, *width, *height);
+            let State {
+                transcript,
+                prompts,
+                width,
+                height,
+                ..
+            } = &self.state;
+            let notice = if prompts.is_empty() {
+                ""
+            } else {
+                "dsh needs you: q closes this"
+            };
+            let rows = viewer.draw(
+                [&transcript.items, &self.state.open_items()],
+                notice,
+                *width,
+                *height,
+            );
             self.state.viewer = Some(viewer);
             return self.terminal.draw_page(&rows).map(|()| None);
         }
-        let finished = self.printer.advance(&self.state.transcript, self.state.width);
-        let shown_time = if self.state.prompts.is_empty() { now - now % tick } else { now };
-        let frame = if self.terminal.is_dumb() { view::plain(&self.state) } else { view::live(&self.state, &self.printer, shown_time) };
+        let finished = self
+            .printer
+            .advance(&self.state.transcript, self.state.width);
+        let shown_time = if self.state.prompts.is_empty() {
+            now - now % tick
+        } else {
+            now
+        };
+        let frame = if self.terminal.is_dumb() {
+            view::plain(&self.state)
+        } else {
+            view::live(&self.state, &self.printer, shown_time)
+        };
         self.terminal.draw(&finished, frame)?;
         let wait = match self.state.prompts.front() {
             Some(_) => Some(self.state.listens_at - now).filter(|wait| *wait > 0),
-            None => (self.state.facts.is_busy() || !self.state.subagents.is_empty()).then_some(tick - now % tick),
+            None => (self.state.facts.is_busy() || !self.state.subagents.is_empty())
+                .then_some(tick - now % tick),
         };
         Ok(wait.map(|millis| Duration::from_millis(millis.unsigned_abs())))
     }
@@ -227,7 +285,9 @@ impl App {
             }
         }
         self.say_farewell();
-        let finished = self.printer.advance(&self.state.transcript, self.state.width);
+        let finished = self
+            .printer
+            .advance(&self.state.transcript, self.state.width);
         _ = self.terminal.draw(&finished, Frame::default());
     }
 
@@ -243,13 +303,19 @@ impl App {
 
     /// Runs a task that the user waits for, and that Esc stops.
     fn errand(&mut self, name: &str, task: impl Future<Output = Result> + Send + 'static) {
-        self.errands.push((self.tasks.spawn(task).id(), name.to_owned(), now()));
+        self.errands
+            .push((self.tasks.spawn(task).id(), name.to_owned(), now()));
     }
 
     /// A path with `~` for the user's home.
     fn short(&self, path: &Path) -> String {
         match path.strip_prefix(&self.host.user_home) {
-            Ok(rest) => Path::new("~").join(rest).components().as_path().display().to_string(),
+            Ok(rest) => Path::new("~")
+                .join(rest)
+                .components()
+                .as_path()
+                .display()
+                .to_string(),
             Err(_) => path.display().to_string(),
         }
     }

@@ -25,7 +25,9 @@ use crate::widgets::status::fields;
 const PRINTED_TURNS: usize = 20;
 
 pub fn store(ctx: &Ctx) -> Result<Arc<dyn SessionStore>> {
-    Ok(ctx.get().ok_or("sessions are not stored; enable the `session-store` row")?)
+    Ok(ctx
+        .get()
+        .ok_or("sessions are not stored; enable the `session-store` row")?)
 }
 
 impl App {
@@ -34,8 +36,13 @@ impl App {
         let mut task = self.launch.task.clone();
         let (picks, lacks_key) = (self.launch.opening == Opening::Pick, self.lacks_key().await);
         if picks || lacks_key {
-            task.take().inspect(|task| self.state.composer.set(&dsh_text::clean(task)));
-            self.sender.send(if picks { Action::PickSession { everywhere: false } } else { Action::Login(None) });
+            task.take()
+                .inspect(|task| self.state.composer.set(&dsh_text::clean(task)));
+            self.sender.send(if picks {
+                Action::PickSession { everywhere: false }
+            } else {
+                Action::Login(None)
+            });
         }
         self.enter(task).await
     }
@@ -47,28 +54,64 @@ impl App {
         }
         let blueprint = match id {
             Some(id) => Seed::Resume(id).into(),
-            None => Blueprint { preset: self.launch.preset.clone(), ..Seed::New(self.agent.cwd().to_owned()).into() },
+            None => Blueprint {
+                preset: self.launch.preset.clone(),
+                ..Seed::New(self.agent.cwd().to_owned()).into()
+            },
         };
         let agent = self.ctx.require::<Agents>()?.create(blueprint).await?;
         self.agent.dispose().await;
         self.say_farewell();
         self.state.viewer = None;
-        let finished = self.printer.advance(&self.state.transcript, self.state.width);
+        let finished = self
+            .printer
+            .advance(&self.state.transcript, self.state.width);
         self.terminal.draw(&finished, Default::default())?;
         self.agent = agent;
         self.enter(None).await
     }
 
     pub(super) async fn pick_session(&mut self, everywhere: bool) -> Result {
-        let sessions = store(&self.ctx)?.list((!everywhere).then_some(self.agent.cwd())).await?;
-        let item = |Summary { id, cwd, updated_at, gist }: Summary| {
-            let facts = [Some(units::age(now() - updated_at)), gist.cost.map(dollars), gist.status, everywhere.then(|| self.short(&cwd))];
-            let item = list::Item::new(gist.title.as_deref().unwrap_or(&id), &wrap::text_of(&fields(facts)), Action::Resume(id.clone()));
+        let sessions = store(&self.ctx)?
+            .list((!everywhere).then_some(self.agent.cwd()))
+            .await?;
+        let item = |Summary {
+                        id,
+                        cwd,
+                        updated_at,
+                        gist,
+                    }: Summary| {
+            let facts = [
+                Some(units::age(now() - updated_at)),
+                gist.cost.map(dollars),
+                gist.status,
+                everywhere.then(|| self.short(&cwd)),
+            ];
+            let item = list::Item::new(
+                gist.title.as_deref().unwrap_or(&id),
+                &wrap::text_of(&fields(facts)),
+                Action::Resume(id.clone()),
+            );
             item.preview(&gist.reply.unwrap_or_default())
         };
-        let list = List::new(sessions.into_iter().filter(|session| session.id != *self.agent.id()).map(item).collect());
-        let (title, other) = if everywhere { ("Sessions of all folders", "this folder") } else { ("Sessions of this folder", "all folders") };
-        self.state.dialog = Some(Dialog::Picker(Picker::new(title, list).with_tab(other, Action::PickSession { everywhere: !everywhere })));
+        let list = List::new(
+            sessions
+                .into_iter()
+                .filter(|session| session.id != *self.agent.id())
+                .map(item)
+                .collect(),
+        );
+        let (title, other) = if everywhere {
+            ("Sessions of all folders", "this folder")
+        } else {
+            ("Sessions of this folder", "all folders")
+        };
+        self.state.dialog = Some(Dialog::Picker(Picker::new(title, list).with_tab(
+            other,
+            Action::PickSession {
+                everywhere: !everywhere,
+            },
+        )));
         Ok(())
     }
 
@@ -76,24 +119,41 @@ impl App {
     pub(super) fn say_farewell(&mut self) {
         let session = &self.agent.session;
         if session.read(|turns: &Turns| turns.count) > 0 {
-            let way_back = store(&self.ctx).ok().map(|_| format!("Go on with: dsh --resume {}", session.id()));
-            let cost = facts::spent(&Meter::spend(session)).map(|cost| format!("This session used {cost}"));
-            self.note(Tone::Plain, Vec::from_iter(cost.into_iter().chain(way_back)).join("\n"));
+            let way_back = store(&self.ctx)
+                .ok()
+                .map(|_| format!("Go on with: dsh --resume {}", session.id()));
+            let cost = facts::spent(&Meter::spend(session))
+                .map(|cost| format!("This session used {cost}"));
+            self.note(
+                Tone::Plain,
+                Vec::from_iter(cost.into_iter().chain(way_back)).join("\n"),
+            );
         }
     }
 
     /// Shows the agent's session from the start, and sends `task` once the project's trust is settled.
     async fn enter(&mut self, task: Option<String>) -> Result {
         let mut transcript = Transcript::default();
-        let place = format!(" {} · {}", env!("CARGO_PKG_VERSION"), dsh_text::one_line(&self.short(&self.workspace())));
+        let place = format!(
+            " {} · {}",
+            env!("CARGO_PKG_VERSION"),
+            dsh_text::one_line(&self.short(&self.workspace()))
+        );
         let heading = Item::Rule(wrap::join("dsh".bold(), place.dim()));
         self.next_seq = self.agent.session.history(History::next_seq);
         if self.agent.session.read(|turns: &Turns| turns.count) > 0 {
             self.replay(&mut transcript).await?;
         }
         let first = transcript.rewind_to_last(PRINTED_TURNS);
-        let left_out = (first > 0).then(|| Item::note(Tone::Quiet, format!("these are the last {PRINTED_TURNS} turns; ctrl+t shows them all")));
-        transcript.items.splice(first..first, [heading].into_iter().chain(left_out));
+        let left_out = (first > 0).then(|| {
+            Item::note(
+                Tone::Quiet,
+                format!("these are the last {PRINTED_TURNS} turns; ctrl+t shows them all"),
+            )
+        });
+        transcript
+            .items
+            .splice(first..first, [heading].into_iter().chain(left_out));
         (self.state.transcript, self.printer) = (transcript, Printer::starting_at(first));
         self.route = (self.agent.route().await?, Default::default());
         self.follow_route();
@@ -106,7 +166,8 @@ impl App {
                 Ok(Some(warning)) => sender.note(Tone::Warning, warning),
                 Err(fault) => sender.note(Tone::Error, dsh_runtime::describe(&*fault)),
             }
-            task.into_iter().for_each(|task| sender.send(Message::Submit(task)));
+            task.into_iter()
+                .for_each(|task| sender.send(Message::Submit(task)));
             Ok(())
         });
         Ok(())
@@ -121,9 +182,18 @@ impl App {
             if let Some(CommandRun { name, args, .. }) = entry.get() {
                 transcript.push(Item::Said(format!("/{name} {args}")));
             } else if let Some(CommandDone { kind, text, .. }) = entry.get() {
-                transcript.push(Item::note(if *kind == Verdict::Error { Tone::Error } else { Tone::Plain }, text));
+                transcript.push(Item::note(
+                    if *kind == Verdict::Error {
+                        Tone::Error
+                    } else {
+                        Tone::Plain
+                    },
+                    text,
+                ));
             } else {
-                transcript.apply(&entry, |name, arguments| tools.preview(agent, name, arguments));
+                transcript.apply(&entry, |name, arguments| {
+                    tools.preview(agent, name, arguments)
+                });
             }
         };
         agent.session.flush(Durability::Written).await?;
@@ -135,20 +205,30 @@ impl App {
 /// Asks whether the project's own config may load. Returns a warning if it is held back.
 async fn settle_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<Option<String>> {
     const TRUST: &str = "Trust this project";
-    let Some(trust) = ctx.get::<Trust>() else { return Ok(None) };
+    let Some(trust) = ctx.get::<Trust>() else {
+        return Ok(None);
+    };
     let project = trust.project(agent.cwd());
     let (files, since) = match &project.status {
         Status::Plain | Status::Trusted => return Ok(None),
         Status::Untrusted => (project.covered(), "This project has"),
-        Status::Lapsed(changed) => (changed.clone(), "Since you trusted this project, there were changes to"),
+        Status::Lapsed(changed) => (
+            changed.clone(),
+            "Since you trusted this project, there were changes to",
+        ),
     };
     let question = Question {
         header: Some("Trust".into()),
-        question: format!("{since} files that can run commands as you: {}", dsh_text::reveal(&files.join(", "))),
+        question: format!(
+            "{since} files that can run commands as you: {}",
+            dsh_text::reveal(&files.join(", "))
+        ),
         options: vec!["Go on without them".into(), TRUST.into()],
         ..Question::default()
     };
-    let answers = dsh_interaction::ask(agent, vec![question], &Default::default()).await.unwrap_or_default();
+    let answers = dsh_interaction::ask(agent, vec![question], &Default::default())
+        .await
+        .unwrap_or_default();
     if !answers.iter().any(|answer| answer.selected == [TRUST]) {
         return Ok(project.warning());
     }

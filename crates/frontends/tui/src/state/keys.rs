@@ -37,7 +37,12 @@ impl State {
         if *input == Input::Key(Key::Ctrl('z')) {
             vec![Action::Suspend]
         } else if let Some(mut viewer) = self.viewer.take() {
-            let stays = viewer.input(input, [&self.transcript.items, &self.open_items()], self.width, self.height);
+            let stays = viewer.input(
+                input,
+                [&self.transcript.items, &self.open_items()],
+                self.width,
+                self.height,
+            );
             self.viewer = stays.then_some(viewer);
             Vec::new()
         } else if self.dialog.is_some() {
@@ -69,7 +74,12 @@ impl State {
         };
         let reply = Action::Reply(*id, reply);
         self.prompts.pop_front();
-        Some([reply].into_iter().chain(self.present_prompt(now)).collect())
+        Some(
+            [reply]
+                .into_iter()
+                .chain(self.present_prompt(now))
+                .collect(),
+        )
     }
 
     fn dialog_input(&mut self, input: &Input) -> Option<Action> {
@@ -79,8 +89,12 @@ impl State {
                 outcome => (None, matches!(outcome, Outcome::Open)),
             },
             Dialog::Key(prompt) => match prompt.input(input) {
-                Outcome::Done(Request::Check(key)) => (Some(Action::CheckKey(prompt.target.clone(), key)), true),
-                Outcome::Done(Request::Store(key)) => (Some(Action::StoreKey(prompt.target.clone(), key)), true),
+                Outcome::Done(Request::Check(key)) => {
+                    (Some(Action::CheckKey(prompt.target.clone(), key)), true)
+                }
+                Outcome::Done(Request::Store(key)) => {
+                    (Some(Action::StoreKey(prompt.target.clone(), key)), true)
+                }
                 Outcome::Done(Request::OtherWays) => (Some(Action::OtherWays), true),
                 outcome => (None, matches!(outcome, Outcome::Open)),
             },
@@ -99,7 +113,11 @@ impl State {
                 self.remember(&draft)
             }
             Input::Key(Key::Esc | Key::Ctrl('c')) if is_busy => Some(Action::Stop),
-            Input::Key(Key::Ctrl('c')) if quit_asked.is_some_and(|then| now - then < QUIT_MILLIS) => Some(Action::Quit),
+            Input::Key(Key::Ctrl('c'))
+                if quit_asked.is_some_and(|then| now - then < QUIT_MILLIS) =>
+            {
+                Some(Action::Quit)
+            }
             Input::Key(Key::Ctrl('c')) => {
                 (self.quit_asked, self.hint) = (Some(now), Some("ctrl+c again quits"));
                 None
@@ -114,21 +132,41 @@ impl State {
                 None
             }
             Input::Key(Key::Ctrl('r')) => {
-                let recall = |text: &String| list::Item::new(&text[..text.floor_char_boundary(500)], "", Action::Recall(text.clone()));
+                let recall = |text: &String| {
+                    list::Item::new(
+                        &text[..text.floor_char_boundary(500)],
+                        "",
+                        Action::Recall(text.clone()),
+                    )
+                };
                 let earlier = List::new(self.composer.history.iter().rev().map(recall).collect());
                 self.dialog = Some(Dialog::Picker(Picker::new("Earlier messages", earlier)));
                 None
             }
             Input::Key(Key::Ctrl('g')) => Some(Action::Edit),
             Input::Key(Key::AltUp) => Some(Action::TakeBack),
-            Input::Key(Key::BackTab) => Some(Action::Command(if self.facts.status.planning { "/plan off" } else { "/plan" }.into())),
+            Input::Key(Key::BackTab) => Some(Action::Command(
+                if self.facts.status.planning {
+                    "/plan off"
+                } else {
+                    "/plan"
+                }
+                .into(),
+            )),
             _ => match self.composer.input(input, self.width) {
                 Response::Edited => None,
                 Response::Wants(source) => Some(Action::List(source)),
                 Response::Submit(Key::Tab) if !is_busy => None,
                 Response::Submit(key) => {
                     let draft = self.composer.take();
-                    return self.submit(&draft, if key == Key::Enter && self.facts.in_turn { Queue::NextStep } else { Queue::NextTurn });
+                    return self.submit(
+                        &draft,
+                        if key == Key::Enter && self.facts.in_turn {
+                            Queue::NextStep
+                        } else {
+                            Queue::NextTurn
+                        },
+                    );
                 }
             },
         };
@@ -171,26 +209,63 @@ mod tests {
     /// Types at the given times across an approval that arrives at time 0. Returns whether it was
     /// granted, and the draft.
     fn across_an_approval(inputs: impl IntoIterator<Item = (i64, Input)>) -> (bool, String) {
-        let mut state = State { width: 80, height: 24, ..State::default() };
-        let proposal = Proposal { tool: "bash".into(), preview: Preview::default(), folder: String::new(), reason: String::new() };
-        state.apply(Event::Prompt(1, Box::new(Prompt::Approval(ApprovalPrompt::new(proposal)))), 0);
-        let actions: Vec<_> = inputs.into_iter().flat_map(|(now, input)| state.apply(Event::Input(input), now)).collect();
-        (actions.iter().any(|action| matches!(action, Action::Reply(1, Reply::Allowed))), state.composer.editor.text())
+        let mut state = State {
+            width: 80,
+            height: 24,
+            ..State::default()
+        };
+        let proposal = Proposal {
+            tool: "bash".into(),
+            preview: Preview::default(),
+            folder: String::new(),
+            reason: String::new(),
+        };
+        state.apply(
+            Event::Prompt(1, Box::new(Prompt::Approval(ApprovalPrompt::new(proposal)))),
+            0,
+        );
+        let actions: Vec<_> = inputs
+            .into_iter()
+            .flat_map(|(now, input)| state.apply(Event::Input(input), now))
+            .collect();
+        (
+            actions
+                .iter()
+                .any(|action| matches!(action, Action::Reply(1, Reply::Allowed))),
+            state.composer.editor.text(),
+        )
     }
 
     fn typing(text: &str, from: i64, every: i64) -> impl Iterator<Item = (i64, Input)> {
-        text.chars().zip(0..).map(move |(c, n)| (from + n * every, Input::Key(Key::Char(c))))
+        text.chars()
+            .zip(0..)
+            .map(move |(c, n)| (from + n * every, Input::Key(Key::Char(c))))
     }
 
     #[test]
     fn typing_never_answers_an_approval() {
-        assert_eq!(across_an_approval(typing("yes try", 10, 600)), (false, "yes try".into()));
-        assert_eq!(across_an_approval(typing("also try it", 5000, 100)), (false, "also try it".into()));
-        assert_eq!(across_an_approval([(5000, Input::Paste("y".into())), (9000, Input::Key(Key::Enter))]), (false, String::new()));
+        assert_eq!(
+            across_an_approval(typing("yes try", 10, 600)),
+            (false, "yes try".into())
+        );
+        assert_eq!(
+            across_an_approval(typing("also try it", 5000, 100)),
+            (false, "also try it".into())
+        );
+        assert_eq!(
+            across_an_approval([
+                (5000, Input::Paste("y".into())),
+                (9000, Input::Key(Key::Enter))
+            ]),
+            (false, String::new())
+        );
     }
 
     #[test]
     fn a_key_after_a_pause_answers_it_and_keeps_the_draft() {
-        assert_eq!(across_an_approval(typing("so", 0, 100).chain(typing("y", 800, 0))), (true, "so".into()));
+        assert_eq!(
+            across_an_approval(typing("so", 0, 100).chain(typing("y", 800, 0))),
+            (true, "so".into())
+        );
     }
 }

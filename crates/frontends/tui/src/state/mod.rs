@@ -142,7 +142,9 @@ pub enum Action {
     Copy,
     Theme(Choice),
     New,
-    PickSession { everywhere: bool },
+    PickSession {
+        everywhere: bool,
+    },
     Resume(SessionId),
     /// Asks for the key of this provider, or of the session's.
     Login(Option<String>),
@@ -170,7 +172,11 @@ impl State {
                 self.transcript.apply(&entry, |_, _| preview);
                 return Vec::from_iter(self.news(&entry).map(Action::Notify));
             }
-            Event::Progress(id, text) => self.transcript.card(&id).into_iter().for_each(|card| card.live.push(&text)),
+            Event::Progress(id, text) => self
+                .transcript
+                .card(&id)
+                .into_iter()
+                .for_each(|card| card.live.push(&text)),
             Event::Finished(id, result) => self.transcript.finish(&id, result),
             Event::Show(item) => self.transcript.push(item),
             Event::Prompt(id, prompt) => {
@@ -213,7 +219,8 @@ impl State {
             None => return Vec::new(),
             Some((_, Prompt::Approval(ApprovalPrompt { proposal, .. }))) => {
                 if proposal.draw(self.width).len() + ApprovalPrompt::CHROME > self.height {
-                    self.transcript.push(Item::Proposal(Box::new(proposal.clone())));
+                    self.transcript
+                        .push(Item::Proposal(Box::new(proposal.clone())));
                 }
                 "an action needs your approval"
             }
@@ -233,6 +240,7 @@ impl State {
             return (goal.phase != Phase::Paused).then(|| format!("the goal is {}", goal.phase));
         }
         let is_long = entry.time - self.transcript.turn_began >= LONG_TURN_MILLIS;
-        (entry.is::<TurnEnd>() && is_long && !self.transcript.in_round && !self.facts.goal_runs()).then(|| "the turn has ended".into())
+        (entry.is::<TurnEnd>() && is_long && !self.transcript.in_round && !self.facts.goal_runs())
+            .then(|| "the turn has ended".into())
     }
 }

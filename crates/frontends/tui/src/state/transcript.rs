@@ -10,7 +10,8 @@ use dsh_goal::{Report, Round, RoundEnded};
 use dsh_interaction::ApprovalDecided;
 use dsh_llm::{Block, CallId, Chunk, Failure, Message, MessageId, Source, code, text_of};
 use dsh_session::record::{
-    AssistantChunk, AssistantMessage, Cause, Ending, HeaderReason, RequestHeader, RequestSent, Retry, Rewound, TurnEnd, TurnStart, UserMessage,
+    AssistantChunk, AssistantMessage, Cause, Ending, HeaderReason, RequestHeader, RequestSent,
+    Retry, Rewound, TurnEnd, TurnStart, UserMessage,
 };
 use dsh_session::{Entry, Fold, SurfaceOp};
 use dsh_tools::Preview;
@@ -67,11 +68,34 @@ impl Transcript {
             self.next_cache_miss = Some("the history was compacted");
         } else if let Some(activity) = Activity::of(entry) {
             match activity {
-                Activity::Called { id, name, arguments, .. } => {
-                    self.running.push(Card::new(id.clone(), Some(name.to_owned()), preview(name, &arguments), now));
+                Activity::Called {
+                    id,
+                    name,
+                    arguments,
+                    ..
+                } => {
+                    self.running.push(Card::new(
+                        id.clone(),
+                        Some(name.to_owned()),
+                        preview(name, &arguments),
+                        now,
+                    ));
                 }
-                Activity::Finished { id, failed, content, view } => {
-                    self.finish(id, Finish { at: now, text: text_of(content), view: view.cloned(), is_error: failed });
+                Activity::Finished {
+                    id,
+                    failed,
+                    content,
+                    view,
+                } => {
+                    self.finish(
+                        id,
+                        Finish {
+                            at: now,
+                            text: text_of(content),
+                            view: view.cloned(),
+                            is_error: failed,
+                        },
+                    );
                 }
             }
         } else if let Some(AssistantMessage { message, .. }) = entry.get() {
@@ -81,8 +105,17 @@ impl Transcript {
             self.end_stream(now);
         } else if let Some(splice) = entry.get::<Spliced>() {
             // A message is shown when it is taken up: its step may be long in starting.
-            let taken = self.inbox.queue(splice.target).iter().skip(splice.start).take(splice.removed_count);
-            for message in Vec::from_iter(taken.filter(|it| it.is_human() && !splice.canceled).cloned()) {
+            let taken = self
+                .inbox
+                .queue(splice.target)
+                .iter()
+                .skip(splice.start)
+                .take(splice.removed_count);
+            for message in Vec::from_iter(
+                taken
+                    .filter(|it| it.is_human() && !splice.canceled)
+                    .cloned(),
+            ) {
                 self.message(&message);
             }
             if self.inbox.check(entry).is_ok() {
@@ -105,8 +138,13 @@ impl Transcript {
     }
 
     pub fn finish(&mut self, id: &CallId, result: Finish) {
-        let Some(at) = self.running.iter().position(|card| card.id == *id) else { return };
-        let card = Card { result: Some(result), ..self.running.remove(at) };
+        let Some(at) = self.running.iter().position(|card| card.id == *id) else {
+            return;
+        };
+        let card = Card {
+            result: Some(result),
+            ..self.running.remove(at)
+        };
         if card.is_glance() {
             self.glances.push(card);
         } else {
@@ -117,10 +155,20 @@ impl Transcript {
     /// What is not finished, for the viewer.
     pub fn open_items(&self) -> Vec<Item> {
         let glances = (!self.glances.is_empty()).then(|| Item::Glances(self.glances.clone()));
-        let thought = self.thought.as_ref().map(|(text, _)| Item::Thought { text: text.clone(), millis: 0 });
+        let thought = self.thought.as_ref().map(|(text, _)| Item::Thought {
+            text: text.clone(),
+            millis: 0,
+        });
         let reply = (!self.reply.is_empty()).then(|| Item::Reply(self.reply.clone()));
-        let cards = self.running.iter().map(|card| Item::Card(Box::new(card.clone())));
-        [glances, thought, reply].into_iter().flatten().chain(cards).collect()
+        let cards = self
+            .running
+            .iter()
+            .map(|card| Item::Card(Box::new(card.clone())));
+        [glances, thought, reply]
+            .into_iter()
+            .flatten()
+            .chain(cards)
+            .collect()
     }
 
     /// Ends a replay: drops the turns that were undone, and returns the first item of the last
@@ -129,12 +177,19 @@ impl Transcript {
         let (mut dropped, mut firsts) = (0, Vec::new());
         for (turn, items) in mem::take(&mut self.turns) {
             if self.undone.contains(&turn) {
-                dropped += self.items.drain(items.start - dropped..items.end - dropped).count();
+                dropped += self
+                    .items
+                    .drain(items.start - dropped..items.end - dropped)
+                    .count();
             } else {
                 firsts.push(items.start - dropped);
             }
         }
-        if firsts.len() > shown { firsts[firsts.len() - shown] } else { 0 }
+        if firsts.len() > shown {
+            firsts[firsts.len() - shown]
+        } else {
+            0
+        }
     }
 
     fn milestone(&mut self, entry: &Entry) {
@@ -147,21 +202,43 @@ impl Transcript {
             self.retry = None;
             self.running.retain(|card| card.tool.is_none());
             self.items.extend(ending(reason));
-            self.turns.push((*turn, self.turn_first_item..self.items.len()));
+            self.turns
+                .push((*turn, self.turn_first_item..self.items.len()));
         } else if entry.is::<RequestSent>() {
             (self.streamed, self.cache_miss) = (false, self.next_cache_miss.take());
-        } else if let Some(RequestHeader { reason: HeaderReason::Change, .. }) = entry.get() {
+        } else if let Some(RequestHeader {
+            reason: HeaderReason::Change,
+            ..
+        }) = entry.get()
+        {
             self.next_cache_miss = Some("the model, the prompt or the tools changed");
-        } else if let Some(Retry { retry, max_retries, delay_ms, failure, .. }) = entry.get() {
+        } else if let Some(Retry {
+            retry,
+            max_retries,
+            delay_ms,
+            failure,
+            ..
+        }) = entry.get()
+        {
             let was_cut = !self.reply.trim().is_empty();
             self.end_stream(now);
             if was_cut {
-                self.push(Item::note(Tone::Warning, format!("that reply was cut off, and is asked for again: {failure}")));
+                self.push(Item::note(
+                    Tone::Warning,
+                    format!("that reply was cut off, and is asked for again: {failure}"),
+                ));
             }
-            self.retry = Some(Retrying { attempt: format!("retry {retry} of {max_retries}"), failure: failure.to_string(), due: now.saturating_add_unsigned(*delay_ms) });
+            self.retry = Some(Retrying {
+                attempt: format!("retry {retry} of {max_retries}"),
+                failure: failure.to_string(),
+                due: now.saturating_add_unsigned(*delay_ms),
+            });
         } else if entry.is::<ApprovalDecided>() {
             // The time that a person took is not the call's.
-            self.running.last_mut().into_iter().for_each(|card| card.started = now);
+            self.running
+                .last_mut()
+                .into_iter()
+                .for_each(|card| card.started = now);
         } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {
             self.undone.extend(hidden);
             self.undone.retain(|turn| !shown.contains(turn));
@@ -181,14 +258,23 @@ impl Transcript {
                     self.end_glances();
                 }
             }
-            Chunk::ReasoningDelta { text, .. } => self.thought.get_or_insert((String::new(), now)).0 += text,
-            Chunk::ToolCallDelta { name, arguments_delta, .. } => {
+            Chunk::ReasoningDelta { text, .. } => {
+                self.thought.get_or_insert((String::new(), now)).0 += text
+            }
+            Chunk::ToolCallDelta {
+                name,
+                arguments_delta,
+                ..
+            } => {
                 self.end_thought(now);
                 let (tool, size) = self.drafting.get_or_insert_default();
                 name.iter().for_each(|name| tool.clone_from(name));
                 *size += arguments_delta.len();
             }
-            Chunk::BlockStart { .. } | Chunk::BlockEnd { .. } | Chunk::Usage { .. } | Chunk::Finish { .. } => return,
+            Chunk::BlockStart { .. }
+            | Chunk::BlockEnd { .. }
+            | Chunk::Usage { .. }
+            | Chunk::Finish { .. } => return,
         }
         (self.streamed, self.retry) = (true, None);
     }
@@ -198,12 +284,18 @@ impl Transcript {
         match &message.source {
             Source::User if self.said.insert(message.id.clone()) => {
                 let pictures = message.content.iter().filter_map(|block| match block {
-                    Block::Image { attachment } => Some(format!("\n[image {}x{}]", attachment.width, attachment.height)),
+                    Block::Image { attachment } => Some(format!(
+                        "\n[image {}x{}]",
+                        attachment.width, attachment.height
+                    )),
                     _ => None,
                 });
                 self.push(Item::Said(message.text() + &String::from_iter(pictures)));
             }
-            Source::Plugin { summary: Some(summary), .. } => self.push(Item::note(Tone::Quiet, summary)),
+            Source::Plugin {
+                summary: Some(summary),
+                ..
+            } => self.push(Item::note(Tone::Quiet, summary)),
             _ => {}
         }
     }
@@ -220,8 +312,15 @@ impl Transcript {
     }
 
     fn end_thought(&mut self, now: i64) {
-        if let Some((text, began)) = self.thought.take().filter(|(text, _)| !text.trim().is_empty()) {
-            self.push(Item::Thought { text, millis: now - began });
+        if let Some((text, began)) = self
+            .thought
+            .take()
+            .filter(|(text, _)| !text.trim().is_empty())
+        {
+            self.push(Item::Thought {
+                text,
+                millis: now - began,
+            });
         }
     }
 
@@ -238,15 +337,34 @@ fn ending(ending: &Ending) -> Option<Item> {
     match ending {
         Ending::Completed => None,
         Ending::Blocked(rejection) => warn(&rejection.message),
-        Ending::MaxTokens => warn("the reply stopped at the output limit; say \"continue\" for the rest"),
+        Ending::MaxTokens => {
+            warn("the reply stopped at the output limit; say \"continue\" for the rest")
+        }
         Ending::Interrupted => warn("dsh ended in the middle of this turn"),
-        Ending::Aborted { reason: Cause::Hook { reason } } => warn(&format!("stopped: {reason}")),
+        Ending::Aborted {
+            reason: Cause::Hook { reason },
+        } => warn(&format!("stopped: {reason}")),
         Ending::Aborted { .. } => warn("stopped"),
         Ending::Error { error } => Some(failure(error)),
     }
 }
 
 pub fn failure(failure: &Failure) -> Item {
-    let about_key = [code::AUTH, code::MISSING_CREDENTIAL, code::INVALID_CREDENTIAL].contains(&&*failure.code);
-    Item::note(Tone::Error, format!("{failure}{}", if about_key { "\n/login takes a new key" } else { "" }))
+    let about_key = [
+        code::AUTH,
+        code::MISSING_CREDENTIAL,
+        code::INVALID_CREDENTIAL,
+    ]
+    .contains(&&*failure.code);
+    Item::note(
+        Tone::Error,
+        format!(
+            "{failure}{}",
+            if about_key {
+                "\n/login takes a new key"
+            } else {
+                ""
+            }
+        ),
+    )
 }

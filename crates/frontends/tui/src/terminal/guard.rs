@@ -9,7 +9,8 @@ use crossterm::terminal;
 /// Saves the title, then turns on bracketed paste, focus reports and unambiguous keys.
 const ENTER: &str = "\x1b[22;2t\x1b[?2004h\x1b[?1004h\x1b[>1u";
 /// Undoes [`ENTER`], and whatever a half-sent frame may have left on.
-const LEAVE: &str = "\x1b[<u\x1b[?1004l\x1b[?2004l\x1b]2;\x07\x1b[23;2t\x1b[m\x1b[?7h\x1b[?25h\x1b[?2026l";
+const LEAVE: &str =
+    "\x1b[<u\x1b[?1004l\x1b[?2004l\x1b]2;\x07\x1b[23;2t\x1b[m\x1b[?7h\x1b[?25h\x1b[?2026l";
 
 // These are global because the terminal is, and the panic hook must reach them.
 static ENTERED: AtomicBool = AtomicBool::new(false);
@@ -47,7 +48,11 @@ impl Guard {
     pub fn alternate(&self, on: bool) -> io::Result<bool> {
         let changed = ALTERNATE.swap(on, Ordering::Relaxed) != on;
         if changed {
-            send(if on { "\x1b[?1049h\x1b[?25l" } else { "\x1b[?1049l" })?;
+            send(if on {
+                "\x1b[?1049h\x1b[?25l"
+            } else {
+                "\x1b[?1049l"
+            })?;
         }
         Ok(changed)
     }

@@ -136,8 +136,15 @@ impl Decoder {
     }
 
     fn text(&mut self, text: &str, now: Instant, inputs: &mut Vec<Input>) {
-        let gap = if self.in_burst { BURST_ENDS } else { BURST_BEGINS };
-        let follows = self.last_text.replace(now).is_some_and(|last| now - last < gap);
+        let gap = if self.in_burst {
+            BURST_ENDS
+        } else {
+            BURST_BEGINS
+        };
+        let follows = self
+            .last_text
+            .replace(now)
+            .is_some_and(|last| now - last < gap);
         self.in_burst = follows || !self.held.is_empty() || text.chars().nth(1).is_some();
         if !self.in_burst {
             inputs.extend(text.chars().map(|c| Input::Key(plain_key(c))));
@@ -158,7 +165,9 @@ impl Decoder {
 }
 
 fn paste(text: &str) -> Input {
-    Input::Paste(dsh_text::clean(&text.replace("\r\n", "\n").replace('\r', "\n")))
+    Input::Paste(dsh_text::clean(
+        &text.replace("\r\n", "\n").replace('\r', "\n"),
+    ))
 }
 
 fn plain_key(c: char) -> Key {
@@ -182,7 +191,10 @@ fn sequence(bytes: &[u8]) -> Option<(Option<Input>, usize)> {
         [ESC, b'O', last, ..] => (csi("", last), 3),
         [ESC, b'[', ref rest @ ..] => {
             let end = rest.iter().position(|b| !(b' '..=b'?').contains(b))?;
-            (csi(&String::from_utf8_lossy(&rest[..end]), rest[end]), end + 3)
+            (
+                csi(&String::from_utf8_lossy(&rest[..end]), rest[end]),
+                end + 3,
+            )
         }
         [ESC, b']', ref rest @ ..] => {
             let end = rest.iter().position(|b| matches!(b, 0x07 | b'\\'))?;
@@ -198,7 +210,15 @@ const ALT: u32 = 2;
 const CTRL: u32 = 4;
 
 fn csi(parameters: &str, last: u8) -> Option<Input> {
-    let number = |n| parameters.split(';').nth(n)?.split(':').next()?.parse::<u32>().ok();
+    let number = |n| {
+        parameters
+            .split(';')
+            .nth(n)?
+            .split(':')
+            .next()?
+            .parse::<u32>()
+            .ok()
+    };
     let key = match (last, number(0)) {
         (b'I' | b'O', None) => return Some(Input::Focus(last == b'I')),
         (b'A', _) => Key::Up,
@@ -242,11 +262,18 @@ fn modified(key: Key, modifiers: u32) -> Key {
 
 /// Reads a report such as `11;rgb:ffff/ffff/dddd`.
 fn background(report: &str) -> Option<Input> {
-    let channels = report.strip_prefix("11;rgb:")?.split('/').zip([0.3, 0.59, 0.11]);
+    let channels = report
+        .strip_prefix("11;rgb:")?
+        .split('/')
+        .zip([0.3, 0.59, 0.11]);
     let brightness = channels
         .map(|(hex, weight)| Some(f64::from(hex.chars().next()?.to_digit(16)?) * weight))
         .sum::<Option<f64>>()?;
-    Some(Input::Background(if brightness < 8.0 { Shade::Dark } else { Shade::Light }))
+    Some(Input::Background(if brightness < 8.0 {
+        Shade::Dark
+    } else {
+        Shade::Light
+    }))
 }
 
 #[cfg(test)]
@@ -280,10 +307,20 @@ mod tests {
             ("\x1b[13;2u", Input::Key(Key::Ctrl('j'))),
             ("\x1b[99;133u", Input::Key(Key::Ctrl('c'))),
             ("\x1b[O", Input::Focus(false)),
-            ("\x1b]11;rgb:ffff/ffff/dddd\x1b\\", Input::Background(Shade::Light)),
-            ("\x1b[200~a\r\nb\x1b[2J\x1b[201~", Input::Paste("a\nb".into())),
+            (
+                "\x1b]11;rgb:ffff/ffff/dddd\x1b\\",
+                Input::Background(Shade::Light),
+            ),
+            (
+                "\x1b[200~a\r\nb\x1b[2J\x1b[201~",
+                Input::Paste("a\nb".into()),
+            ),
         ] {
-            assert_eq!(decode(bytes.as_bytes().chunks(1), 1), [expected], "{bytes:?}");
+            assert_eq!(
+                decode(bytes.as_bytes().chunks(1), 1),
+                [expected],
+                "{bytes:?}"
+            );
         }
     }
 
@@ -302,6 +339,9 @@ mod tests {
 
     #[test]
     fn enter_after_fast_typing_is_a_key() {
-        assert_eq!(decode(b"hi\r".chunks(1), 30).pop(), Some(Input::Key(Key::Enter)));
+        assert_eq!(
+            decode(b"hi\r".chunks(1), 30).pop(),
+            Some(Input::Key(Key::Enter))
+        );
     }
 }

@@ -24,8 +24,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use self::guard::{Guard, send};
 use self::input::Decoder;
 pub use self::input::{Input, Key};
-pub use self::screen::Frame;
 use self::plain::Plain;
+pub use self::screen::Frame;
 use self::screen::Screen;
 use crate::theme::{Choice, Theme};
 
@@ -55,18 +55,31 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(host: &Host, choice: Choice) -> io::Result<Self> {
         let var = |name| host.var(name).unwrap_or_default();
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].map(var).into_iter().find(|value| !value.is_empty());
-        let unicode = locale.is_some_and(|name| name.to_lowercase().replace('-', "").contains("utf8"));
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+            .map(var)
+            .into_iter()
+            .find(|value| !value.is_empty());
+        let unicode =
+            locale.is_some_and(|name| name.to_lowercase().replace('-', "").contains("utf8"));
         let is_dumb = var("TERM") == "dumb";
         let in_tmux = !var("TMUX").is_empty();
-        let truncates = !var("XTERM_VERSION").is_empty() || ["linux", "vt", "st-"].iter().any(|name| var("TERM").starts_with(name));
-        let has_notifications = ["iTerm.app", "WezTerm", "ghostty"].contains(&var("TERM_PROGRAM")) || var("TERM") == "xterm-kitty";
+        let truncates = !var("XTERM_VERSION").is_empty()
+            || ["linux", "vt", "st-"]
+                .iter()
+                .any(|name| var("TERM").starts_with(name));
+        let has_notifications = ["iTerm.app", "WezTerm", "ghostty"].contains(&var("TERM_PROGRAM"))
+            || var("TERM") == "xterm-kitty";
         // SAFETY: nothing in dsh closes or replaces standard input.
         let stdin = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
         let terminal = Self {
-            theme: Theme { colour: var("NO_COLOR").is_empty() && !is_dumb, unicode, choice, reported: None },
+            theme: Theme {
+                colour: var("NO_COLOR").is_empty() && !is_dumb,
+                unicode,
+                choice,
+                reported: None,
+            },
             guard: (!is_dumb).then(Guard::enter).transpose()?,
- plain: is_dumb.then(Plain::default),
+            plain: is_dumb.then(Plain::default),
             stdin,
             resized: signal(SignalKind::window_change())?,
             decoder: Decoder::default(),
@@ -180,7 +193,9 @@ impl Terminal {
 
     pub fn copy(&self, text: &str) -> io::Result<()> {
         let mut sequence = String::new();
-        CopyToClipboard::to_clipboard_from(text).write_ansi(&mut sequence).map_err(io::Error::other)?;
+        CopyToClipboard::to_clipboard_from(text)
+            .write_ansi(&mut sequence)
+            .map_err(io::Error::other)?;
         send(sequence)
     }
 
@@ -220,7 +235,13 @@ pub async fn until(deadline: Option<Instant>) {
 /// Reads without blocking, yet without making the descriptor non-blocking: the shell shares it.
 async fn read_some(stdin: &AsyncFd<Stdin>) -> io::Result<Vec<u8>> {
     let read = |stdin: &Stdin| {
-        if poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO).unwrap_or(0) == 0 {
+        if poll(
+            &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
+            PollTimeout::ZERO,
+        )
+        .unwrap_or(0)
+            == 0
+        {
             return Err(io::ErrorKind::WouldBlock.into());
         }
         let mut bytes = [0; 4096];
@@ -235,7 +256,9 @@ async fn read_some(stdin: &AsyncFd<Stdin>) -> io::Result<Vec<u8>> {
 /// A pseudo-terminal that was never given a size reports zero.
 fn window_size() -> Size {
     match crossterm::terminal::window_size() {
-        Ok(window) if window.columns > 0 && window.rows > 0 => Size::new(window.columns, window.rows),
+        Ok(window) if window.columns > 0 && window.rows > 0 => {
+            Size::new(window.columns, window.rows)
+        }
         _ => Size::new(80, 24),
     }
 }

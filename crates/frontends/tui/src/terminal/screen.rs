@@ -26,7 +26,10 @@ impl Frame {
     /// Adds `other` below. Its caret, if it has one, becomes the caret.
     pub fn append(&mut self, other: Frame) {
         let above = self.rows.len() as u16;
-        self.caret = other.caret.map(|at| Position::new(at.x, at.y + above)).or(self.caret);
+        self.caret = other
+            .caret
+            .map(|at| Position::new(at.x, at.y + above))
+            .or(self.caret);
         self.rows.extend(other.rows);
     }
 
@@ -65,7 +68,14 @@ const ERASE_DOWN: &str = "\r\x1b[C\x1b[J\r\x1b[K";
 impl Screen {
     pub fn new(rewraps: bool) -> Self {
         let (shown, size, cursor) = Default::default();
-        Self { rewraps, shown, size, cursor, cursor_shown: true, disturbed: true }
+        Self {
+            rewraps,
+            shown,
+            size,
+            cursor,
+            cursor_shown: true,
+            disturbed: true,
+        }
     }
 
     /// Makes the next frame repaint the whole live region.
@@ -79,14 +89,25 @@ impl Screen {
     }
 
     /// What to send to print `finished` and then show `frame` below it.
-    pub fn draw(&mut self, finished: &[Line<'_>], mut frame: Frame, size: Size, theme: &Theme) -> String {
+    pub fn draw(
+        &mut self,
+        finished: &[Line<'_>],
+        mut frame: Frame,
+        size: Size,
+        theme: &Theme,
+    ) -> String {
         frame.crop(size.height.into());
         if frame.rows.is_empty() {
             frame.rows.push(Line::default());
         }
-        let rows = frame.rows.iter().map(|row| wrap::clip(theme.adapt(row), size.width.into()));
+        let rows = frame
+            .rows
+            .iter()
+            .map(|row| wrap::clip(theme.adapt(row), size.width.into()));
         let rows: Vec<_> = rows.collect();
-        let cursor = frame.caret.unwrap_or(Position::new(0, rows.len() as u16 - 1));
+        let cursor = frame
+            .caret
+            .unwrap_or(Position::new(0, rows.len() as u16 - 1));
         let repaint = self.disturbed || size != self.size || !finished.is_empty();
         let same_cursor = (cursor, frame.caret.is_some()) == (self.cursor, self.cursor_shown);
         if !repaint && same_cursor && rows == self.shown {

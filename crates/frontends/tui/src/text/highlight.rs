@@ -30,7 +30,12 @@ static STYLES: LazyLock<Vec<(Scope, Style)>> = LazyLock::new(|| {
         ("markup.heading", plain.bold()),
     ]
     .into_iter()
-    .map(|(name, style)| (Scope::new(name).expect("these scope names are short"), style))
+    .map(|(name, style)| {
+        (
+            Scope::new(name).expect("these scope names are short"),
+            style,
+        )
+    })
     .collect()
 });
 
@@ -50,7 +55,11 @@ impl Highlighter {
             other => other,
         };
         let grammar = (!language.is_empty()).then(|| GRAMMARS.find_syntax_by_token(language));
-        Self { parser: grammar.flatten().map(ParseState::new), scopes: ScopeStack::new(), lines: 0 }
+        Self {
+            parser: grammar.flatten().map(ParseState::new),
+            scopes: ScopeStack::new(),
+            lines: 0,
+        }
     }
 
     pub fn line(&mut self, text: &str) -> Line<'static> {
@@ -70,9 +79,14 @@ impl Highlighter {
         for (piece, change) in ScopeRegionIterator::new(&changes, &text) {
             self.scopes.apply(change).ok()?;
             let style = self.scopes.as_slice().iter().rev().find_map(|scope| {
-                STYLES.iter().find(|(prefix, _)| prefix.is_prefix_of(*scope))
+                STYLES
+                    .iter()
+                    .find(|(prefix, _)| prefix.is_prefix_of(*scope))
             });
-            let (piece, style) = (piece.trim_end_matches('\n'), style.map_or(Style::new(), |found| found.1));
+            let (piece, style) = (
+                piece.trim_end_matches('\n'),
+                style.map_or(Style::new(), |found| found.1),
+            );
             match line.spans.last_mut() {
                 Some(last) if last.style == style => last.content.to_mut().push_str(piece),
                 _ if piece.is_empty() => {}

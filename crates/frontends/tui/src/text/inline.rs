@@ -16,7 +16,8 @@ pub fn render(source: &str) -> Line<'static> {
     for event in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH) {
         let style: Style = styles.last().copied().unwrap_or_default();
         // An entity such as `&#27;` is decoded here, after the stream was filtered.
-        let span = |text: &str, style| Span::styled(dsh_text::clean(text).replace('\n', " "), style);
+        let span =
+            |text: &str, style| Span::styled(dsh_text::clean(text).replace('\n', " "), style);
         match event {
             Event::Start(tag) => styles.push(match tag {
                 Tag::Emphasis => style.italic(),
@@ -32,7 +33,10 @@ pub fn render(source: &str) -> Line<'static> {
                 styles.pop();
                 if let TagEnd::Link | TagEnd::Image = tag
                     && let Some((target, first)) = links.pop()
-                    && !line.spans[first..].iter().flat_map(|span| span.content.chars()).eq(target.chars())
+                    && !line.spans[first..]
+                        .iter()
+                        .flat_map(|span| span.content.chars())
+                        .eq(target.chars())
                 {
                     line.push_span(format!(" ({target})").dim());
                 }
@@ -53,7 +57,8 @@ pub fn settled(line: &Line<'_>) -> usize {
     for span in &line.spans {
         let is_code = span.style.fg.is_some();
         for c in span.content.chars() {
-            let opens = matches!(c, '*' | '`' | '[' | '<' | '~') || (c == '_' && !previous.is_alphanumeric());
+            let opens = matches!(c, '*' | '`' | '[' | '<' | '~')
+                || (c == '_' && !previous.is_alphanumeric());
             if opens && !is_code {
                 return length;
             }

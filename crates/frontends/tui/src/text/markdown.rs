@@ -76,16 +76,39 @@ impl Markdown {
 
     /// The text that is not final yet, as it looks so far.
     pub fn preview(&self, width: usize) -> Vec<Line<'static>> {
-        let skip = self.partial.ceil_char_boundary(self.partial.len().saturating_sub(PREVIEW_BYTES));
+        let skip = self
+            .partial
+            .ceil_char_boundary(self.partial.len().saturating_sub(PREVIEW_BYTES));
         if self.fence.is_some() || (skip > 0 && self.given == 0) {
             let tail = Line::from(self.partial[skip..].to_owned());
-            return if self.partial.is_empty() { Vec::new() } else { wrap::fold(&tail, width) };
+            return if self.partial.is_empty() {
+                Vec::new()
+            } else {
+                wrap::fold(&tail, width)
+            };
         }
         let hidden = self.table.len().saturating_sub(PREVIEW_TABLE_ROWS).max(2);
-        let table = self.table.iter().take(2).chain(self.table.iter().skip(hidden)).cloned().collect();
+        let table = self
+            .table
+            .iter()
+            .take(2)
+            .chain(self.table.iter().skip(hidden))
+            .cloned()
+            .collect();
         // Half a fence would load a grammar for half a name.
-        let partial = if fence_marks(&self.partial).is_some() { String::new() } else { self.partial.clone() };
-        Self { partial, table, fence: None, out: Vec::new(), ..*self }.finish(width)
+        let partial = if fence_marks(&self.partial).is_some() {
+            String::new()
+        } else {
+            self.partial.clone()
+        };
+        Self {
+            partial,
+            table,
+            fence: None,
+            out: Vec::new(),
+            ..*self
+        }
+        .finish(width)
     }
 
     /// Whether any row has come out.
@@ -95,9 +118,14 @@ impl Markdown {
 
     fn line(&mut self, line: &str, width: usize) {
         if let Some(fence) = &mut self.fence {
-            let margin = line.bytes().take(fence.margin).take_while(|b| b" \t>".contains(b)).count();
+            let margin = line
+                .bytes()
+                .take(fence.margin)
+                .take_while(|b| b" \t>".contains(b))
+                .count();
             let code = &line[margin..];
-            let closes = code.trim().starts_with(&fence.marks) && code.trim().chars().all(|c| fence.marks.starts_with(c));
+            let closes = code.trim().starts_with(&fence.marks)
+                && code.trim().chars().all(|c| fence.marks.starts_with(c));
             if closes {
                 self.out.push(code.trim().to_owned().dim().into());
                 self.fence = None;
@@ -122,9 +150,16 @@ impl Markdown {
         if continues_table {
             self.table.push(line.to_owned());
         } else if let Some((margin, marks)) = fence_marks(line) {
-            let language = line[margin + marks.len()..].trim().split([' ', ',', ':']).next();
+            let language = line[margin + marks.len()..]
+                .trim()
+                .split([' ', ',', ':'])
+                .next();
             let highlighter = Highlighter::new(language.unwrap_or_default());
-            self.fence = Some(Fence { marks: marks.to_owned(), margin, highlighter });
+            self.fence = Some(Fence {
+                marks: marks.to_owned(),
+                margin,
+                highlighter,
+            });
             self.emit([line[margin..].to_owned().dim().into()]);
         } else if line.contains('|') && self.given == 0 {
             self.table.push(line.to_owned());
@@ -145,7 +180,11 @@ impl Markdown {
         let marks = line.replace(' ', "");
         if marks.trim().is_empty() {
             self.gap = self.started;
-        } else if marks.len() >= 3 && ["-", "*", "_", "="].iter().any(|mark| marks.trim_matches(|c| mark.contains(c)).is_empty()) {
+        } else if marks.len() >= 3
+            && ["-", "*", "_", "="]
+                .iter()
+                .any(|mark| marks.trim_matches(|c| mark.contains(c)).is_empty())
+        {
             self.emit([wrap::rule("", width.min(40))]);
         } else if !self.in_list && (line.starts_with("    ") || line.starts_with('\t')) {
             self.emit([line.to_owned().into()]);
@@ -211,24 +250,42 @@ impl Prose {
     fn parse(line: &str, width: usize) -> Self {
         let mut rest = line.trim_start_matches([' ', '\t', '>']);
         let margin = line[..line.len() - rest.len()].replace('\t', "    ");
-        let margin = margin.replace("> ", ">").replace('>', "│ ").chars().take(width / 2).collect();
+        let margin = margin
+            .replace("> ", ">")
+            .replace('>', "│ ")
+            .chars()
+            .take(width / 2)
+            .collect();
         let (mut marker, mut style) = (String::new(), Style::new());
         if let Some((word, after)) = rest.split_once(' ') {
-            let is_number = word.strip_suffix(['.', ')']).is_some_and(|n| n.len() < 10 && n.parse::<u32>().is_ok());
+            let is_number = word
+                .strip_suffix(['.', ')'])
+                .is_some_and(|n| n.len() < 10 && n.parse::<u32>().is_ok());
             if is_number || matches!(word, "-" | "*" | "+") {
                 marker = format!("{} ", if is_number { word } else { "•" });
                 rest = after;
             } else if word.len() <= 6 && word.chars().all(|c| c == '#') {
-                style = if word.len() == 1 { style.bold().underlined() } else { style.bold() };
+                style = if word.len() == 1 {
+                    style.bold().underlined()
+                } else {
+                    style.bold()
+                };
                 rest = after;
             }
         }
         let body = inline::render(&rest.trim().replace('\t', " ")).style(style);
-        Self { margin, is_item: !marker.is_empty(), marker, body }
+        Self {
+            margin,
+            is_item: !marker.is_empty(),
+            marker,
+            body,
+        }
     }
 
     fn room(&self, width: usize) -> usize {
-        width.saturating_sub(self.margin.chars().count() + self.marker.chars().count()).max(2)
+        width
+            .saturating_sub(self.margin.chars().count() + self.marker.chars().count())
+            .max(2)
     }
 
     /// The rows for a byte range of the rendered text.
@@ -236,9 +293,15 @@ impl Prose {
         let text = wrap::text_of(&self.body);
         let part = wrap::slice(&self.body, text.floor_char_boundary(range.start)..range.end);
         let indent = self.marker.chars().count();
-        let marker = if range.start == 0 { self.marker.clone() } else { " ".repeat(indent) };
+        let marker = if range.start == 0 {
+            self.marker.clone()
+        } else {
+            " ".repeat(indent)
+        };
         let rows = wrap::hanging(marker.dim(), part, self.room(width) + indent);
-        rows.into_iter().map(|row| wrap::join(self.margin.clone().dim(), row)).collect()
+        rows.into_iter()
+            .map(|row| wrap::join(self.margin.clone().dim(), row))
+            .collect()
     }
 }
 

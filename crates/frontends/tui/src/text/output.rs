@@ -26,7 +26,15 @@ impl Output {
     /// Keeps the last `keep` lines.
     pub fn new(keep: usize) -> Self {
         let (filter, style, lines) = Default::default();
-        Self { filter, style, lines, keep, dropped: 0, open: None, overwrite: false }
+        Self {
+            filter,
+            style,
+            lines,
+            keep,
+            dropped: 0,
+            open: None,
+            overwrite: false,
+        }
     }
 
     pub fn of(text: &str, keep: usize) -> Self {
@@ -62,7 +70,10 @@ impl Output {
                 self.dropped += 1;
             }
         }
-        let (mut size, overwrite) = (self.open.take().unwrap_or(0), std::mem::take(&mut self.overwrite));
+        let (mut size, overwrite) = (
+            self.open.take().unwrap_or(0),
+            std::mem::take(&mut self.overwrite),
+        );
         if c == '\n' {
             return;
         }
@@ -84,18 +95,38 @@ impl Output {
 /// Applies the parameters of a style sequence. Backgrounds, blinking and concealment are dropped,
 /// and so are black, white and exact colours, which may be the colour of the user's background.
 fn restyle(mut style: Style, parameters: &str) -> Style {
-    const COLOURS: [Color; 6] = [Color::Red, Color::Green, Color::Yellow, Color::Blue, Color::Magenta, Color::Cyan];
-    let mut codes = parameters.split(';').map(|code| if code.is_empty() { 0 } else { code.parse().unwrap_or(usize::MAX) });
+    const COLOURS: [Color; 6] = [
+        Color::Red,
+        Color::Green,
+        Color::Yellow,
+        Color::Blue,
+        Color::Magenta,
+        Color::Cyan,
+    ];
+    let mut codes = parameters.split(';').map(|code| {
+        if code.is_empty() {
+            0
+        } else {
+            code.parse().unwrap_or(usize::MAX)
+        }
+    });
     while let Some(code) = codes.next() {
         match code {
             0 => style = Style::new(),
             1 => style = style.bold(),
-            22 => style = Style { fg: style.fg, ..Style::new() },
+            22 => {
+                style = Style {
+                    fg: style.fg,
+                    ..Style::new()
+                }
+            }
             31..=36 | 91..=96 => style.fg = Some(COLOURS[code % 10 - 1]),
             30 | 37 | 39 | 90 | 97 => style.fg = None,
             38 | 48 | 58 => {
                 let indexed = codes.next() == Some(5);
-                let index = codes.nth(if indexed { 0 } else { 2 }).filter(|n| indexed && *n < 16);
+                let index = codes
+                    .nth(if indexed { 0 } else { 2 })
+                    .filter(|n| indexed && *n < 16);
                 if code == 38 {
                     style.fg = index.and_then(|n| COLOURS.get((n % 8).checked_sub(1)?).copied());
                 }
@@ -114,8 +145,14 @@ mod tests {
 
     #[test]
     fn f15_progress_overwrites_and_only_colour_survives() {
-        let output = Output::of("gone\n10%\r99%\r\n\x1b[?1049h\0\x1b[1;31;48;5;1mred\x1b[m plain\n", 2);
-        let expected = [Line::from("99%"), Line::from(vec!["red".red().bold(), " plain".into()])];
+        let output = Output::of(
+            "gone\n10%\r99%\r\n\x1b[?1049h\0\x1b[1;31;48;5;1mred\x1b[m plain\n",
+            2,
+        );
+        let expected = [
+            Line::from("99%"),
+            Line::from(vec!["red".red().bold(), " plain".into()]),
+        ];
         assert_eq!(output.lines().cloned().collect::<Vec<_>>(), expected);
         assert_eq!(output.dropped(), 1);
     }
@@ -123,6 +160,9 @@ mod tests {
     #[test]
     fn an_endless_line_is_capped() {
         let output = Output::of(&"x".repeat(100_000), 1);
-        assert_eq!(output.lines().map(Line::width).sum::<usize>(), MAX_LINE_BYTES + 1);
+        assert_eq!(
+            output.lines().map(Line::width).sum::<usize>(),
+            MAX_LINE_BYTES + 1
+        );
     }
 }

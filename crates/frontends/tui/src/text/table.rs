@@ -17,7 +17,12 @@ pub fn render(lines: &[String], width: usize) -> Vec<Line<'static>> {
     let [header, divider, body @ ..] = lines else {
         return Vec::new();
     };
-    let parse = |line: &String| cells(line).iter().map(|cell| inline::render(cell)).collect::<Vec<_>>();
+    let parse = |line: &String| {
+        cells(line)
+            .iter()
+            .map(|cell| inline::render(cell))
+            .collect::<Vec<_>>()
+    };
     let header: Vec<_> = parse(header).into_iter().map(Stylize::bold).collect();
     let body: Vec<_> = body.iter().map(parse).collect();
 
@@ -32,22 +37,40 @@ pub fn render(lines: &[String], width: usize) -> Vec<Line<'static>> {
         return records(&header, body, width);
     }
 
-    let to_right: Vec<_> = cells(divider).iter().map(|cell| cell.ends_with(':') && !cell.starts_with(':')).collect();
+    let to_right: Vec<_> = cells(divider)
+        .iter()
+        .map(|cell| cell.ends_with(':') && !cell.starts_with(':'))
+        .collect();
     let columns = |cells: Vec<Line<'static>>| {
         let (mut row, mut owed) = (Line::default(), 0);
         for (column, cell) in cells.into_iter().enumerate() {
             let spare = widths[column] - cell.width();
-            let before = if to_right.get(column) == Some(&true) { spare } else { 0 };
+            let before = if to_right.get(column) == Some(&true) {
+                spare
+            } else {
+                0
+            };
             row = wrap::join(row, wrap::join(" ".repeat(owed + before), cell));
             owed = spare - before + GAP;
         }
         row
     };
-    let rules = widths.iter().map(|width| "─".repeat(*width).dim().into()).collect();
-    [header, rules].into_iter().chain(body).map(columns).collect()
+    let rules = widths
+        .iter()
+        .map(|width| "─".repeat(*width).dim().into())
+        .collect();
+    [header, rules]
+        .into_iter()
+        .chain(body)
+        .map(columns)
+        .collect()
 }
 
-fn records(header: &[Line<'static>], body: Vec<Vec<Line<'static>>>, width: usize) -> Vec<Line<'static>> {
+fn records(
+    header: &[Line<'static>],
+    body: Vec<Vec<Line<'static>>>,
+    width: usize,
+) -> Vec<Line<'static>> {
     let mut rows = Vec::new();
     for record in body {
         if !rows.is_empty() {
@@ -55,7 +78,9 @@ fn records(header: &[Line<'static>], body: Vec<Vec<Line<'static>>>, width: usize
         }
         for (column, value) in record.into_iter().enumerate() {
             let name = header.get(column).filter(|name| name.width() > 0);
-            let name = name.map(|name| wrap::join(name.clone(), ": ")).unwrap_or_default();
+            let name = name
+                .map(|name| wrap::join(name.clone(), ": "))
+                .unwrap_or_default();
             rows.extend(if name.width() <= width / 2 {
                 wrap::hanging(name, value, width)
             } else {
@@ -71,5 +96,7 @@ fn cells(line: &str) -> Vec<String> {
     let line = line.trim().replace("\\|", "\0");
     let line = line.strip_prefix('|').unwrap_or(&line);
     let line = line.strip_suffix('|').unwrap_or(line);
-    line.split('|').map(|cell| cell.trim().replace('\0', "|")).collect()
+    line.split('|')
+        .map(|cell| cell.trim().replace('\0', "|"))
+        .collect()
 }

@@ -29,6 +29,12 @@ pub fn age(millis: i64) -> String {
 
 /// A number with its noun, such as `1 file` or `3 files`.
 pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
-    let ending = if number == N::from(1) { "" } else if noun.ends_with("ch") { "es" } else { "s" };
+    let ending = if number == N::from(1) {
+        ""
+    } else if noun.ends_with("ch") {
+        "es"
+    } else {
+        "s"
+    };
     format!("{number} {noun}{ending}")
 }

@@ -44,19 +44,32 @@ pub fn breaks(text: &str, width: usize) -> Vec<Range<usize>> {
 }
 
 /// Wraps prose. `lead` goes before the first row, and as many spaces before the others.
-pub fn hanging(lead: impl Into<Line<'static>>, body: impl Into<Line<'static>>, width: usize) -> Vec<Line<'static>> {
+pub fn hanging(
+    lead: impl Into<Line<'static>>,
+    body: impl Into<Line<'static>>,
+    width: usize,
+) -> Vec<Line<'static>> {
     let (lead, body) = (lead.into(), expand_tabs(body.into()));
     let (indent, text) = (lead.width(), text_of(&body));
     let ranges = breaks(&text, width.saturating_sub(indent).max(2));
-    let trimmed = ranges.into_iter().map(|row| row.start..row.start + text[row].trim_end().len());
+    let trimmed = ranges
+        .into_iter()
+        .map(|row| row.start..row.start + text[row].trim_end().len());
     indented(lead, indent, slices(&body, trimmed))
 }
 
 /// Wraps text of many lines, in one style, under one `lead`.
-pub fn paragraph(lead: impl Into<Line<'static>>, text: Span<'_>, width: usize) -> Vec<Line<'static>> {
+pub fn paragraph(
+    lead: impl Into<Line<'static>>,
+    text: Span<'_>,
+    width: usize,
+) -> Vec<Line<'static>> {
     let lead = lead.into();
     let indent = lead.width();
-    let lines = text.content.lines().map(|line| Span::styled(line.to_owned(), text.style));
+    let lines = text
+        .content
+        .lines()
+        .map(|line| Span::styled(line.to_owned(), text.style));
     let rows = lines.flat_map(|line| hanging("", line, width.saturating_sub(indent)));
     indented(lead, indent, rows.collect())
 }
@@ -78,10 +91,18 @@ pub fn fold(line: &Line<'static>, width: usize) -> Vec<Line<'static>> {
 }
 
 /// Like [`fold`], with `lead` before the first row and as many spaces before the others.
-pub fn fold_under(lead: impl Into<Line<'static>>, body: &Line<'static>, width: usize) -> Vec<Line<'static>> {
+pub fn fold_under(
+    lead: impl Into<Line<'static>>,
+    body: &Line<'static>,
+    width: usize,
+) -> Vec<Line<'static>> {
     let lead = lead.into();
     let indent = lead.width();
-    indented(lead, indent, fold(body, width.saturating_sub(indent).max(2)))
+    indented(
+        lead,
+        indent,
+        fold(body, width.saturating_sub(indent).max(2)),
+    )
 }
 
 /// The line, cut with an ellipsis if it is wider than `width`.
@@ -112,7 +133,11 @@ pub fn rule(label: impl Into<Line<'static>>, width: usize) -> Line<'static> {
 
 /// One line after the other, each in its own style.
 pub fn join(left: impl Into<Line<'static>>, right: impl Into<Line<'static>>) -> Line<'static> {
-    let spans = |line: Line<'static>| line.spans.into_iter().map(move |span| Span::styled(span.content, line.style.patch(span.style)));
+    let spans = |line: Line<'static>| {
+        line.spans
+            .into_iter()
+            .map(move |span| Span::styled(span.content, line.style.patch(span.style)))
+    };
     spans(left.into()).chain(spans(right.into())).collect()
 }
 
@@ -126,7 +151,10 @@ pub fn slice(line: &Line<'_>, range: Range<usize>) -> Line<'static> {
 }
 
 /// The parts of a line at ascending byte ranges of its text, in one pass.
-pub fn slices(line: &Line<'_>, ranges: impl IntoIterator<Item = Range<usize>>) -> Vec<Line<'static>> {
+pub fn slices(
+    line: &Line<'_>,
+    ranges: impl IntoIterator<Item = Range<usize>>,
+) -> Vec<Line<'static>> {
     let (mut spans, mut offset) = (line.spans.iter().peekable(), 0);
     let cut = |range: Range<usize>| {
         let mut row = Line::default();
@@ -161,7 +189,11 @@ fn expand_tabs(mut line: Line<'static>) -> Line<'static> {
             for piece in span.content.split_inclusive('\t') {
                 let word = piece.trim_end_matches('\t');
                 column += word.width();
-                let fill = if word == piece { 0 } else { TAB_STOP - column % TAB_STOP };
+                let fill = if word == piece {
+                    0
+                } else {
+                    TAB_STOP - column % TAB_STOP
+                };
                 column += fill;
                 text.extend([word, &" ".repeat(fill)]);
             }
@@ -183,12 +215,18 @@ mod tests {
 
     #[test]
     fn prose_breaks_at_spaces_under_its_lead() {
-        assert_eq!(wrapped("one two extraordinary", 10), ["- one two", "  extraord", "  inary"]);
+        assert_eq!(
+            wrapped("one two extraordinary", 10),
+            ["- one two", "  extraord", "  inary"]
+        );
     }
 
     #[test]
     fn closing_punctuation_never_starts_a_row() {
-        assert_eq!(wrapped("你好世界，再见。", 10), ["- 你好世", "  界，再", "  见。"]);
+        assert_eq!(
+            wrapped("你好世界，再见。", 10),
+            ["- 你好世", "  界，再", "  见。"]
+        );
     }
 
     proptest! {

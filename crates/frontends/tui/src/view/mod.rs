@@ -32,7 +32,13 @@ pub fn live(state: &State, printer: &Printer, now: i64) -> Frame {
     };
     frame.rows.push(Line::default());
     frame.rows.extend(waiting(state));
-    frame.rows.extend(state.facts.goal.iter().flat_map(|standing| goal::bar(standing, width)));
+    frame.rows.extend(
+        state
+            .facts
+            .goal
+            .iter()
+            .flat_map(|standing| goal::bar(standing, width)),
+    );
     frame.append(bottom);
     frame
 }
@@ -54,12 +60,20 @@ pub fn title(state: &State) -> String {
     let goal = state.facts.goal.as_ref().map(|goal| &goal.view);
     let activity = match goal {
         _ if !state.prompts.is_empty() => "needs you".into(),
-        Some(goal) if goal.is_armed() => format!("round {}/{}", goal.rounds_started, goal.goal.max_goal_rounds),
+        Some(goal) if goal.is_armed() => format!(
+            "round {}/{}",
+            goal.rounds_started, goal.goal.max_goal_rounds
+        ),
         _ if state.facts.is_busy() => "working".into(),
         Some(_) => "goal stopped".into(),
         None => "ready".into(),
     };
-    let name = state.facts.title.as_ref().map(|title| format!(" - {title}")).unwrap_or_default();
+    let name = state
+        .facts
+        .title
+        .as_ref()
+        .map(|title| format!(" - {title}"))
+        .unwrap_or_default();
     format!("dsh: {activity}{name}")
 }
 
@@ -73,15 +87,41 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
     if let Some((thought, _)) = &transcript.thought {
         // The start moves in large steps, so that rows seldom shift as the text grows.
         let start = thought.ceil_char_boundary(thought.len().saturating_sub(2000) / 1000 * 1000);
-        let rows = wrap::paragraph(card::margin(width), dsh_text::clean(&thought[start..]).dim().italic(), width);
-        let rows: Vec<_> = rows.into_iter().filter(|row| !wrap::text_of(row).trim().is_empty()).collect();
+        let rows = wrap::paragraph(
+            card::margin(width),
+            dsh_text::clean(&thought[start..]).dim().italic(),
+            width,
+        );
+        let rows: Vec<_> = rows
+            .into_iter()
+            .filter(|row| !wrap::text_of(row).trim().is_empty())
+            .collect();
         steps.extend_from_slice(&rows[rows.len().saturating_sub(THOUGHT_ROWS)..]);
     }
-    let has_own_row = |card: &card::Card| card.preview.action == Action::Delegate && state.subagents.iter().any(|it| it.call.as_ref() == Some(&card.id));
-    steps.extend(transcript.running.iter().filter(|card| !has_own_row(card)).flat_map(|card| card.draw_running(now, width)));
+    let has_own_row = |card: &card::Card| {
+        card.preview.action == Action::Delegate
+            && state
+                .subagents
+                .iter()
+                .any(|it| it.call.as_ref() == Some(&card.id))
+    };
+    steps.extend(
+        transcript
+            .running
+            .iter()
+            .filter(|card| !has_own_row(card))
+            .flat_map(|card| card.draw_running(now, width)),
+    );
     for subagent in &state.subagents {
-        let name = Line::from(vec!["agent ".bold(), dsh_text::one_line(&subagent.label).into(), format!("  {}  ", units::clock(now - subagent.began)).dim()]);
-        steps.push(wrap::join(card::lead(spinner(now).cyan(), width), wrap::join(name, subagent.doing.clone().dim())));
+        let name = Line::from(vec![
+            "agent ".bold(),
+            dsh_text::one_line(&subagent.label).into(),
+            format!("  {}  ", units::clock(now - subagent.began)).dim(),
+        ]);
+        steps.push(wrap::join(
+            card::lead(spinner(now).cyan(), width),
+            wrap::join(name, subagent.doing.clone().dim()),
+        ));
     }
 
     let mut rows = printer.preview(width);
@@ -95,21 +135,35 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
 
 /// The to-do in hand, and the user's messages that the agent has not taken up.
 fn waiting(state: &State) -> Vec<Line<'static>> {
-    let queues = [(Queue::NextStep, "  steer: "), (Queue::NextTurn, "  next: ")];
+    let queues = [
+        (Queue::NextStep, "  steer: "),
+        (Queue::NextTurn, "  next: "),
+    ];
     let messages = queues.into_iter().flat_map(|(queue, label)| {
-        state.transcript.inbox.queue(queue).iter().filter(|message| message.is_human()).map(move |message| (label, message))
+        state
+            .transcript
+            .inbox
+            .queue(queue)
+            .iter()
+            .filter(|message| message.is_human())
+            .map(move |message| (label, message))
     });
     let hint = "  (alt+up edits)";
     let mut rows = Vec::new();
     for (label, message) in messages.clone().take(WAITING_ROWS) {
         let text = message.text();
         let text = dsh_text::one_line(&text[..text.floor_char_boundary(500)]);
-        rows.push(wrap::clip(wrap::join(label.cyan(), text), state.width.saturating_sub(hint.len())));
+        rows.push(wrap::clip(
+            wrap::join(label.cyan(), text),
+            state.width.saturating_sub(hint.len()),
+        ));
     }
     if let more @ 1.. = messages.count() - rows.len() {
         rows.push(format!("  and {more} more").dim().into());
     }
-    rows.last_mut().into_iter().for_each(|row| row.push_span(hint.dim()));
+    rows.last_mut()
+        .into_iter()
+        .for_each(|row| row.push_span(hint.dim()));
     let todo = state.facts.todo.as_ref().filter(|_| state.facts.is_busy());
     rows.extend(todo.map(|todo| wrap::join("  to-do ".dim(), dsh_text::one_line(todo))));
     rows
@@ -139,11 +193,24 @@ fn composing(state: &State, now: i64) -> Frame {
     };
     // A short row stands in for the rule while frames are frequent: only a long one is rewrapped
     // by a resize, and a frame that races with that could leave it behind.
-    let mut frame = Frame::from(vec![if state.facts.is_busy() { activity(state, now) } else { wrap::rule("", width) }]);
-    frame.append(state.composer.draw(placeholder, width, (height / 2).min(12)));
-    let menu = state.composer.draw_menu(width, height.saturating_sub(frame.rows.len() + 1));
+    let mut frame = Frame::from(vec![if state.facts.is_busy() {
+        activity(state, now)
+    } else {
+        wrap::rule("", width)
+    }]);
+    frame.append(
+        state
+            .composer
+            .draw(placeholder, width, (height / 2).min(12)),
+    );
+    let menu = state
+        .composer
+        .draw_menu(width, height.saturating_sub(frame.rows.len() + 1));
     if menu.is_empty() {
-        frame.rows.push(state.hint.map_or_else(|| state.facts.status.draw(width), |hint| hint.yellow().into()));
+        frame.rows.push(state.hint.map_or_else(
+            || state.facts.status.draw(width),
+            |hint| hint.yellow().into(),
+        ));
     }
     frame.rows.extend(menu);
     frame
@@ -153,18 +220,43 @@ fn composing(state: &State, now: i64) -> Frame {
 fn activity(state: &State, now: i64) -> Line<'static> {
     let (transcript, facts) = (&state.transcript, &state.facts);
     let since = |began: i64| units::clock(now - began);
-    let doing = match (&transcript.retry, &transcript.drafting, &transcript.thought, &facts.errand) {
-        (Some(Retrying { attempt, failure, due }), ..) => {
-            let countdown = if *due > now { format!(" in {}", units::clock(due - now + 999)) } else { String::new() };
+    let doing = match (
+        &transcript.retry,
+        &transcript.drafting,
+        &transcript.thought,
+        &facts.errand,
+    ) {
+        (
+            Some(Retrying {
+                attempt,
+                failure,
+                due,
+            }),
+            ..,
+        ) => {
+            let countdown = if *due > now {
+                format!(" in {}", units::clock(due - now + 999))
+            } else {
+                String::new()
+            };
             format!("{attempt}{countdown} · {}", dsh_text::one_line(failure)).yellow()
         }
-        (_, Some((tool, size @ 1000..)), ..) => format!("preparing {} {} kB", dsh_text::one_line(tool), size / 1000).into(),
+        (_, Some((tool, size @ 1000..)), ..) => {
+            format!("preparing {} {} kB", dsh_text::one_line(tool), size / 1000).into()
+        }
         (_, _, Some((_, began)), _) => format!("thinking {}", since(*began)).into(),
         _ if facts.in_turn => format!("working {}", since(transcript.turn_began)).into(),
         (.., Some((name, began))) => format!("{name} {}", since(*began)).into(),
         _ if facts.status.jobs > 0 => "waiting for a job".into(),
         _ => "starting the next round".into(),
     };
-    let key = if facts.goal_runs() { "esc pauses" } else { "esc stops" };
-    wrap::join(format!("{} ", spinner(now)).cyan(), fields([Some(doing), Some(key.dim())]))
+    let key = if facts.goal_runs() {
+        "esc pauses"
+    } else {
+        "esc stops"
+    };
+    wrap::join(
+        format!("{} ", spinner(now)).cyan(),
+        fields([Some(doing), Some(key.dim())]),
+    )
 }

@@ -30,7 +30,10 @@ struct Stream {
 impl Printer {
     /// Leaves out everything before this item.
     pub fn starting_at(next: usize) -> Self {
-        Self { next, ..Self::default() }
+        Self {
+            next,
+            ..Self::default()
+        }
     }
 
     /// The rows that have become final.
@@ -42,7 +45,11 @@ impl Printer {
                 let markdown = std::mem::take(&mut self.stream).markdown;
                 rows.extend(self.spaced(markdown.has_started(), false, markdown.finish(width)));
             } else {
-                rows.extend(self.spaced(self.after_step && item.is_step(), item.is_step(), item.draw(Detail::Brief, width)));
+                rows.extend(self.spaced(
+                    self.after_step && item.is_step(),
+                    item.is_step(),
+                    item.draw(Detail::Brief, width),
+                ));
             }
         }
         self.next = transcript.items.len();
@@ -64,17 +71,29 @@ impl Printer {
     }
 
     fn read(&mut self, reply: &str, width: usize) -> Vec<Line<'static>> {
-        let Stream { filter, markdown, read } = &mut self.stream;
+        let Stream {
+            filter,
+            markdown,
+            read,
+        } = &mut self.stream;
         let new = &reply[std::mem::replace(read, reply.len())..];
         if new.is_empty() {
             return Vec::new();
         }
-        let (follows, rows) = (markdown.has_started(), markdown.push(&filter.clean(new), width));
+        let (follows, rows) = (
+            markdown.has_started(),
+            markdown.push(&filter.clean(new), width),
+        );
         self.spaced(follows, false, rows)
     }
 
     /// Puts a blank row before `rows`, unless they closely follow what came before.
-    fn spaced(&mut self, follows: bool, is_step: bool, mut rows: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    fn spaced(
+        &mut self,
+        follows: bool,
+        is_step: bool,
+        mut rows: Vec<Line<'static>>,
+    ) -> Vec<Line<'static>> {
         if !rows.is_empty() {
             self.after_step = is_step;
             if !follows {

@@ -39,11 +39,31 @@ impl Proposal {
     /// All of it, with nothing dropped or hidden.
     pub fn draw(&self, width: usize) -> Vec<Line<'static>> {
         let room = width.saturating_sub(2);
-        let verb = if self.preview.action == Action::Execute { "$" } else { &self.tool };
-        let mut rows: Vec<_> = card::verbatim(&format!("{verb} {}", self.preview.subject), room).into_iter().map(Stylize::bold).collect();
-        rows.extend(self.preview.diff.iter().flat_map(|change| diff::changes(change, Detail::Full, room)));
-        rows.extend(wrap::paragraph("In: ".dim(), dsh_text::reveal(&self.folder).into(), room));
-        rows.extend(wrap::paragraph("", dsh_text::reveal(&self.reason).into(), room));
+        let verb = if self.preview.action == Action::Execute {
+            "$"
+        } else {
+            &self.tool
+        };
+        let mut rows: Vec<_> = card::verbatim(&format!("{verb} {}", self.preview.subject), room)
+            .into_iter()
+            .map(Stylize::bold)
+            .collect();
+        rows.extend(
+            self.preview
+                .diff
+                .iter()
+                .flat_map(|change| diff::changes(change, Detail::Full, room)),
+        );
+        rows.extend(wrap::paragraph(
+            "In: ".dim(),
+            dsh_text::reveal(&self.folder).into(),
+            room,
+        ));
+        rows.extend(wrap::paragraph(
+            "",
+            dsh_text::reveal(&self.reason).into(),
+            room,
+        ));
         rows.into_iter().map(|row| wrap::join("  ", row)).collect()
     }
 }
@@ -53,7 +73,10 @@ impl ApprovalPrompt {
     pub const CHROME: usize = 6;
 
     pub fn new(proposal: Proposal) -> Self {
-        Self { proposal, why: None }
+        Self {
+            proposal,
+            why: None,
+        }
     }
 
     pub fn input(&mut self, input: &Input) -> Verdict {
@@ -62,7 +85,9 @@ impl ApprovalPrompt {
             (None, Input::Key(Key::Char('n' | 'N'))) => return Verdict::Refuse(None),
             (None, Input::Key(Key::Char('t' | 'T'))) => self.why = Some(Editor::default()),
             (None, _) => return Verdict::Unrelated,
-            (Some(why), Input::Key(Key::Enter)) => return Verdict::Refuse(Some(why.take()).filter(|why| !why.trim().is_empty())),
+            (Some(why), Input::Key(Key::Enter)) => {
+                return Verdict::Refuse(Some(why.take()).filter(|why| !why.trim().is_empty()));
+            }
             (Some(_), Input::Key(Key::Esc | Key::Ctrl('c'))) => self.why = None,
             (Some(why), _) => why.input(input),
         }
@@ -74,20 +99,45 @@ impl ApprovalPrompt {
         let room = height.saturating_sub(Self::CHROME).max(1);
         if rows.len() > room {
             let cut = rows.drain(room / 2..rows.len() - (room - 1) / 2).count();
-            rows.insert(room / 2, format!("  … {} (ctrl+t)", units::count(cut, "more line")).yellow().into());
+            rows.insert(
+                room / 2,
+                format!("  … {} (ctrl+t)", units::count(cut, "more line"))
+                    .yellow()
+                    .into(),
+            );
         }
         rows.insert(0, wrap::rule("Allow this once?".yellow().bold(), width));
         let mut frame = Frame::from(rows);
         if let Some(why) = &self.why {
             frame.append(why.draw("  Why not: ".yellow(), width, 2));
-            frame.rows.push("  enter refuses · esc goes back".dim().into());
+            frame
+                .rows
+                .push("  enter refuses · esc goes back".dim().into());
             return frame;
         }
-        let labels = if width < 60 { [" allow  ", " refuse  ", " say why"] } else { [" allow once   ", " refuse   ", " refuse and say why"] };
+        let labels = if width < 60 {
+            [" allow  ", " refuse  ", " say why"]
+        } else {
+            [" allow once   ", " refuse   ", " refuse and say why"]
+        };
         let keys = ["[y]", "[n]", "[t]"].into_iter().zip(labels);
-        let keys = keys.flat_map(|(key, label)| if listening { [key.yellow().bold(), label.into()] } else { [key.dim(), label.dim()] });
-        let hint = if listening { "esc stops the turn · ctrl+t full text" } else { super::NOT_LISTENING };
-        frame.rows.extend([Line::default(), wrap::join("  ", keys.collect::<Line>()), wrap::join("  ", hint.dim())]);
+        let keys = keys.flat_map(|(key, label)| {
+            if listening {
+                [key.yellow().bold(), label.into()]
+            } else {
+                [key.dim(), label.dim()]
+            }
+        });
+        let hint = if listening {
+            "esc stops the turn · ctrl+t full text"
+        } else {
+            super::NOT_LISTENING
+        };
+        frame.rows.extend([
+            Line::default(),
+            wrap::join("  ", keys.collect::<Line>()),
+            wrap::join("  ", hint.dim()),
+        ]);
         frame
     }
 }

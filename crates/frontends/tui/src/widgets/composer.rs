@@ -49,17 +49,27 @@ pub enum Response {
 impl Composer {
     pub fn input(&mut self, input: &Input, width: usize) -> Response {
         let width = width.saturating_sub(2);
-        let choice = self.open_menu().and_then(|menu| Some((menu.source, menu.list.selected()?.clone())));
+        let choice = self
+            .open_menu()
+            .and_then(|menu| Some((menu.source, menu.list.selected()?.clone())));
         match (input, choice) {
             (Input::Key(key @ (Key::Enter | Key::Tab)), Some((source, text))) => {
-                self.editor.complete(self.word().map_or(0, |(_, query)| query.len() + 1), &format!("{text} "));
+                self.editor.complete(
+                    self.word().map_or(0, |(_, query)| query.len() + 1),
+                    &format!("{text} "),
+                );
                 if (*key, source) == (Key::Enter, Source::Commands) {
                     return Response::Submit(*key);
                 }
             }
-            (Input::Key(key), Some(_)) if self.menu.as_mut().is_some_and(|menu| menu.list.key(*key)) => {}
-            (Input::Key(Key::Enter), _) if self.editor.before_caret().ends_with('\\') => self.editor.complete(1, "\n"),
-            (Input::Key(key @ (Key::Enter | Key::AltEnter | Key::Tab)), _) => return Response::Submit(*key),
+            (Input::Key(key), Some(_))
+                if self.menu.as_mut().is_some_and(|menu| menu.list.key(*key)) => {}
+            (Input::Key(Key::Enter), _) if self.editor.before_caret().ends_with('\\') => {
+                self.editor.complete(1, "\n")
+            }
+            (Input::Key(key @ (Key::Enter | Key::AltEnter | Key::Tab)), _) => {
+                return Response::Submit(*key);
+            }
             (Input::Key(Key::Up | Key::Ctrl('p')), _) => return self.step(-1, width),
             (Input::Key(Key::Down | Key::Ctrl('n')), _) => return self.step(1, width),
             _ => self.editor.input(input),
@@ -77,7 +87,9 @@ impl Composer {
 
     /// Returns whether there was a menu to close.
     pub fn close_menu(&mut self) -> bool {
-        let was_open = self.open_menu().is_some_and(|menu| menu.list.selected().is_some());
+        let was_open = self
+            .open_menu()
+            .is_some_and(|menu| menu.list.selected().is_some());
         self.menu.iter_mut().for_each(|menu| menu.closed = true);
         was_open
     }
@@ -96,7 +108,11 @@ impl Composer {
     /// Puts text that was not sent before whatever has been typed since.
     pub fn restore(&mut self, text: &str) {
         let draft = self.take();
-        self.set(&if draft.is_empty() { text.to_owned() } else { format!("{text}\n{draft}") });
+        self.set(&if draft.is_empty() {
+            text.to_owned()
+        } else {
+            format!("{text}\n{draft}")
+        });
     }
 
     pub fn remember(&mut self, text: &str) {
@@ -113,7 +129,9 @@ impl Composer {
     }
 
     pub fn draw_menu(&self, width: usize, height: usize) -> Vec<Line<'static>> {
-        self.open_menu().map(|menu| menu.list.draw(width, height.min(MENU_ROWS), |_| "")).unwrap_or_default()
+        self.open_menu()
+            .map(|menu| menu.list.draw(width, height.min(MENU_ROWS), |_| ""))
+            .unwrap_or_default()
     }
 
     fn open_menu(&self) -> Option<&Menu> {
@@ -124,12 +142,18 @@ impl Composer {
     fn word(&self) -> Option<(Source, &str)> {
         let before = self.editor.before_caret();
         let word = before.rsplit(char::is_whitespace).next()?;
-        let command = word.strip_prefix('/').filter(|name| word == before && !name.contains('/'));
-        command.map(|name| (Source::Commands, name)).or(word.strip_prefix('@').map(|path| (Source::Files, path)))
+        let command = word
+            .strip_prefix('/')
+            .filter(|name| word == before && !name.contains('/'));
+        command
+            .map(|name| (Source::Commands, name))
+            .or(word.strip_prefix('@').map(|path| (Source::Files, path)))
     }
 
     fn follow_word(&mut self) -> Response {
-        let word = self.word().map(|(source, query)| (source, query.to_owned()));
+        let word = self
+            .word()
+            .map(|(source, query)| (source, query.to_owned()));
         match (&mut self.menu, word) {
             (_, None) => self.menu = None,
             (Some(menu), Some((source, query))) if menu.source == source => {
@@ -139,7 +163,11 @@ impl Composer {
                 }
             }
             (_, Some((source, _))) => {
-                self.menu = Some(Menu { source, list: List::new(Vec::new()), closed: false });
+                self.menu = Some(Menu {
+                    source,
+                    list: List::new(Vec::new()),
+                    closed: false,
+                });
                 return Response::Wants(source);
             }
         }
@@ -152,9 +180,18 @@ impl Composer {
         if self.editor.move_rows(by, width) {
             return Response::Edited;
         }
-        let at = self.browsing.as_ref().map_or(self.history.len(), |(at, _)| *at);
-        if let Some(next) = at.checked_add_signed(by).filter(|next| *next <= self.history.len()) {
-            let draft = self.browsing.take().map_or_else(|| self.editor.text(), |(_, draft)| draft);
+        let at = self
+            .browsing
+            .as_ref()
+            .map_or(self.history.len(), |(at, _)| *at);
+        if let Some(next) = at
+            .checked_add_signed(by)
+            .filter(|next| *next <= self.history.len())
+        {
+            let draft = self
+                .browsing
+                .take()
+                .map_or_else(|| self.editor.text(), |(_, draft)| draft);
             self.editor.set(self.history.get(next).unwrap_or(&draft));
             self.browsing = (next < self.history.len()).then_some((next, draft));
         }

@@ -68,7 +68,11 @@ impl Editor {
 
     /// Replaces everything, as one undo step.
     pub fn set(&mut self, text: &str) {
-        let text = if text.len() > RECALL_BYTES { self.make_chip(text) } else { text.to_owned() };
+        let text = if text.len() > RECALL_BYTES {
+            self.make_chip(text)
+        } else {
+            text.to_owned()
+        };
         self.replace(0..self.text.len(), &text);
     }
 
@@ -87,8 +91,13 @@ impl Editor {
     }
 
     fn paste(&mut self, text: &str) {
-        let is_long = text.lines().nth(CHIP_LINES).is_some() || text.chars().nth(CHIP_CHARS).is_some();
-        let text = if is_long { self.make_chip(text) } else { text.to_owned() };
+        let is_long =
+            text.lines().nth(CHIP_LINES).is_some() || text.chars().nth(CHIP_CHARS).is_some();
+        let text = if is_long {
+            self.make_chip(text)
+        } else {
+            text.to_owned()
+        };
         self.complete(0, &text);
     }
 
@@ -105,8 +114,19 @@ impl Editor {
         let right = caret + after.graphemes(true).next().map_or(0, str::len);
         let home = before.rfind('\n').map_or(0, |at| at + 1);
         let end = caret + after.find('\n').unwrap_or(after.len());
-        let word_left = || before.unicode_word_indices().next_back().map_or(0, |(at, _)| at);
-        let word_right = || caret + after.unicode_word_indices().next().map_or(after.len(), |(at, word)| at + word.len());
+        let word_left = || {
+            before
+                .unicode_word_indices()
+                .next_back()
+                .map_or(0, |(at, _)| at)
+        };
+        let word_right = || {
+            caret
+                + after
+                    .unicode_word_indices()
+                    .next()
+                    .map_or(after.len(), |(at, word)| at + word.len())
+        };
         let in_word = std::mem::take(&mut self.in_word);
         match key {
             Key::Char(c) => {
@@ -125,7 +145,12 @@ impl Editor {
             Key::Alt('f') => self.caret = word_right(),
             Key::Backspace | Key::Ctrl('h') => self.replace(left..caret, ""),
             Key::Delete | Key::Ctrl('d') => self.replace(caret..right, ""),
-            Key::Ctrl('w') => self.kill(before.trim_end().trim_end_matches(|c: char| !c.is_whitespace()).len()..caret),
+            Key::Ctrl('w') => self.kill(
+                before
+                    .trim_end()
+                    .trim_end_matches(|c: char| !c.is_whitespace())
+                    .len()..caret,
+            ),
             Key::Alt('d') => self.kill(caret..word_right()),
             Key::Ctrl('u') => self.kill(home.min(left)..caret),
             Key::Ctrl('k') => self.kill(caret..end.max(right)),
@@ -161,25 +186,42 @@ impl Editor {
         let rows = self.layout(width.saturating_sub(indent));
         let (y, x) = self.locate(&rows);
         let first = (y + 1).saturating_sub(height.max(1));
-        let shown = rows.into_iter().enumerate().skip(first).take(height.max(1)).map(|(n, row)| {
-            let mut line = Line::from(if n == 0 { prompt.clone() } else { " ".repeat(indent).into() });
-            for (_, cell) in row.cells {
-                match line.spans.last_mut() {
-                    Some(last) if last.style == cell.style => last.content.to_mut().push_str(&cell.content),
-                    _ => line.push_span(cell),
+        let shown = rows
+            .into_iter()
+            .enumerate()
+            .skip(first)
+            .take(height.max(1))
+            .map(|(n, row)| {
+                let mut line = Line::from(if n == 0 {
+                    prompt.clone()
+                } else {
+                    " ".repeat(indent).into()
+                });
+                for (_, cell) in row.cells {
+                    match line.spans.last_mut() {
+                        Some(last) if last.style == cell.style => {
+                            last.content.to_mut().push_str(&cell.content)
+                        }
+                        _ => line.push_span(cell),
+                    }
                 }
-            }
-            // Spaces may overhang the row.
-            wrap::fold(&line, width).remove(0)
-        });
+                // Spaces may overhang the row.
+                wrap::fold(&line, width).remove(0)
+            });
         let caret = Position::new((indent + x).min(width) as u16, (y - first) as u16);
-        Frame { rows: shown.collect(), caret: Some(caret) }
+        Frame {
+            rows: shown.collect(),
+            caret: Some(caret),
+        }
     }
 
     fn layout(&self, width: usize) -> Vec<Row> {
         let (mut rows, mut start) = (Vec::new(), 0);
         for line in self.text.split('\n') {
-            let cells: Vec<_> = line.grapheme_indices(true).map(|(at, grapheme)| (start + at, self.show(grapheme))).collect();
+            let cells: Vec<_> = line
+                .grapheme_indices(true)
+                .map(|(at, grapheme)| (start + at, self.show(grapheme)))
+                .collect();
             let shown: String = cells.iter().map(|(_, cell)| &*cell.content).collect();
             let (mut cells, mut offset) = (cells.into_iter().peekable(), 0);
             start += line.len();
@@ -190,9 +232,15 @@ impl Editor {
                     row.push(cell);
                 }
                 match (row.last(), cells.peek()) {
-                    (Some((last, _)), Some(_)) => rows.push(Row { end: *last, cells: row }),
+                    (Some((last, _)), Some(_)) => rows.push(Row {
+                        end: *last,
+                        cells: row,
+                    }),
                     (None, _) if !line.is_empty() => {}
-                    _ => rows.push(Row { end: start, cells: row }),
+                    _ => rows.push(Row {
+                        end: start,
+                        cells: row,
+                    }),
                 }
             }
             start += 1;
@@ -202,7 +250,10 @@ impl Editor {
 
     /// The caret's row and column.
     fn locate(&self, rows: &[Row]) -> (usize, usize) {
-        let y = rows.iter().position(|row| self.caret <= row.end).unwrap_or(rows.len() - 1);
+        let y = rows
+            .iter()
+            .position(|row| self.caret <= row.end)
+            .unwrap_or(rows.len() - 1);
         let before = rows[y].cells.iter().take_while(|(at, _)| *at < self.caret);
         (y, before.map(|(_, cell)| cell.content.width()).sum())
     }
@@ -215,7 +266,8 @@ impl Editor {
     }
 
     fn chip(&self, c: char) -> Option<&Chip> {
-        self.chips.get(u32::from(c).checked_sub(FIRST_CHIP)? as usize)
+        self.chips
+            .get(u32::from(c).checked_sub(FIRST_CHIP)? as usize)
     }
 
     fn make_chip(&mut self, text: &str) -> String {
@@ -226,7 +278,10 @@ impl Editor {
             1 => format!("[paste: {} characters]", text.chars().count()),
             lines => format!("[paste: {lines} lines]"),
         };
-        self.chips.push(Chip { label, text: text.to_owned() });
+        self.chips.push(Chip {
+            label,
+            text: text.to_owned(),
+        });
         marker.into()
     }
 
@@ -259,7 +314,10 @@ mod tests {
     /// Types `text`, presses `keys`, and compares the result, with `|` at the caret.
     fn check(text: &str, keys: &[Key], expected: &str) {
         let mut editor = Editor::default();
-        text.chars().map(Char).chain(keys.iter().copied()).for_each(|key| editor.key(key));
+        text.chars()
+            .map(Char)
+            .chain(keys.iter().copied())
+            .for_each(|key| editor.key(key));
         editor.key(Char('|'));
         assert_eq!(editor.text(), expected);
     }
@@ -267,7 +325,11 @@ mod tests {
     #[test]
     fn readline_keys() {
         check("one a/b", &[Ctrl('w')], "one |");
-        check("one two", &[Alt('b'), Ctrl('u'), Ctrl('e'), Ctrl('y')], "twoone |");
+        check(
+            "one two",
+            &[Alt('b'), Ctrl('u'), Ctrl('e'), Ctrl('y')],
+            "twoone |",
+        );
         check("one two", &[Ctrl('a'), Alt('d')], "| two");
         check("one two", &[Home, Alt('f'), Ctrl('k')], "one|");
         check("one two", &[Ctrl('u'), Ctrl('_'), Ctrl('_')], "one |");
@@ -282,7 +344,10 @@ mod tests {
     fn f35_the_caret_follows_wide_text_over_a_wrap() {
         let mut editor = Editor::default();
         editor.set("你好世界再见");
-        assert_eq!(editor.draw("> ".into(), 10, 5).caret, Some(Position::new(6, 1)));
+        assert_eq!(
+            editor.draw("> ".into(), 10, 5).caret,
+            Some(Position::new(6, 1))
+        );
         assert!(editor.move_rows(-1, 8) && !editor.move_rows(-1, 8));
         assert_eq!(editor.before_caret(), "你好");
     }
@@ -291,7 +356,10 @@ mod tests {
     fn a_long_paste_is_one_chip_and_is_sent_whole() {
         let (mut editor, paste) = (Editor::default(), "line\n".repeat(60));
         editor.paste(&paste);
-        assert_eq!(wrap::text_of(&editor.draw("> ".into(), 40, 5).rows[0]), "> [paste: 60 lines]");
+        assert_eq!(
+            wrap::text_of(&editor.draw("> ".into(), 40, 5).rows[0]),
+            "> [paste: 60 lines]"
+        );
         assert_eq!(editor.text(), paste);
         editor.key(Backspace);
         assert!(editor.is_empty());

@@ -8,7 +8,10 @@ const KEYS: [(&str, &str); 15] = [
     ("alt+up", "take waiting messages back to edit"),
     ("ctrl+j, \\ enter", "new line (also shift+enter)"),
     ("up, ctrl+r", "earlier messages; search them"),
-    ("ctrl+a e w u k y", "edit as in a shell; also alt+b f d, and ctrl+_ to undo"),
+    (
+        "ctrl+a e w u k y",
+        "edit as in a shell; also alt+b f d, and ctrl+_ to undo",
+    ),
     ("ctrl+g", "edit the draft in $VISUAL or $EDITOR"),
     ("/  @", "commands; files"),
     ("!command", "run it, and show the model its output"),
@@ -21,5 +24,8 @@ const KEYS: [(&str, &str); 15] = [
 ];
 
 pub fn keys() -> Item {
-    Item::Table(KEYS.map(|(key, meaning)| (key.to_owned(), meaning.to_owned())).into())
+    Item::Table(
+        KEYS.map(|(key, meaning)| (key.to_owned(), meaning.to_owned()))
+            .into(),
+    )
 }

@@ -21,7 +21,10 @@ pub enum Item {
     Reply(String),
     /// Markdown from elsewhere, such as a plan.
     Document(String),
-    Thought { text: String, millis: i64 },
+    Thought {
+        text: String,
+        millis: i64,
+    },
     Card(Box<Card>),
     /// Reads and searches that followed one another.
     Glances(Vec<Card>),
@@ -50,23 +53,40 @@ impl Item {
 
     /// Whether it is a step of the work. Those follow one another with no blank row.
     pub fn is_step(&self) -> bool {
-        matches!(self, Self::Thought { .. } | Self::Card(_) | Self::Glances(_) | Self::Note(Tone::Quiet, _))
+        matches!(
+            self,
+            Self::Thought { .. } | Self::Card(_) | Self::Glances(_) | Self::Note(Tone::Quiet, _)
+        )
     }
 
     pub fn draw(&self, detail: Detail, width: usize) -> Vec<Line<'static>> {
         match self {
             Self::Said(text) => said(text, detail, width),
-            Self::Reply(text) | Self::Document(text) => markdown::render(&dsh_text::clean(text), width),
+            Self::Reply(text) | Self::Document(text) => {
+                markdown::render(&dsh_text::clean(text), width)
+            }
             Self::Thought { text, millis } => {
-                let mut rows = vec![wrap::join(card::lead("".into(), width), format!("thought for {}", units::clock(*millis.max(&1000))).dim().italic())];
+                let mut rows = vec![wrap::join(
+                    card::lead("".into(), width),
+                    format!("thought for {}", units::clock(*millis.max(&1000)))
+                        .dim()
+                        .italic(),
+                )];
                 if detail == Detail::Full {
-                    rows.extend(wrap::paragraph(card::margin(width), dsh_text::clean(text.trim()).dim(), width));
+                    rows.extend(wrap::paragraph(
+                        card::margin(width),
+                        dsh_text::clean(text.trim()).dim(),
+                        width,
+                    ));
                 }
                 rows
             }
             Self::Card(card) => card.draw(detail, width),
             Self::Glances(cards) if detail == Detail::Brief => card::glances(cards, width),
-            Self::Glances(cards) => cards.iter().flat_map(|card| card.draw(detail, width)).collect(),
+            Self::Glances(cards) => cards
+                .iter()
+                .flat_map(|card| card.draw(detail, width))
+                .collect(),
             Self::Note(tone, text) => {
                 let text = dsh_text::clean(text.trim_end());
                 match tone {
@@ -77,14 +97,30 @@ impl Item {
                     Tone::Error => wrap::paragraph("error: ".red().bold(), text.into(), width),
                 }
             }
-            Self::Diffs(diffs) => diffs.iter().map(|file| diff::file(file, detail, width)).collect::<Vec<_>>().join(&Line::default()),
+            Self::Diffs(diffs) => diffs
+                .iter()
+                .map(|file| diff::file(file, detail, width))
+                .collect::<Vec<_>>()
+                .join(&Line::default()),
             Self::Rule(label) => vec![wrap::rule(label.clone(), width)],
             Self::Table(rows) => {
-                let column = rows.iter().map(|(name, _)| name.chars().count()).filter(|length| *length <= width * 2 / 5).max().unwrap_or(0);
+                let column = rows
+                    .iter()
+                    .map(|(name, _)| name.chars().count())
+                    .filter(|length| *length <= width * 2 / 5)
+                    .max()
+                    .unwrap_or(0);
                 let row = |(name, meaning): &(String, String)| {
-                    let (name, meaning) = (format!("{:column$}  ", dsh_text::one_line(name)), dsh_text::one_line(meaning));
+                    let (name, meaning) = (
+                        format!("{:column$}  ", dsh_text::one_line(name)),
+                        dsh_text::one_line(meaning),
+                    );
                     if name.chars().count() > column + 2 {
-                        return [wrap::hanging("", name.cyan(), width), wrap::hanging(" ".repeat(column + 2), meaning, width)].concat();
+                        return [
+                            wrap::hanging("", name.cyan(), width),
+                            wrap::hanging(" ".repeat(column + 2), meaning, width),
+                        ]
+                        .concat();
                     }
                     wrap::hanging(name.cyan(), meaning, width)
                 };
@@ -97,11 +133,23 @@ impl Item {
 
 fn said(text: &str, detail: Detail, width: usize) -> Vec<Line<'static>> {
     let end = text.floor_char_boundary(detail.limit(SAID_ROWS * width * 4));
-    let mut rows = wrap::paragraph("› ".cyan().bold(), dsh_text::clean(&text[..end]).bold(), width);
+    let mut rows = wrap::paragraph(
+        "› ".cyan().bold(),
+        dsh_text::clean(&text[..end]).bold(),
+        width,
+    );
     if rows.len() > detail.limit(SAID_ROWS) {
         rows.truncate(SAID_ROWS / 2);
-        let size = format!("{}, {}", units::count(text.lines().count(), "line"), units::count(text.chars().count(), "character"));
-        rows.extend(wrap::hanging("  ", format!("… {size} in all (ctrl+t)").dim(), width));
+        let size = format!(
+            "{}, {}",
+            units::count(text.lines().count(), "line"),
+            units::count(text.chars().count(), "character")
+        );
+        rows.extend(wrap::hanging(
+            "  ",
+            format!("… {size} in all (ctrl+t)").dim(),
+            width,
+        ));
     }
     rows
 }

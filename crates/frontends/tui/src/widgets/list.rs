@@ -22,11 +22,19 @@ pub struct Item<T> {
 
 impl<T> Item<T> {
     pub fn new(label: &str, detail: &str, value: T) -> Self {
-        Self { label: dsh_text::one_line(label), detail: dsh_text::one_line(detail), preview: String::new(), value }
+        Self {
+            label: dsh_text::one_line(label),
+            detail: dsh_text::one_line(detail),
+            preview: String::new(),
+            value,
+        }
     }
 
     pub fn preview(self, text: &str) -> Self {
-        Self { preview: dsh_text::one_line(text), ..self }
+        Self {
+            preview: dsh_text::one_line(text),
+            ..self
+        }
     }
 }
 
@@ -47,7 +55,12 @@ pub struct List<T> {
 
 impl<T> List<T> {
     pub fn new(items: Vec<Item<T>>) -> Self {
-        Self { matches: (0..items.len()).collect(), items, query: String::new(), selected: 0 }
+        Self {
+            matches: (0..items.len()).collect(),
+            items,
+            query: String::new(),
+            selected: 0,
+        }
     }
 
     /// Returns whether the query is a new one.
@@ -72,7 +85,10 @@ impl<T> List<T> {
     }
 
     pub fn select(&mut self, wanted: impl Fn(&T) -> bool) {
-        let at = self.matches.iter().position(|index| wanted(&self.items[*index].value));
+        let at = self
+            .matches
+            .iter()
+            .position(|index| wanted(&self.items[*index].value));
         self.selected = at.unwrap_or(self.selected);
     }
 
@@ -90,28 +106,74 @@ impl<T> List<T> {
     }
 
     /// At most `height` rows. `mark` goes before each label.
-    pub fn draw(&self, width: usize, height: usize, mark: impl Fn(&T) -> &'static str) -> Vec<Line<'static>> {
-        let Some(current) = self.matches.get(self.selected).map(|index| &self.items[*index]) else {
+    pub fn draw(
+        &self,
+        width: usize,
+        height: usize,
+        mark: impl Fn(&T) -> &'static str,
+    ) -> Vec<Line<'static>> {
+        let Some(current) = self
+            .matches
+            .get(self.selected)
+            .map(|index| &self.items[*index])
+        else {
             return Vec::new();
         };
         let has_footer = height > 1 && (self.matches.len() > height || !current.preview.is_empty());
         let room = (height - usize::from(has_footer)).max(1);
         let first = (self.selected + 1).saturating_sub(room);
-        let visible = self.matches.iter().skip(first).take(room).map(|index| &self.items[*index]);
+        let visible = self
+            .matches
+            .iter()
+            .skip(first)
+            .take(room)
+            .map(|index| &self.items[*index]);
         let widest = |width: fn(&Item<T>) -> usize| visible.clone().map(width).max().unwrap_or(0);
         // Labels give way to details, down to half of the row.
-        let column = widest(|item| item.label.width()).min(width.saturating_sub(widest(|item| item.detail.width()) + 4).max(width / 2));
+        let column = widest(|item| item.label.width()).min(
+            width
+                .saturating_sub(widest(|item| item.detail.width()) + 4)
+                .max(width / 2),
+        );
 
         let row = |(n, item): (usize, &Item<T>)| {
-            let label = wrap::clip(item.label.clone(), if item.detail.is_empty() { width } else { column });
-            let detail = format!("{}{}", " ".repeat((column + 2).saturating_sub(label.width())), item.detail);
+            let label = wrap::clip(
+                item.label.clone(),
+                if item.detail.is_empty() {
+                    width
+                } else {
+                    column
+                },
+            );
+            let detail = format!(
+                "{}{}",
+                " ".repeat((column + 2).saturating_sub(label.width())),
+                item.detail
+            );
             let label = wrap::join(mark(&item.value), label);
-            let label = if first + n == self.selected { wrap::join("› ", label).cyan().bold() } else { wrap::join("  ", label) };
-            if item.detail.is_empty() { label } else { wrap::join(label, detail.dim()) }
+            let label = if first + n == self.selected {
+                wrap::join("› ", label).cyan().bold()
+            } else {
+                wrap::join("  ", label)
+            };
+            if item.detail.is_empty() {
+                label
+            } else {
+                wrap::join(label, detail.dim())
+            }
         };
         let mut rows: Vec<_> = visible.clone().enumerate().map(row).collect();
         if has_footer {
-            rows.push(format!("  {}/{}  {}", self.selected + 1, self.matches.len(), current.preview).dim().into());
+            rows.push(
+                format!(
+                    "  {}/{}  {}",
+                    self.selected + 1,
+                    self.matches.len(),
+                    current.preview
+                )
+                .dim()
+                .into(),
+            );
         }
         rows
     }

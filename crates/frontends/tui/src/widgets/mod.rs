@@ -52,7 +52,11 @@ pub fn spinner(now: i64) -> &'static str {
 /// The top of a dialog: the first line in a rule if it fits there, and the rest as prose.
 fn heading(text: &str, width: usize) -> Vec<Line<'static>> {
     let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
-    let (title, rest) = if Line::from(first).width() + 6 <= width { (first, rest) } else { ("", text) };
+    let (title, rest) = if Line::from(first).width() + 6 <= width {
+        (first, rest)
+    } else {
+        ("", text)
+    };
     let mut rows = vec![wrap::rule(title.to_owned().bold(), width)];
     if !rest.is_empty() {
         rows.extend(wrap::paragraph("", rest.into(), width));

@@ -28,11 +28,19 @@ pub enum Outcome<T> {
 
 impl<T: Clone> Picker<T> {
     pub fn new(title: &str, list: List<T>) -> Self {
-        Self { title: dsh_text::clean(title), query: Editor::default(), list, tab: None }
+        Self {
+            title: dsh_text::clean(title),
+            query: Editor::default(),
+            list,
+            tab: None,
+        }
     }
 
     pub fn with_tab(self, name: &'static str, value: T) -> Self {
-        Self { tab: Some((name, value)), ..self }
+        Self {
+            tab: Some((name, value)),
+            ..self
+        }
     }
 
     pub fn input(&mut self, input: &Input) -> Outcome<T> {
@@ -53,9 +61,20 @@ impl<T: Clone> Picker<T> {
         frame.append(self.query.draw("filter: ".dim(), width, 1));
         let room = height.saturating_sub(frame.rows.len() + 1).min(MAX_ROWS);
         let rows = self.list.draw(width, room, |_| "");
-        frame.rows.extend(if rows.is_empty() { vec!["  nothing matches".dim().into()] } else { rows });
-        let tab = self.tab.as_ref().map(|(name, _)| format!("tab {name} · ")).unwrap_or_default();
-        frame.rows.push(wrap::clip(format!("{tab}enter chooses · esc cancels").dim(), width));
+        frame.rows.extend(if rows.is_empty() {
+            vec!["  nothing matches".dim().into()]
+        } else {
+            rows
+        });
+        let tab = self
+            .tab
+            .as_ref()
+            .map(|(name, _)| format!("tab {name} · "))
+            .unwrap_or_default();
+        frame.rows.push(wrap::clip(
+            format!("{tab}enter chooses · esc cancels").dim(),
+            width,
+        ));
         frame
     }
 }

@@ -26,9 +26,22 @@ impl Questions {
     pub fn new(mut questions: VecDeque<Question>, answers: Vec<Response>) -> Option<Self> {
         let current = questions.pop_front()?;
         let options = current.options.iter().enumerate();
-        let options = options.map(|(n, option)| Item::new(&option.label, option.description.as_deref().unwrap_or_default(), n));
+        let options = options.map(|(n, option)| {
+            Item::new(
+                &option.label,
+                option.description.as_deref().unwrap_or_default(),
+                n,
+            )
+        });
         let options = List::new(options.collect());
-        Some(Self { current, later: questions, answers, options, ticked: BTreeSet::new(), text: Editor::default() })
+        Some(Self {
+            current,
+            later: questions,
+            answers,
+            options,
+            ticked: BTreeSet::new(),
+            text: Editor::default(),
+        })
     }
 
     pub fn input(&mut self, input: &Input) -> Outcome<Vec<Response>> {
@@ -36,7 +49,8 @@ impl Questions {
             Input::Key(Key::Esc | Key::Ctrl('c')) => return Outcome::Dismissed,
             Input::Key(Key::Enter) => return self.answer(),
             Input::Key(Key::Char(' ')) if self.current.multi_select && self.text.is_empty() => {
-                self.ticked = &self.ticked ^ &self.options.selected().copied().into_iter().collect();
+                self.ticked =
+                    &self.ticked ^ &self.options.selected().copied().into_iter().collect();
             }
             Input::Key(key) if self.options.key(*key) => {}
             _ => self.text.input(input),
@@ -47,11 +61,21 @@ impl Questions {
     fn answer(&mut self) -> Outcome<Vec<Response>> {
         let custom = Some(self.text.text().trim().to_owned()).filter(|text| !text.is_empty());
         if custom.is_none() && self.ticked.is_empty() {
-            let Some(selected) = self.options.selected() else { return Outcome::Open };
+            let Some(selected) = self.options.selected() else {
+                return Outcome::Open;
+            };
             self.ticked.insert(*selected);
         }
-        let selected = self.ticked.iter().map(|n| self.current.options[*n].label.clone()).collect();
-        self.answers.push(Response { id: self.current.id.clone(), selected, custom });
+        let selected = self
+            .ticked
+            .iter()
+            .map(|n| self.current.options[*n].label.clone())
+            .collect();
+        self.answers.push(Response {
+            id: self.current.id.clone(),
+            selected,
+            custom,
+        });
         match Self::new(std::mem::take(&mut self.later), self.answers.clone()) {
             Some(next) => *self = next,
             None => return Outcome::Done(std::mem::take(&mut self.answers)),
@@ -62,14 +86,28 @@ impl Questions {
     /// What is to be read in the scrollback: each question's detail, and a question too long to fit.
     pub fn documents(&self, width: usize, height: usize) -> Vec<String> {
         let documents = |it: &Question| {
-            let is_long = wrap::paragraph("", it.question.as_str().into(), width).len() > height / 3;
-            it.detail.clone().into_iter().chain(is_long.then(|| it.question.clone()))
+            let is_long =
+                wrap::paragraph("", it.question.as_str().into(), width).len() > height / 3;
+            it.detail
+                .clone()
+                .into_iter()
+                .chain(is_long.then(|| it.question.clone()))
         };
-        [&self.current].into_iter().chain(&self.later).flat_map(documents).collect()
+        [&self.current]
+            .into_iter()
+            .chain(&self.later)
+            .flat_map(documents)
+            .collect()
     }
 
     pub fn draw(&self, listening: bool, width: usize, height: usize) -> Frame {
-        let Question { header, question, options, multi_select, .. } = &self.current;
+        let Question {
+            header,
+            question,
+            options,
+            multi_select,
+            ..
+        } = &self.current;
         let mut title = dsh_text::one_line(header.as_deref().unwrap_or("Question"));
         if let total @ 2.. = self.answers.len() + 1 + self.later.len() {
             title += &format!(" ({}/{total})", self.answers.len() + 1);
@@ -79,21 +117,54 @@ impl Questions {
 
         // What the list has to cut short is written out below it.
         let option = self.options.selected().map(|n| &options[*n]);
-        let in_full = option.map(|it| dsh_text::one_line(&format!("{}  {}", it.label, it.description.as_deref().unwrap_or_default())));
+        let in_full = option.map(|it| {
+            dsh_text::one_line(&format!(
+                "{}  {}",
+                it.label,
+                it.description.as_deref().unwrap_or_default()
+            ))
+        });
         let in_full = wrap::hanging("    ", in_full.unwrap_or_default().dim(), width);
-        let in_full = if in_full.len() > 1 { &in_full[..in_full.len().min(height / 4)] } else { &[] };
+        let in_full = if in_full.len() > 1 {
+            &in_full[..in_full.len().min(height / 4)]
+        } else {
+            &[]
+        };
         let mark = |n: &usize| match (multi_select, self.ticked.contains(n)) {
             (false, _) => "",
             (true, false) => "[ ] ",
             (true, true) => "[x] ",
         };
-        rows.extend(self.options.draw(width, height.saturating_sub(rows.len() + in_full.len() + 2).max(3), mark));
+        rows.extend(self.options.draw(
+            width,
+            height.saturating_sub(rows.len() + in_full.len() + 2).max(3),
+            mark,
+        ));
         rows.extend_from_slice(in_full);
 
         let mut frame = Frame::from(rows);
-        frame.append(self.text.draw(if options.is_empty() { "answer: " } else { "or type: " }.dim(), width, 3));
+        frame.append(
+            self.text.draw(
+                if options.is_empty() {
+                    "answer: "
+                } else {
+                    "or type: "
+                }
+                .dim(),
+                width,
+                3,
+            ),
+        );
         let tick = if *multi_select { "space ticks · " } else { "" };
-        frame.rows.push(if listening { format!("{tick}enter answers · esc dismisses") } else { super::NOT_LISTENING.into() }.dim().into());
+        frame.rows.push(
+            if listening {
+                format!("{tick}enter answers · esc dismisses")
+            } else {
+                super::NOT_LISTENING.into()
+            }
+            .dim()
+            .into(),
+        );
         frame
     }
 }

@@ -44,7 +44,11 @@ pub enum Request {
 
 impl KeyPrompt {
     pub fn new(target: KeyTarget) -> Self {
-        Self { target, typed: String::new(), stage: Stage::Typing }
+        Self {
+            target,
+            typed: String::new(),
+            stage: Stage::Typing,
+        }
     }
 
     pub fn set_stage(&mut self, stage: Stage) {
@@ -66,12 +70,19 @@ impl KeyPrompt {
             Input::Paste(text) => self.typed += text,
             _ => return Outcome::Open,
         }
-        self.set_stage(if self.typed.len() > MAX_KEY_BYTES { Stage::Refused("That is too long to be a key.".into()) } else { Stage::Typing });
+        self.set_stage(if self.typed.len() > MAX_KEY_BYTES {
+            Stage::Refused("That is too long to be a key.".into())
+        } else {
+            Stage::Typing
+        });
         Outcome::Open
     }
 
     fn submit(&mut self) -> Outcome<Request> {
-        match (self.target.name.admit(&self.typed), std::mem::replace(&mut self.stage, Stage::Checking)) {
+        match (
+            self.target.name.admit(&self.typed),
+            std::mem::replace(&mut self.stage, Stage::Checking),
+        ) {
             (Ok(key), Stage::Doubtful(_)) => Outcome::Done(Request::Store(key)),
             (Ok(key), _) => Outcome::Done(Request::Check(key)),
             (Err(error), _) => {
@@ -82,18 +93,46 @@ impl KeyPrompt {
     }
 
     pub fn draw(&self, width: usize) -> Frame {
-        let KeyTarget { name, endpoint, key_url, .. } = &self.target;
-        let place = key_url.as_ref().map(|url| format!("Get one at {url}\n")).unwrap_or_default();
-        let text = format!("Enter your API key\n{place}It is sent only to {endpoint}. Setting {name} skips this step.");
+        let KeyTarget {
+            name,
+            endpoint,
+            key_url,
+            ..
+        } = &self.target;
+        let place = key_url
+            .as_ref()
+            .map(|url| format!("Get one at {url}\n"))
+            .unwrap_or_default();
+        let text = format!(
+            "Enter your API key\n{place}It is sent only to {endpoint}. Setting {name} skips this step."
+        );
         let mut rows = super::heading(&dsh_text::clean(&text), width);
-        let field = wrap::join("key: ".cyan().bold(), "•".repeat(self.typed.trim().chars().count().min(width.saturating_sub(6))));
+        let field = wrap::join(
+            "key: ".cyan().bold(),
+            "•".repeat(
+                self.typed
+                    .trim()
+                    .chars()
+                    .count()
+                    .min(width.saturating_sub(6)),
+            ),
+        );
         let caret = Some(Position::new(field.width() as u16, rows.len() as u16));
         rows.push(field);
         let (remark, hint) = match &self.stage {
-            Stage::Typing => ("".into(), "enter checks and stores it · tab: the demo, or a local model · esc skips"),
+            Stage::Typing => (
+                "".into(),
+                "enter checks and stores it · tab: the demo, or a local model · esc skips",
+            ),
             Stage::Checking => ("".into(), "checking…"),
-            Stage::Refused(why) => (dsh_text::one_line(why).red(), "try another · tab: the demo, or a local model · esc skips"),
-            Stage::Doubtful(why) => (dsh_text::one_line(why).yellow(), "enter stores it anyway · ctrl+u clears · esc skips"),
+            Stage::Refused(why) => (
+                dsh_text::one_line(why).red(),
+                "try another · tab: the demo, or a local model · esc skips",
+            ),
+            Stage::Doubtful(why) => (
+                dsh_text::one_line(why).yellow(),
+                "enter stores it anyway · ctrl+u clears · esc skips",
+            ),
         };
         rows.extend(wrap::paragraph("", remark, width));
         rows.extend(wrap::hanging("", hint.dim(), width));

@@ -29,7 +29,9 @@ impl Status {
     pub fn draw(&self, width: usize) -> Line<'static> {
         // Each level drops one more field: effort, cache, model, a safe preset, jobs.
         let mut lines = (0..=5).map(|level| fields(self.fields(level)));
-        lines.find(|line| line.width() <= width).unwrap_or_else(|| wrap::clip(fields(self.fields(5)), width))
+        lines
+            .find(|line| line.width() <= width)
+            .unwrap_or_else(|| wrap::clip(fields(self.fields(5)), width))
     }
 
     fn fields(&self, level: u8) -> [Option<Span<'static>>; 7] {
@@ -37,22 +39,28 @@ impl Status {
             Some(effort) if level < 1 => format!("{} {effort}", self.model),
             _ => self.model.clone(),
         };
-        let permission = self.permission.and_then(|name| match (self.full_access, level) {
-            (true, ..4) => Some(name.red().bold()),
-            (true, _) => Some("FULL ACCESS".red().bold()),
-            (false, _) => (level < 4).then(|| name.dim()),
-        });
-        let context = self.context.map(|tokens| match self.window.map(|window| tokens as f64 / window as f64) {
-            Some(share @ CONTEXT_WARNING..) => format!("ctx {}", percent(share)).yellow(),
-            Some(share) => format!("ctx {}", percent(share)).dim(),
-            None => format!("ctx {}k", tokens.div_ceil(1000)).dim(),
+        let permission = self
+            .permission
+            .and_then(|name| match (self.full_access, level) {
+                (true, ..4) => Some(name.red().bold()),
+                (true, _) => Some("FULL ACCESS".red().bold()),
+                (false, _) => (level < 4).then(|| name.dim()),
+            });
+        let context = self.context.map(|tokens| {
+            match self.window.map(|window| tokens as f64 / window as f64) {
+                Some(share @ CONTEXT_WARNING..) => format!("ctx {}", percent(share)).yellow(),
+                Some(share) => format!("ctx {}", percent(share)).dim(),
+                None => format!("ctx {}k", tokens.div_ceil(1000)).dim(),
+            }
         });
         [
             (level < 3 && !model.is_empty()).then(|| dsh_text::one_line(&model).dim()),
             permission,
             self.planning.then(|| "plan".magenta().bold()),
             context,
-            self.cache.filter(|_| level < 2).map(|share| format!("cache {}", percent(share)).dim()),
+            self.cache
+                .filter(|_| level < 2)
+                .map(|share| format!("cache {}", percent(share)).dim()),
             self.spend.clone().map(Stylize::dim),
             (self.jobs > 0 && level < 5).then(|| units::count(self.jobs, "job").cyan()),
         ]
@@ -64,9 +72,13 @@ pub fn percent(share: f64) -> String {
 }
 
 /// The fields that are there, with a dot between each two.
-pub fn fields<T: Into<Line<'static>>>(fields: impl IntoIterator<Item = Option<T>>) -> Line<'static> {
+pub fn fields<T: Into<Line<'static>>>(
+    fields: impl IntoIterator<Item = Option<T>>,
+) -> Line<'static> {
     let fields = fields.into_iter().flatten().map(Into::into);
-    fields.reduce(|line, field| wrap::join(wrap::join(line, " · ".dim()), field)).unwrap_or_default()
+    fields
+        .reduce(|line, field| wrap::join(wrap::join(line, " · ".dim()), field))
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -68,51 +68,92 @@ impl Viewer {
         true
     }
 
-    pub fn draw(&mut self, items: Items, notice: &'static str, width: usize, height: usize) -> Vec<Line<'static>> {
+    pub fn draw(
+        &mut self,
+        items: Items,
+        notice: &'static str,
+        width: usize,
+        height: usize,
+    ) -> Vec<Line<'static>> {
         self.refresh(items, width);
         let page = height.saturating_sub(1);
-        let mut place = Some(self.top.unwrap_or_else(|| self.last_page(items, page as isize)));
+        let mut place = Some(
+            self.top
+                .unwrap_or_else(|| self.last_page(items, page as isize)),
+        );
         let mut rows = Vec::new();
         while let Some(at) = place.filter(|_| rows.len() < page) {
-            let row = self.rows(items, at.0).get(at.1).cloned().unwrap_or_default();
+            let row = self
+                .rows(items, at.0)
+                .get(at.1)
+                .cloned()
+                .unwrap_or_default();
             rows.push(mark(row, &self.query));
             place = self.next(items, at, 1);
         }
         rows.resize(page, Line::default());
         rows.push(match &self.typing {
-            Some(typing) => wrap::join(typing.draw("/".cyan(), width, 1).rows.remove(0), " ".reversed()),
+            Some(typing) => wrap::join(
+                typing.draw("/".cyan(), width, 1).rows.remove(0),
+                " ".reversed(),
+            ),
             None if self.missed => wrap::rule("no more matches".yellow(), width),
             None if !notice.is_empty() => wrap::rule(notice.yellow().bold(), width),
-            None => wrap::rule("q closes · / searches · n older · N newer · g top · G end".dim(), width),
+            None => wrap::rule(
+                "q closes · / searches · n older · N newer · g top · G end".dim(),
+                width,
+            ),
         });
         rows
     }
 
     /// Forgets rows that may have changed.
     fn refresh(&mut self, [finished, _]: Items, width: usize) {
-        self.drawn.retain(|index, _| width == self.width && *index < self.finished);
+        self.drawn
+            .retain(|index, _| width == self.width && *index < self.finished);
         (self.width, self.finished) = (width, finished.len());
     }
 
     fn rows(&mut self, [finished, open]: Items, index: usize) -> &[Line<'static>] {
         self.drawn.entry(index).or_insert_with(|| {
-            let item = finished.get(index).or_else(|| open.get(index - finished.len()));
-            let rows = item.map(|item| item.draw(Detail::Full, self.width)).unwrap_or_default();
-            rows.iter().flat_map(|row| wrap::fold(row, self.width)).chain([Line::default()]).collect()
+            let item = finished
+                .get(index)
+                .or_else(|| open.get(index - finished.len()));
+            let rows = item
+                .map(|item| item.draw(Detail::Full, self.width))
+                .unwrap_or_default();
+            rows.iter()
+                .flat_map(|row| wrap::fold(row, self.width))
+                .chain([Line::default()])
+                .collect()
         })
     }
 
     /// The row before or after `(item, row)`.
     fn next(&mut self, items: Items, (item, row): Place, direction: isize) -> Option<Place> {
-        if let Some(row) = row.checked_add_signed(direction).filter(|row| direction < 0 || *row < self.rows(items, item).len()) {
+        if let Some(row) = row
+            .checked_add_signed(direction)
+            .filter(|row| direction < 0 || *row < self.rows(items, item).len())
+        {
             return Some((item, row));
         }
-        let item = item.checked_add_signed(direction).filter(|item| *item < items[0].len() + items[1].len())?;
-        Some((item, if direction < 0 { self.rows(items, item).len() - 1 } else { 0 }))
+        let item = item
+            .checked_add_signed(direction)
+            .filter(|item| *item < items[0].len() + items[1].len())?;
+        Some((
+            item,
+            if direction < 0 {
+                self.rows(items, item).len() - 1
+            } else {
+                0
+            },
+        ))
     }
 
     fn moved(&mut self, items: Items, from: Place, by: isize) -> Place {
-        (0..by.abs()).fold(from, |at, _| self.next(items, at, by.signum()).unwrap_or(at))
+        (0..by.abs()).fold(from, |at, _| {
+            self.next(items, at, by.signum()).unwrap_or(at)
+        })
     }
 
     fn last_page(&mut self, items: Items, page: isize) -> Place {
@@ -127,11 +168,20 @@ impl Viewer {
 
     fn search(&mut self, items: Items, direction: isize, page: isize) {
         let top = self.top.unwrap_or_else(|| self.last_page(items, page));
-        let mut at = self.found.unwrap_or_else(|| self.moved(items, top, if direction < 0 { page } else { 0 }));
+        let mut at = self
+            .found
+            .unwrap_or_else(|| self.moved(items, top, if direction < 0 { page } else { 0 }));
         let query = self.query.clone();
-        while let Some(next) = self.next(items, at, direction).filter(|_| !query.is_empty()) {
+        while let Some(next) = self
+            .next(items, at, direction)
+            .filter(|_| !query.is_empty())
+        {
             at = next;
-            if self.rows(items, at.0).get(at.1).is_some_and(|row| wrap::text_of(row).to_ascii_lowercase().contains(&query)) {
+            if self
+                .rows(items, at.0)
+                .get(at.1)
+                .is_some_and(|row| wrap::text_of(row).to_ascii_lowercase().contains(&query))
+            {
                 (self.top, self.found) = (Some(self.moved(items, at, -page / 3)), Some(at));
                 return;
             }
@@ -146,9 +196,16 @@ fn mark(row: Line<'static>, query: &str) -> Line<'static> {
         return row;
     }
     let text = wrap::text_of(&row).to_ascii_lowercase();
-    let edges = text.match_indices(query).flat_map(|(at, _)| [at, at + query.len()]);
+    let edges = text
+        .match_indices(query)
+        .flat_map(|(at, _)| [at, at + query.len()]);
     let edges: Vec<_> = [0].into_iter().chain(edges).chain([text.len()]).collect();
     let parts = wrap::slices(&row, edges.windows(2).map(|pair| pair[0]..pair[1]));
     let styles = [Style::new(), Style::new().reversed()].into_iter().cycle();
-    parts.into_iter().zip(styles).fold(Line::default(), |row, (part, style)| wrap::join(row, part.style(style)))
+    parts
+        .into_iter()
+        .zip(styles)
+        .fold(Line::default(), |row, (part, style)| {
+            wrap::join(row, part.style(style))
+        })
 }
