@@ -1,4 +1,5 @@
 description: The Agent Client Protocol on stdio, for editors
 extends: base
 rows:
+  - id: acp
   - id: hot-reload

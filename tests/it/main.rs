@@ -1,6 +1,10 @@
 //! End-to-end tests: the real binary against a scripted model server.
 
+mod acp;
 mod cli;
+mod config;
+mod headless;
+mod reload;
 mod context;
 mod hooks;
 mod layers;

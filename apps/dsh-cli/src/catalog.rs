@@ -22,6 +22,7 @@ pub const PRESETS: &[(&str, &str)] = &[
 
 /// Each crate's `register`.
 const PLUGINS: &[fn(&mut Catalog)] = &[
+    dsh_acp::register,
     dsh_agent::register,
     dsh_agent_loop::register,
     dsh_context::register,

@@ -32,6 +32,8 @@ pub enum Command {
     Models,
     /// Run a command in the sandbox, as the agent would
     Sandbox(dsh_sandbox::try_out::Args),
+    /// Check the sandbox, key, endpoint and terminal, and say how to fix them
+    Doctor,
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -104,6 +106,7 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         Command::Sandbox(args) => setup.run("base", async |ctx, stop| {
             dsh_sandbox::try_out::run(args, ctx, stop).await.map(Exit)
         }),
+        Command::Doctor => setup.run("base", async |ctx, stop| dsh_doctor::run(ctx, stop).await),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -8,6 +8,8 @@ mod flags;
 mod process;
 mod scripted;
 mod setup;
+#[cfg(test)]
+mod tests;
 
 use std::{
     io::{self, Write},

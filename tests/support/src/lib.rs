@@ -10,6 +10,7 @@
 //! ```
 
 mod desk;
+mod editor;
 mod model;
 mod process;
 mod reply;
@@ -20,6 +21,7 @@ mod wire;
 use std::time::{Duration, Instant};
 
 pub use desk::{Desk, KEY};
+pub use editor::Editor;
 pub use model::Model;
 pub use nix::sys::signal::Signal;
 pub use process::{Outcome, Running};

@@ -69,12 +69,16 @@ impl Running {
 
     /// Standard output so far.
     pub fn out(&self) -> String {
-        text(&self.stdout)
+        self.out_from(0)
+    }
+
+    pub(crate) fn out_from(&self, offset: u64) -> String {
+        text(&self.stdout, offset)
     }
 
     /// Standard error so far.
     pub fn err(&self) -> String {
-        text(&self.stderr)
+        text(&self.stderr, 0)
     }
 
     /// Its peak resident memory so far, in MB. Linux only.
@@ -164,9 +168,9 @@ impl Outcome {
 }
 
 /// Reads by position, because the child shares the file's offset.
-fn text(file: &File) -> String {
-    let mut bytes = vec![0; file.metadata().expect("the file is open").len() as usize];
-    file.read_exact_at(&mut bytes, 0)
+fn text(file: &File, offset: u64) -> String {
+    let mut bytes = vec![0; (file.metadata().expect("the file is open").len() - offset) as usize];
+    file.read_exact_at(&mut bytes, offset)
         .expect("output only grows");
     String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -17,7 +17,8 @@ use dsh_agent::{Agent, Agents};
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_llm::Message;
-use dsh_runtime::{Catalog, Ctx, Filter, Plugin, Result, Service};
+use dsh_meter::{Meter, Spend};
+use dsh_runtime::{Catalog, Ctx, Fault, Filter, Plugin, Result, Service};
 use dsh_session::{
     Appended, Durability, Turns,
     record::{Cause, Retry},
@@ -86,12 +87,10 @@ impl Frontend for Headless {
             return Ok(Exit::FAILED);
         };
         let (input, agent) = (input?, self.launch.open(&self.ctx).await);
-        let outcome = match agent {
-            Ok(agent) => self.supervise(&agent, input, &stop).await,
-            Err(fault) => Err(fault),
-        };
-        let outcome = outcome.inspect_err(|fault| self.event(&Event::error(fault)))?;
-        self.finish(&outcome)
+        let report = |fault: &Fault| self.event(&Event::error(fault));
+        let agent = agent.inspect_err(report)?;
+        let outcome = self.supervise(&agent, input, &stop).await.inspect_err(report)?;
+        self.finish(&outcome, Meter::spend(&agent.session))
     }
 }
 
@@ -142,7 +141,7 @@ impl Headless {
                 .require::<Commands>()?
                 .run(agent, name, args, cancel.clone())
                 .await?;
-            let text = outcome::plain_text(answer);
+            let text = dsh_frontend::plain_text(answer);
             agent.idle().await;
             if turns() == before {
                 return Ok(Outcome::done(text));
@@ -172,7 +171,7 @@ impl Headless {
             Mutex::new(json::Translator::default()),
         );
         self.ctx.on(move |Appended { session, entry }: &Appended| {
-            progress::report_refusal(&console, entry);
+            progress::report_warning(&console, entry);
             if let Some(retry) = entry.get::<Retry>() {
                 console.warn(&retry.to_string());
             }
@@ -216,7 +215,7 @@ impl Headless {
         Ok(())
     }
 
-    fn finish(&self, Outcome { text, trouble }: &Outcome) -> Result<Exit> {
+    fn finish(&self, Outcome { text, trouble }: &Outcome, spend: Spend) -> Result<Exit> {
         if let Some(trouble) = trouble {
             self.event(&Event::Error {
                 code: trouble.code.clone(),
@@ -224,7 +223,7 @@ impl Headless {
             });
         }
         if self.launch.json {
-            self.console.json(&Event::Final { text });
+            self.console.json(&Event::Final { text, cost: spend.cost, usage: spend.usage });
         } else if !text.is_empty() {
             self.console.answer(text);
         }

@@ -1,10 +1,9 @@
 //! What a run has to show, and its exit code.
 
 use dsh_frontend::Exit;
-use dsh_interaction::Answer;
 use dsh_llm::code;
 use dsh_session::{
-    FileDiff, Turns,
+    Turns,
     record::{Cause, Ending, Rejection},
 };
 
@@ -76,44 +75,3 @@ impl Outcome {
     }
 }
 
-/// A command's answer, for a terminal with no picker.
-pub fn plain_text(answer: Answer) -> String {
-    match answer {
-        Answer::Text(text) | Answer::Switch { text, .. } => text,
-        Answer::Diff(files) => files.iter().map(unified).collect(),
-        Answer::Choose { choices, .. } => {
-            let width = choices
-                .iter()
-                .map(|choice| choice.label.chars().count())
-                .max()
-                .unwrap_or(0);
-            let rows = choices.iter().map(|choice| {
-                let mark = if choice.current { '*' } else { ' ' };
-                format!("{mark} {:width$}  {}", choice.label, choice.detail)
-                    .trim_end()
-                    .to_owned()
-                    + "\n"
-            });
-            rows.collect()
-        }
-    }
-}
-
-fn unified(file: &FileDiff) -> String {
-    let mut text = format!("--- a/{0}\n+++ b/{0}\n", file.path);
-    for hunk in &file.hunks {
-        let (old, new) = (hunk.old.lines().count(), hunk.new.lines().count());
-        text += &format!(
-            "@@ -{},{old} +{},{new} @@\n",
-            hunk.old_start, hunk.new_start
-        );
-        let diff = similar::TextDiff::configure()
-            .timeout(std::time::Duration::from_secs(1))
-            .diff_lines(&hunk.old, &hunk.new);
-        text.extend(
-            diff.iter_all_changes()
-                .map(|line| format!("{}{line}", line.tag())),
-        );
-    }
-    text
-}

@@ -4,13 +4,16 @@ use dsh_agent::Agent;
 use dsh_frontend::Activity;
 use dsh_interaction::ApprovalAsked;
 use dsh_llm::text_of;
-use dsh_session::{Entry, View};
+use dsh_session::{Entry, View, record::Retry};
 use dsh_tools::Tools;
 
 use crate::console::Console;
 
-/// Any agent's request for approval, which nobody here can grant.
-pub fn report_refusal(console: &Console, entry: &Entry) {
+/// Any agent's retry, or its request for approval, which nobody here can grant.
+pub fn report_warning(console: &Console, entry: &Entry) {
+    if let Some(retry) = entry.get::<Retry>() {
+        console.warn(&retry.to_string());
+    }
     if let Some(ApprovalAsked {
         tool_name, reason, ..
     }) = entry.get()

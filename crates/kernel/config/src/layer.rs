@@ -113,6 +113,17 @@ impl Stack {
         self.patches.extend(layer.patches);
     }
 
+    /// The names of the layers that hold any patch, lowest first.
+    pub fn labels(&self) -> Vec<&str> {
+        let origins = self.patches.iter().filter_map(|patch| match patch {
+            Patch::Append(rows) => rows.first().map(|row| &row.origin),
+            Patch::Change { origin, .. } => Some(origin),
+        });
+        let mut labels = Vec::from_iter(origins.map(|origin| &*origin.layer));
+        labels.dedup();
+        labels
+    }
+
     /// Patches the main tree. An id that it lacks is an error unless one of the `others` has it;
     /// they are only loaded if there is such an id.
     pub fn compose(

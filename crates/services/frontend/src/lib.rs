@@ -4,6 +4,7 @@
 //! provides.
 
 mod activity;
+mod answer;
 mod launch;
 mod open;
 
@@ -11,6 +12,7 @@ pub use activity::Activity;
 use async_trait::async_trait;
 pub use dsh_agent::CancellationToken;
 use dsh_runtime::{Result, Service};
+pub use answer::plain_text;
 pub use launch::{Launch, Opening};
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.

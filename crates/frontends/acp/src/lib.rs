@@ -1,0 +1,76 @@
+//! Serves an editor over the Agent Client Protocol, version 1, on standard input and output.
+//!
+//! Each protocol session is one agent, and has the same id as its log. Updates are drawn from the
+//! log's events, so a loaded session looks like a live one. Files and commands go through dsh's own
+//! sandbox, never through the editor.
+
+mod ask;
+mod prompt;
+mod server;
+mod update;
+
+use std::sync::Arc;
+
+use agent_client_protocol::{
+    self as acp, Stdio,
+    v1::{
+        ConnectionTo, Responder,
+        schema::{CancelNotification, ClientRequest},
+    },
+};
+use async_trait::async_trait;
+use dsh_agent::Agents;
+use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
+use dsh_interaction::{Commands, Notice};
+use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result, Service};
+use dsh_tools::Tools;
+use dsh_trust::Trust;
+
+use crate::server::Server;
+
+type Client = ConnectionTo<acp::Client>;
+
+/// Lists this crate's plugin.
+pub fn register(catalog: &mut Catalog) {
+    catalog.add::<Acp>();
+}
+
+struct Acp(Arc<Server>);
+
+impl Plugin for Acp {
+    const NAME: &'static str = "acp";
+    const INJECT: &'static [&'static str] =
+        &[Launch::NAME, Trust::NAME, <Agents as Service>::NAME, <Commands as Service>::NAME, <Tools as Service>::NAME];
+    type Config = NoConfig;
+
+    async fn apply(ctx: Ctx, _: NoConfig) -> Result {
+        let server = Arc::new(Server::new(&ctx)?);
+        let notices = server.clone();
+        ctx.on(move |notice: &Notice| notices.notice(notice))?;
+        ctx.provide::<dyn Frontend>(Arc::new(Self(server)))?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Frontend for Acp {
+    async fn run(&self, stop: CancellationToken) -> Result<Exit> {
+        let (requests, cancels) = (self.0.clone(), self.0.clone());
+        let serving = acp::Agent
+            .v1()
+            .on_receive_request(
+                async move |request: ClientRequest, responder: Responder, client: Client| requests.accept(request, responder, client),
+                acp::on_receive_request!(),
+            )
+            .on_receive_notification(
+                async move |cancel: CancelNotification, _: Client| {
+                    cancels.cancel(&cancel.session_id);
+                    Ok(())
+                },
+                acp::on_receive_notification!(),
+            )
+            .connect_to(Stdio::new());
+        stop.run_until_cancelled(serving).await.transpose()?;
+        Ok(Exit::DONE)
+    }
+}
