@@ -9,11 +9,21 @@ fn work_streams_to_the_editor_and_loads_again_the_same() {
     let desk = desk();
     desk.put("a.txt", "one\n");
     desk.model.reply([
-        Reply::call("todo_write", json!({ "todos": [{ "content": "Edit", "status": "in_progress" }] })).thinking("Let me think."),
+        Reply::call(
+            "todo_write",
+            json!({ "todos": [{ "content": "Edit", "status": "in_progress" }] }),
+        )
+        .thinking("Let me think."),
         Reply::call("read", json!({ "file_path": "a.txt" })),
-        Reply::call("edit", json!({ "file_path": "a.txt", "old_string": "one", "new_string": "two" })),
+        Reply::call(
+            "edit",
+            json!({ "file_path": "a.txt", "old_string": "one", "new_string": "two" }),
+        ),
         Reply::bash("echo '```'; exit 3"),
-        Reply { piece: 2, ..Reply::text("All 好.") },
+        Reply {
+            piece: 2,
+            ..Reply::text("All 好.")
+        },
     ]);
     let mut live = Editor::start(&desk);
     let session = live.new_session(&desk);
@@ -21,21 +31,56 @@ fn work_streams_to_the_editor_and_loads_again_the_same() {
 
     assert!(live.seen("agent_message_chunk").len() > 1);
     assert_eq!(live.seen("plan")[0]["entries"][0]["status"], "in_progress");
-    let calls = Vec::from_iter(live.seen("tool_call").iter().skip(1).map(|call| format!("{} {}", call["kind"], call["title"])));
-    assert_eq!(calls, [r#""read" "read a.txt""#, r#""edit" "edit a.txt""#, r#""execute" "echo '```'; exit 3""#]);
+    let calls = Vec::from_iter(
+        live.seen("tool_call")
+            .iter()
+            .skip(1)
+            .map(|call| format!("{} {}", call["kind"], call["title"])),
+    );
+    assert_eq!(
+        calls,
+        [
+            r#""read" "read a.txt""#,
+            r#""edit" "edit a.txt""#,
+            r#""execute" "echo '```'; exit 3""#
+        ]
+    );
     let results = live.seen("tool_call_update");
-    assert_eq!(results[2]["content"], json!([{ "type": "diff", "path": desk.work.join("a.txt"), "oldText": "one\n", "newText": "two\n" }]));
+    assert_eq!(
+        results[2]["content"],
+        json!([{ "type": "diff", "path": desk.work.join("a.txt"), "oldText": "one\n", "newText": "two\n" }])
+    );
     assert_eq!(results[3]["status"], "failed");
-    assert!(results[3]["content"][0]["content"]["text"].as_str().unwrap().starts_with("````\n```\n"));
-    let summary = |editor: &Editor| (editor.text("agent_thought_chunk"), editor.text("agent_message_chunk"), json!(editor.seen("tool_call_update")));
+    assert!(
+        results[3]["content"][0]["content"]["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("````\n```\n")
+    );
+    let summary = |editor: &Editor| {
+        (
+            editor.text("agent_thought_chunk"),
+            editor.text("agent_message_chunk"),
+            json!(editor.seen("tool_call_update")),
+        )
+    };
     let shown = summary(&live);
     assert_eq!((&*shown.0, &*shown.1), ("Let me think.", "All 好."));
     live.close().ok();
 
     let mut later = Editor::start(&desk);
-    assert_eq!(later.call("session/list", json!({ "cwd": desk.work }))["result"]["sessions"][0]["sessionId"], session);
-    later.call("session/load", json!({ "sessionId": session, "cwd": desk.work, "mcpServers": [] }));
-    assert_eq!((later.text("user_message_chunk"), summary(&later)), ("Go.".into(), shown));
+    assert_eq!(
+        later.call("session/list", json!({ "cwd": desk.work }))["result"]["sessions"][0]["sessionId"],
+        session
+    );
+    later.call(
+        "session/load",
+        json!({ "sessionId": session, "cwd": desk.work, "mcpServers": [] }),
+    );
+    assert_eq!(
+        (later.text("user_message_chunk"), summary(&later)),
+        ("Go.".into(), shown)
+    );
     later.prompt(&session, "More.");
     assert_eq!(desk.model.last().results().len(), 4);
 }
@@ -46,14 +91,22 @@ fn only_the_allow_option_grants_a_permission() {
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
     let selected = |id| json!({ "outcome": "selected", "optionId": id });
-    for (outcome, granted) in [(selected("reject-once"), false), (selected("x"), false), (json!({ "outcome": "cancelled" }), false), (selected("allow-once"), true)] {
+    for (outcome, granted) in [
+        (selected("reject-once"), false),
+        (selected("x"), false),
+        (json!({ "outcome": "cancelled" }), false),
+        (selected("allow-once"), true),
+    ] {
         let command = format!("touch {}/outside # {outcome}", desk.root.display());
         let wider = json!({ "command": command, "description": "d", "sandbox_permissions": "danger-full-access", "justification": "reason-3" });
         desk.model.reply([Reply::call("bash", wider)]);
         editor.begin(&session, "Go.");
         let request = editor.next_message();
         let call = &request["params"]["toolCall"];
-        assert!(call["title"] == command && call["content"].to_string().contains("reason-3"), "{request}");
+        assert!(
+            call["title"] == command && call["content"].to_string().contains("reason-3"),
+            "{request}"
+        );
         editor.send(json!({ "id": request["id"], "result": { "outcome": outcome } }));
         editor.next_message();
         assert_eq!(desk.root.join("outside").exists(), granted);
@@ -64,12 +117,16 @@ fn only_the_allow_option_grants_a_permission() {
 fn a_question_becomes_buttons() {
     let desk = desk();
     let question = json!({ "id": "db", "question": "Which?", "options": [{ "label": "SQLite" }, { "label": "Postgres" }] });
-    desk.model.reply([Reply::call("ask_user_question", json!({ "questions": [question] }))]);
+    desk.model.reply([Reply::call(
+        "ask_user_question",
+        json!({ "questions": [question] }),
+    )]);
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
     editor.begin(&session, "Go.");
     let request = editor.next_message();
-    let outcome = json!({ "outcome": "selected", "optionId": request["params"]["options"][1]["optionId"] });
+    let outcome =
+        json!({ "outcome": "selected", "optionId": request["params"]["options"][1]["optionId"] });
     editor.send(json!({ "id": request["id"], "result": { "outcome": outcome } }));
     editor.next_message();
     assert!(desk.model.last().results()[0].contains("Postgres"));
@@ -78,14 +135,20 @@ fn a_question_becomes_buttons() {
 #[test]
 fn a_cancel_stops_one_session_and_spares_the_other() {
     let desk = desk();
-    desk.model.reply([Reply::done().delivered(Delivery::After(Gate::default()))]);
+    desk.model
+        .reply([Reply::done().delivered(Delivery::After(Gate::default()))]);
     let mut editor = Editor::start(&desk);
     let (slow, quick) = (editor.new_session(&desk), editor.new_session(&desk));
     editor.begin(&slow, "Go.");
     desk.model.wait_for(1);
     assert_eq!(editor.prompt(&quick, "Go."), "end_turn");
     editor.begin(&slow, "Again.");
-    assert!(editor.next_message()["error"]["message"].as_str().unwrap().contains("still running"));
+    assert!(
+        editor.next_message()["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("still running")
+    );
     editor.send(json!({ "method": "session/cancel", "params": { "sessionId": slow } }));
     assert_eq!(editor.next_message()["result"]["stopReason"], "cancelled");
     assert_eq!(editor.prompt(&slow, "Now."), "end_turn");
@@ -97,9 +160,18 @@ fn commands_are_announced_and_run() {
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
     editor.prompt(&session, "/preset");
-    let commands = editor.seen("available_commands_update")[0]["availableCommands"].as_array().unwrap();
-    assert!(commands.iter().any(|command| command["name"] == "preset" && command["input"]["hint"] == "[ID]"));
-    assert!(editor.text("agent_message_chunk").contains("* standard") && desk.model.requests().is_empty());
+    let commands = editor.seen("available_commands_update")[0]["availableCommands"]
+        .as_array()
+        .unwrap();
+    assert!(
+        commands
+            .iter()
+            .any(|command| command["name"] == "preset" && command["input"]["hint"] == "[ID]")
+    );
+    assert!(
+        editor.text("agent_message_chunk").contains("* standard")
+            && desk.model.requests().is_empty()
+    );
 }
 
 #[test]
@@ -113,9 +185,16 @@ fn mentions_and_embedded_files_reach_the_model() {
         { "type": "resource", "resource": { "uri": "file:///src/b.rs#L2", "text": "unsaved" } },
     ]);
     let session = editor.new_session(&desk);
-    editor.call("session/prompt", json!({ "sessionId": session, "prompt": prompt }));
+    editor.call(
+        "session/prompt",
+        json!({ "sessionId": session, "prompt": prompt }),
+    );
     let expected = "Compare /src/my a.rs with /src/b.rs#L2\n\n<context of=\"/src/b.rs#L2\">\nunsaved\n</context>";
-    assert!(desk.model.last().said().contains(expected), "{}", desk.model.last().said());
+    assert!(
+        desk.model.last().said().contains(expected),
+        "{}",
+        desk.model.last().said()
+    );
 }
 
 #[test]
@@ -123,13 +202,36 @@ fn bad_input_and_model_failures_are_errors_and_the_server_lives_on() {
     let desk = desk();
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
-    let message = |response: Value| response["error"]["message"].as_str().unwrap_or_else(|| panic!("{response}")).to_owned();
+    let message = |response: Value| {
+        response["error"]["message"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{response}"))
+            .to_owned()
+    };
     editor.send_line("not json");
     assert_eq!(editor.next_message()["error"]["code"], -32700);
-    assert_eq!(editor.call("session/dance", json!({}))["error"]["code"], -32601);
-    assert!(message(editor.call("session/new", json!({ "cwd": "work", "mcpServers": [] }))).contains("absolute"));
-    assert!(message(editor.call("session/load", json!({ "sessionId": "../x", "cwd": "/", "mcpServers": [] }))).contains("../x"));
-    assert!(message(editor.call("session/prompt", json!({ "sessionId": session, "prompt": [] }))).contains("empty"));
+    assert_eq!(
+        editor.call("session/dance", json!({}))["error"]["code"],
+        -32601
+    );
+    assert!(
+        message(editor.call("session/new", json!({ "cwd": "work", "mcpServers": [] })))
+            .contains("absolute")
+    );
+    assert!(
+        message(editor.call(
+            "session/load",
+            json!({ "sessionId": "../x", "cwd": "/", "mcpServers": [] })
+        ))
+        .contains("../x")
+    );
+    assert!(
+        message(editor.call(
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": [] })
+        ))
+        .contains("empty")
+    );
     desk.model.reply([Reply::error(401, "bad key")]);
     editor.begin(&session, "Go.");
     assert!(message(editor.next_message()).contains("AUTH"));

@@ -47,7 +47,13 @@ fn a_wrong_command_line_exits_2_and_says_what_to_do() {
 fn doctor_reports_each_need_with_its_fix_and_never_the_key() {
     let mut desk = desk();
     let report = desk.run(&["doctor"]).ok().out;
-    for line in ["key         DEEPSEEK_API_KEY from the environment", "accepts the key", " enforcement", "workspace-write in", "warn terminal"] {
+    for line in [
+        "key         DEEPSEEK_API_KEY from the environment",
+        "accepts the key",
+        " enforcement",
+        "workspace-write in",
+        "warn terminal",
+    ] {
         assert!(report.contains(line), "no {line:?} in\n{report}");
     }
     assert!(!report.contains(dsh_support::KEY));
@@ -55,7 +61,11 @@ fn doctor_reports_each_need_with_its_fix_and_never_the_key() {
     desk.env.remove("DEEPSEEK_API_KEY");
     desk.put(".mcp.json", "{}");
     let report = desk.run(&["doctor"]).exits(1).out;
-    assert!(report.contains("fix: run `dsh login`") && report.contains("fix: review .mcp.json, then run `dsh trust`"), "{report}");
+    assert!(
+        report.contains("fix: run `dsh login`")
+            && report.contains("fix: review .mcp.json, then run `dsh trust`"),
+        "{report}"
+    );
 }
 
 #[test]

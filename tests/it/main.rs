@@ -3,13 +3,13 @@
 mod acp;
 mod cli;
 mod config;
-mod headless;
-mod reload;
 mod context;
+mod headless;
 mod hooks;
 mod layers;
 mod models;
 mod planning;
+mod reload;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

@@ -25,21 +25,54 @@ fn a_good_edit_applies_and_a_bad_one_changes_nothing() {
         change(&editor, notice, || desk.config(patches));
         editor.prompt(&session, "Go.");
         let request = desk.model.last();
-        assert_eq!((request.body()["model"].as_str().unwrap(), request.tools().contains(&"bash")), (model, has_bash), "{patches}");
+        assert_eq!(
+            (
+                request.body()["model"].as_str().unwrap(),
+                request.tools().contains(&"bash")
+            ),
+            (model, has_bash),
+            "{patches}"
+        );
     };
     check(&model_patch("one"), "config reloaded", "one", true);
-    check(&(model_patch("two") + "- id: oops"), "config.yml:4: unknown row `oops`", "one", true);
-    check(&(model_patch("two") + "- { id: tool-bash, config: { oops: 1 } }"), "unknown key `oops`", "one", true);
-    check(&(model_patch("two") + "- { id: llm, disabled: true }"), "config not reloaded", "one", true);
-    check(&(model_patch("two") + "- { id: tools, disabled: true }"), "`tools` cannot change while dsh runs", "one", true);
-    check(&(model_patch("two") + "- { id: tool-bash, disabled: true }"), "config reloaded", "two", false);
+    check(
+        &(model_patch("two") + "- id: oops"),
+        "config.yml:4: unknown row `oops`",
+        "one",
+        true,
+    );
+    check(
+        &(model_patch("two") + "- { id: tool-bash, config: { oops: 1 } }"),
+        "unknown key `oops`",
+        "one",
+        true,
+    );
+    check(
+        &(model_patch("two") + "- { id: llm, disabled: true }"),
+        "config not reloaded",
+        "one",
+        true,
+    );
+    check(
+        &(model_patch("two") + "- { id: tools, disabled: true }"),
+        "`tools` cannot change while dsh runs",
+        "one",
+        true,
+    );
+    check(
+        &(model_patch("two") + "- { id: tool-bash, disabled: true }"),
+        "config reloaded",
+        "two",
+        false,
+    );
     check("", "config reloaded", "deepseek-flash", true);
 }
 
 #[test]
 fn an_edit_waits_for_the_turn_to_end() {
     let (desk, gate) = (desk(), Gate::default());
-    desk.model.reply([Reply::bash("sleep 0.4").delivered(Delivery::After(gate.clone()))]);
+    desk.model
+        .reply([Reply::bash("sleep 0.4").delivered(Delivery::After(gate.clone()))]);
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
     editor.begin(&session, "Go.");
@@ -50,7 +83,12 @@ fn an_edit_waits_for_the_turn_to_end() {
     });
     editor.next_message();
     editor.prompt(&session, "Again.");
-    let models = Vec::from_iter(desk.model.requests().iter().map(|request| request.body()["model"].clone()));
+    let models = Vec::from_iter(
+        desk.model
+            .requests()
+            .iter()
+            .map(|request| request.body()["model"].clone()),
+    );
     assert_eq!(models, ["deepseek-flash", "deepseek-flash", "late"]);
 }
 
@@ -60,8 +98,12 @@ fn a_project_layer_loads_when_trusted_and_is_not_shed_by_a_lapse() {
     desk.put(".dsh/config.yml", model_patch("theirs"));
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
-    change(&editor, "config reloaded", || drop(desk.run(&["trust"]).ok()));
-    change(&editor, "changed since you trusted", || drop(desk.put(".dsh/config.yml", model_patch("changed"))));
+    change(&editor, "config reloaded", || {
+        drop(desk.run(&["trust"]).ok())
+    });
+    change(&editor, "changed since you trusted", || {
+        drop(desk.put(".dsh/config.yml", model_patch("changed")))
+    });
     editor.prompt(&session, "Go.");
     assert_eq!(desk.model.last().body()["model"], "theirs");
 }
@@ -73,7 +115,10 @@ fn a_running_agent_keeps_its_generation_of_a_preset() {
     let preset = desk.put(desk.dsh_home.join("presets/own.yml"), "extends: standard");
     let mut editor = Editor::start(&desk);
     let old = editor.new_session(&desk);
-    desk.put(preset, "extends: standard\npatch: [{ id: tool-bash, disabled: true }]");
+    desk.put(
+        preset,
+        "extends: standard\npatch: [{ id: tool-bash, disabled: true }]",
+    );
     let new = editor.new_session(&desk);
     let has_bash = [old, new].map(|session| {
         editor.prompt(&session, "Go.");

@@ -24,8 +24,17 @@ impl Editor {
     /// Starts `dsh acp` and initializes it.
     pub fn start(desk: &Desk) -> Self {
         let mut process = Running::spawn(desk.command(&["acp"]).stdin(Stdio::piped()));
-        let mut editor = Self { input: process.take_stdin(), process, updates: Vec::new(), read: 0, next_id: 0 };
-        editor.call("initialize", json!({ "protocolVersion": 1, "clientCapabilities": {} }));
+        let mut editor = Self {
+            input: process.take_stdin(),
+            process,
+            updates: Vec::new(),
+            read: 0,
+            next_id: 0,
+        };
+        editor.call(
+            "initialize",
+            json!({ "protocolVersion": 1, "clientCapabilities": {} }),
+        );
         editor
     }
 
@@ -33,12 +42,18 @@ impl Editor {
     #[track_caller]
     pub fn new_session(&mut self, desk: &Desk) -> String {
         let response = self.call("session/new", json!({ "cwd": desk.work, "mcpServers": [] }));
-        response["result"]["sessionId"].as_str().unwrap_or_else(|| panic!("{response}")).to_owned()
+        response["result"]["sessionId"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{response}"))
+            .to_owned()
     }
 
     /// Sends a text prompt without waiting for its end.
     pub fn begin(&mut self, session: &str, text: &str) {
-        self.request("session/prompt", json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }));
+        self.request(
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": [{ "type": "text", "text": text }] }),
+        );
     }
 
     /// Sends a text prompt, and gives the stop reason.
@@ -46,7 +61,10 @@ impl Editor {
     pub fn prompt(&mut self, session: &str, text: &str) -> String {
         self.begin(session, text);
         let response = self.next_message();
-        response["result"]["stopReason"].as_str().unwrap_or_else(|| panic!("{response}")).to_owned()
+        response["result"]["stopReason"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{response}"))
+            .to_owned()
     }
 
     /// Sends a request, and gives the next message that is not an update.
@@ -63,16 +81,24 @@ impl Editor {
 
     /// Sends any line.
     pub fn send_line(&mut self, line: &str) {
-        self.input.write_all(format!("{line}\n").as_bytes()).expect("dsh is reading");
+        self.input
+            .write_all(format!("{line}\n").as_bytes())
+            .expect("dsh is reading");
     }
 
     /// Reads up to the next response or request, keeping the updates on the way.
     pub fn next_message(&mut self) -> Value {
         let mut found = None;
         until("a message from dsh", || {
-            for line in self.process.out_from(self.read).split_inclusive('\n').filter(|line| line.ends_with('\n')) {
+            for line in self
+                .process
+                .out_from(self.read)
+                .split_inclusive('\n')
+                .filter(|line| line.ends_with('\n'))
+            {
                 self.read += line.len() as u64;
-                let mut message: Value = serde_json::from_str(line).expect("stdout holds only frames");
+                let mut message: Value =
+                    serde_json::from_str(line).expect("stdout holds only frames");
                 if message["method"] != "session/update" {
                     found = Some(message);
                     break;
@@ -86,12 +112,18 @@ impl Editor {
 
     /// The updates of one kind.
     pub fn seen(&self, kind: &str) -> Vec<&Value> {
-        self.updates.iter().filter(|update| update["sessionUpdate"] == kind).collect()
+        self.updates
+            .iter()
+            .filter(|update| update["sessionUpdate"] == kind)
+            .collect()
     }
 
     /// The text of all chunks of one kind.
     pub fn text(&self, kind: &str) -> String {
-        self.seen(kind).iter().filter_map(|chunk| chunk["content"]["text"].as_str()).collect()
+        self.seen(kind)
+            .iter()
+            .filter_map(|chunk| chunk["content"]["text"].as_str())
+            .collect()
     }
 
     /// Closes the connection, and waits for dsh to end.

@@ -39,8 +39,13 @@ struct Acp(Arc<Server>);
 
 impl Plugin for Acp {
     const NAME: &'static str = "acp";
-    const INJECT: &'static [&'static str] =
-        &[Launch::NAME, Trust::NAME, <Agents as Service>::NAME, <Commands as Service>::NAME, <Tools as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        Launch::NAME,
+        Trust::NAME,
+        <Agents as Service>::NAME,
+        <Commands as Service>::NAME,
+        <Tools as Service>::NAME,
+    ];
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
@@ -52,14 +57,16 @@ impl Plugin for Acp {
     }
 }
 
-#[async_trait]
+#[async_trait(?Send)]
 impl Frontend for Acp {
     async fn run(&self, stop: CancellationToken) -> Result<Exit> {
         let (requests, cancels) = (self.0.clone(), self.0.clone());
         let serving = acp::Agent
             .v1()
             .on_receive_request(
-                async move |request: ClientRequest, responder: Responder, client: Client| requests.accept(request, responder, client),
+                async move |request: ClientRequest, responder: Responder, client: Client| {
+                    requests.accept(request, responder, client)
+                },
                 acp::on_receive_request!(),
             )
             .on_receive_notification(

@@ -6,13 +6,13 @@ use agent_client_protocol::{
     Error,
     v1::schema::{self as wire, ContentBlock, EmbeddedResourceResource, StopReason},
 };
-use dsh_agent::{Agent, CancellationToken};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use dsh_agent::{Agent, CancellationToken};
 use dsh_goal::Goals;
 use dsh_images::Images;
-use dsh_runtime::Result;
 use dsh_interaction::{Commands, parse_command};
 use dsh_llm::{Block, Message, Role, Source};
+use dsh_runtime::Result;
 use dsh_session::{
     Turns,
     record::{Cause, Ending},
@@ -40,15 +40,28 @@ pub struct Prompt {
 
 impl Conversation {
     pub fn new(agent: Arc<Agent>, updates: Arc<Updates>, commands: Arc<Commands>) -> Self {
-        Self { agent, updates, commands, running: Mutex::default() }
+        Self {
+            agent,
+            updates,
+            commands,
+            running: Mutex::default(),
+        }
     }
 
     pub fn claim(self: Arc<Self>) -> Result<Prompt, Error> {
         let cancel = match &mut *self.running.lock() {
-            Some(_) => return Err(explained(Error::invalid_request(), "a prompt is still running; wait for it, or cancel it")),
+            Some(_) => {
+                return Err(explained(
+                    Error::invalid_request(),
+                    "a prompt is still running; wait for it, or cancel it",
+                ));
+            }
             free => free.insert(CancellationToken::new()).clone(),
         };
-        Ok(Prompt { conversation: self, cancel })
+        Ok(Prompt {
+            conversation: self,
+            cancel,
+        })
     }
 
     pub fn cancel(&self) {
@@ -67,23 +80,47 @@ impl Prompt {
     pub async fn run(self, blocks: Vec<ContentBlock>) -> Result<wire::PromptResponse, Error> {
         let ending = self.perform(blocks).await;
         // The protocol wants `cancelled` after a cancel, whatever the work made of it.
-        let reason = if self.cancel.is_cancelled() { StopReason::Cancelled } else { self.stop_reason(ending?)? };
+        let reason = if self.cancel.is_cancelled() {
+            StopReason::Cancelled
+        } else {
+            self.stop_reason(ending?)?
+        };
         Ok(wire::PromptResponse::new(reason))
     }
 
     /// Gives the ending of the last turn, if the prompt began any.
     async fn perform(&self, blocks: Vec<ContentBlock>) -> Result<Option<Ending>, Error> {
-        let Conversation { agent, updates, commands, .. } = &*self.conversation;
-        let Draft { text, embedded, pictures } = Draft::of(blocks)?;
-        let turns = || agent.session.read(|turns: &Turns| (turns.count, turns.ending.clone()));
+        let Conversation {
+            agent,
+            updates,
+            commands,
+            ..
+        } = &*self.conversation;
+        let Draft {
+            text,
+            embedded,
+            pictures,
+        } = Draft::of(blocks)?;
+        let turns = || {
+            agent
+                .session
+                .read(|turns: &Turns| (turns.count, turns.ending.clone()))
+        };
         let (before, _) = turns();
         if let Some((name, args)) = parse_command(&text) {
-            let answer = commands.run(agent, name, args, self.cancel.clone()).await.map_err(internal)?;
+            let answer = commands
+                .run(agent, name, args, self.cancel.clone())
+                .await
+                .map_err(internal)?;
             updates.verbatim(&dsh_frontend::plain_text(answer));
         } else {
-            let message = message(agent, text + &embedded, pictures).await.map_err(internal)?;
+            let message = message(agent, text + &embedded, pictures)
+                .await
+                .map_err(internal)?;
             if !self.cancel.is_cancelled() {
-                agent.followup(message).map_err(|error| internal(error.into()))?;
+                agent
+                    .followup(message)
+                    .map_err(|error| internal(error.into()))?;
             }
         }
         match agent.ctx.get::<Goals>() {
@@ -95,7 +132,12 @@ impl Prompt {
     }
 
     fn stop_reason(&self, ending: Option<Ending>) -> Result<StopReason, Error> {
-        let say = |text: &str| self.conversation.updates.text(wire::SessionUpdate::AgentMessageChunk, &format!("\n\n{text}"));
+        let say = |text: &str| {
+            self.conversation.updates.text(
+                wire::SessionUpdate::AgentMessageChunk,
+                &format!("\n\n{text}"),
+            )
+        };
         Ok(match ending {
             None | Some(Ending::Completed) => StopReason::EndTurn,
             Some(Ending::MaxTokens) => StopReason::MaxTokens,
@@ -103,9 +145,15 @@ impl Prompt {
             // Not `refusal`: that would tell the editor to drop the turn, which the log keeps.
             Some(Ending::Blocked(rejection)) => {
                 say(&rejection.message);
-                if rejection.limit.is_some() { StopReason::MaxTurnRequests } else { StopReason::EndTurn }
+                if rejection.limit.is_some() {
+                    StopReason::MaxTurnRequests
+                } else {
+                    StopReason::EndTurn
+                }
             }
-            Some(Ending::Aborted { reason: Cause::Hook { reason } }) => {
+            Some(Ending::Aborted {
+                reason: Cause::Hook { reason },
+            }) => {
                 say(&reason);
                 StopReason::EndTurn
             }
@@ -131,10 +179,14 @@ impl Draft {
             match block {
                 ContentBlock::Text(piece) => draft.say(&piece.text),
                 ContentBlock::ResourceLink(link) => draft.say(&place(&link.uri)),
-                ContentBlock::Resource(wire::EmbeddedResource { resource: EmbeddedResourceResource::TextResourceContents(file), .. }) => {
+                ContentBlock::Resource(wire::EmbeddedResource {
+                    resource: EmbeddedResourceResource::TextResourceContents(file),
+                    ..
+                }) => {
                     let place = place(&file.uri);
                     draft.say(&place);
-                    draft.embedded += &format!("\n\n<context of={place:?}>\n{}\n</context>", file.text);
+                    draft.embedded +=
+                        &format!("\n\n<context of={place:?}>\n{}\n</context>", file.text);
                 }
                 ContentBlock::Image(picture) => draft.pictures.push(picture.data),
                 _ => return refused("a prompt can hold text, links, text files and images"),
@@ -147,7 +199,9 @@ impl Draft {
     }
 
     fn say(&mut self, piece: &str) {
-        if self.text.ends_with(|c: char| !c.is_whitespace()) && piece.starts_with(|c: char| c.is_alphanumeric() || c == '/') {
+        if self.text.ends_with(|c: char| !c.is_whitespace())
+            && piece.starts_with(|c: char| c.is_alphanumeric() || c == '/')
+        {
             self.text.push(' ');
         }
         self.text += piece;
@@ -157,16 +211,33 @@ impl Draft {
 async fn message(agent: &Arc<Agent>, text: String, pictures: Vec<String>) -> Result<Arc<Message>> {
     let mut content = Vec::from_iter((!text.trim().is_empty()).then(|| Block::text(text)));
     for picture in pictures {
-        let images = agent.ctx.get::<dyn Images>().ok_or("pictures are turned off; enable the `images` row")?;
-        let bytes = BASE64_STANDARD.decode(picture).map_err(|error| format!("an image is not base64: {error}"))?;
-        content.push(Block::Image { attachment: images.store(agent, bytes).await? });
+        let images = agent
+            .ctx
+            .get::<dyn Images>()
+            .ok_or("pictures are turned off; enable the `images` row")?;
+        let bytes = BASE64_STANDARD
+            .decode(picture)
+            .map_err(|error| format!("an image is not base64: {error}"))?;
+        content.push(Block::Image {
+            attachment: images.store(agent, bytes).await?,
+        });
     }
     Ok(Message::new(Role::User, content, Source::User))
 }
 
 /// A file's path, which tools can use; any other address as it is.
 fn place(uri: &str) -> String {
-    let file = url::Url::parse(uri).ok().filter(|url| url.scheme() == "file");
-    let path = file.and_then(|url| Some((url.to_file_path().ok()?, url.fragment().map(|lines| format!("#{lines}")))));
-    path.map_or_else(|| uri.to_owned(), |(path, lines)| format!("{}{}", path.display(), lines.unwrap_or_default()))
+    let file = url::Url::parse(uri)
+        .ok()
+        .filter(|url| url.scheme() == "file");
+    let path = file.and_then(|url| {
+        Some((
+            url.to_file_path().ok()?,
+            url.fragment().map(|lines| format!("#{lines}")),
+        ))
+    });
+    path.map_or_else(
+        || uri.to_owned(),
+        |(path, lines)| format!("{}{}", path.display(), lines.unwrap_or_default()),
+    )
 }

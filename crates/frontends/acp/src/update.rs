@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use agent_client_protocol::v1::schema::{self as wire, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind};
+use agent_client_protocol::v1::schema::{
+    self as wire, SessionUpdate, ToolCallContent, ToolCallStatus, ToolKind,
+};
 use dsh_agent::Agent;
 use dsh_frontend::Activity;
 use dsh_goal::{Report, RoundEnded};
@@ -29,17 +31,31 @@ pub struct Updates {
 
 impl Updates {
     pub fn new(client: Client, id: &SessionId, tools: Arc<Tools>) -> Self {
-        Self { client, id: id.to_string().into(), tools, running: Mutex::default() }
+        Self {
+            client,
+            id: id.to_string().into(),
+            tools,
+            running: Mutex::default(),
+        }
     }
 
     /// Reports the agent's entries from now on, text as it streams.
     pub fn follow(self: &Arc<Self>, agent: &Arc<Agent>) -> Result {
         let (this, weak) = (self.clone(), Arc::downgrade(agent));
-        agent.ctx.on(move |Appended { entry, .. }: &Appended| match entry.get::<AssistantChunk>().map(|it| &it.chunk) {
-            Some(Chunk::TextDelta { text, .. }) => this.text(SessionUpdate::AgentMessageChunk, text),
-            Some(Chunk::ReasoningDelta { text, .. }) => this.text(SessionUpdate::AgentThoughtChunk, text),
-            Some(_) => {}
-            None => weak.upgrade().iter().for_each(|agent| this.report_work(agent, entry)),
+        agent.ctx.on(move |Appended { entry, .. }: &Appended| {
+            match entry.get::<AssistantChunk>().map(|it| &it.chunk) {
+                Some(Chunk::TextDelta { text, .. }) => {
+                    this.text(SessionUpdate::AgentMessageChunk, text)
+                }
+                Some(Chunk::ReasoningDelta { text, .. }) => {
+                    this.text(SessionUpdate::AgentThoughtChunk, text)
+                }
+                Some(_) => {}
+                None => weak
+                    .upgrade()
+                    .iter()
+                    .for_each(|agent| this.report_work(agent, entry)),
+            }
         })?;
         Ok(())
     }
@@ -56,12 +72,17 @@ impl Updates {
 
     /// How a call that is still running was shown.
     pub fn running(&self, id: &CallId) -> Option<wire::ToolCallUpdateFields> {
-        self.running.lock().get(id).map(|call| wire::ToolCallUpdate::from(call.clone()).fields)
+        self.running
+            .lock()
+            .get(id)
+            .map(|call| wire::ToolCallUpdate::from(call.clone()).fields)
     }
 
     pub fn send(&self, update: SessionUpdate) {
         // It fails only once the client has gone, which ends the connection anyway.
-        _ = self.client.send_notification(wire::SessionNotification::new(self.id.clone(), update));
+        _ = self
+            .client
+            .send_notification(wire::SessionNotification::new(self.id.clone(), update));
     }
 
     pub fn text(&self, kind: fn(wire::ContentChunk) -> SessionUpdate, text: &str) {
@@ -72,7 +93,10 @@ impl Updates {
 
     /// A word from dsh itself. It goes among the thoughts, so that it is no part of the answer.
     pub fn aside(&self, text: &str) {
-        self.text(SessionUpdate::AgentThoughtChunk, &format!("dsh: {text}\n\n"));
+        self.text(
+            SessionUpdate::AgentThoughtChunk,
+            &format!("dsh: {text}\n\n"),
+        );
     }
 
     /// Says something whose lines and columns must survive the editor's Markdown.
@@ -87,8 +111,13 @@ impl Updates {
             return;
         }
         if let Some(CommandRun { name, args, .. }) = entry.get() {
-            self.text(SessionUpdate::UserMessageChunk, format!("/{name} {args}").trim_end());
-        } else if let Some(UserMessage(message)) = entry.get().filter(|it: &&UserMessage| it.0.is_human()) {
+            self.text(
+                SessionUpdate::UserMessageChunk,
+                format!("/{name} {args}").trim_end(),
+            );
+        } else if let Some(UserMessage(message)) =
+            entry.get().filter(|it: &&UserMessage| it.0.is_human())
+        {
             self.text(SessionUpdate::UserMessageChunk, &message.text());
         } else if let Some(AssistantMessage { message, .. }) = entry.get() {
             for block in &message.content {
@@ -103,42 +132,83 @@ impl Updates {
 
     fn report_work(&self, agent: &Agent, entry: &Entry) {
         if let Some(TodosWritten { todos }) = entry.get() {
-            self.send(SessionUpdate::Plan(wire::Plan::new(todos.iter().map(plan_entry).collect())));
+            self.send(SessionUpdate::Plan(wire::Plan::new(
+                todos.iter().map(plan_entry).collect(),
+            )));
         }
         if let Some(report) = entry.get::<Report>() {
-            self.text(SessionUpdate::AgentMessageChunk, &format!("\n\n{}", fenced(&report.to_string())));
+            self.text(
+                SessionUpdate::AgentMessageChunk,
+                &format!("\n\n{}", fenced(&report.to_string())),
+            );
         }
-        let aside = entry.get::<Retry>().map(Retry::to_string).or_else(|| entry.get::<RoundEnded>().map(RoundEnded::to_string));
+        let aside = entry
+            .get::<Retry>()
+            .map(Retry::to_string)
+            .or_else(|| entry.get::<RoundEnded>().map(RoundEnded::to_string));
         if let Some(aside) = aside {
             self.aside(&aside);
         }
         match Activity::of(entry) {
-            Some(Activity::Called { id, name, arguments, .. }) => {
+            Some(Activity::Called {
+                id,
+                name,
+                arguments,
+                ..
+            }) => {
                 let preview = self.tools.preview(agent, name, &arguments);
                 let title = match preview.action {
                     Action::Execute => preview.subject.clone(),
                     _ => format!("{name} {}", preview.subject),
                 };
-                let file = matches!(preview.action, Action::Read | Action::Edit).then(|| agent.cwd().join(&preview.subject));
+                let file = matches!(preview.action, Action::Read | Action::Edit)
+                    .then(|| agent.cwd().join(&preview.subject));
                 let call = wire::ToolCall::new(id.to_string(), dsh_text::reveal(&title))
                     .kind(kind(preview.action))
                     .status(ToolCallStatus::InProgress)
-                    .content(preview.diff.iter().flat_map(|diff| changes(agent, diff)).collect())
+                    .content(
+                        preview
+                            .diff
+                            .iter()
+                            .flat_map(|diff| changes(agent, diff))
+                            .collect(),
+                    )
                     .locations(file.into_iter().map(wire::ToolCallLocation::new).collect())
                     .raw_input(serde_json::from_str::<serde_json::Value>(&arguments).ok());
                 self.running.lock().insert(id.clone(), call.clone());
                 self.send(SessionUpdate::ToolCall(call));
             }
-            Some(Activity::Finished { id, failed, content, view }) => {
+            Some(Activity::Finished {
+                id,
+                failed,
+                content,
+                view,
+            }) => {
                 self.running.lock().remove(id);
-                let failed = failed || matches!(view, Some(View::Command { exit_code: Some(1..), .. }));
+                let failed = failed
+                    || matches!(
+                        view,
+                        Some(View::Command {
+                            exit_code: Some(1..),
+                            ..
+                        })
+                    );
                 let content = match view {
                     Some(View::Diff(diff)) => changes(agent, diff).collect(),
                     _ => vec![fenced(&dsh_text::clean(&text_of(content))).into()],
                 };
-                let status = if failed { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
-                let fields = wire::ToolCallUpdateFields::new().status(status).content(content);
-                self.send(SessionUpdate::ToolCallUpdate(wire::ToolCallUpdate::new(id.to_string(), fields)));
+                let status = if failed {
+                    ToolCallStatus::Failed
+                } else {
+                    ToolCallStatus::Completed
+                };
+                let fields = wire::ToolCallUpdateFields::new()
+                    .status(status)
+                    .content(content);
+                self.send(SessionUpdate::ToolCallUpdate(wire::ToolCallUpdate::new(
+                    id.to_string(),
+                    fields,
+                )));
             }
             None => {}
         }

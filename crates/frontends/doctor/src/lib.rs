@@ -21,17 +21,30 @@ pub async fn run(ctx: &Ctx, stop: CancellationToken) -> Result<Exit> {
     if let Some((sandbox, model)) = stop.run_until_cancelled(slow).await {
         findings.extend(sandbox.into_iter().chain(model));
     }
-    for Finding { health, subject, text, fix } in &findings {
+    for Finding {
+        health,
+        subject,
+        text,
+        fix,
+    } in &findings
+    {
         let health = match health {
             Health::Good => "ok",
             Health::Weak => "warn",
             Health::Broken => "FAIL",
         };
-        let fix = fix.iter().map(|fix| format!("\nfix: {fix}")).collect::<String>();
+        let fix = fix
+            .iter()
+            .map(|fix| format!("\nfix: {fix}"))
+            .collect::<String>();
         let text = dsh_text::clean(&format!("{text}{fix}")).replace('\n', &format!("\n{:17}", ""));
         writeln!(io::stdout(), "{health:4} {subject:11} {text}")?;
     }
-    Ok(if findings.iter().any(|it| it.health == Health::Broken) { Exit::FAILED } else { Exit::DONE })
+    Ok(if findings.iter().any(|it| it.health == Health::Broken) {
+        Exit::FAILED
+    } else {
+        Exit::DONE
+    })
 }
 
 struct Finding {
@@ -50,13 +63,25 @@ enum Health {
 }
 
 fn good(subject: &'static str, text: impl ToString) -> Finding {
-    Finding { health: Health::Good, subject, text: text.to_string(), fix: None }
+    Finding {
+        health: Health::Good,
+        subject,
+        text: text.to_string(),
+        fix: None,
+    }
 }
 
 fn weak(subject: &'static str, text: impl ToString, fix: impl ToString) -> Finding {
-    Finding { health: Health::Weak, fix: Some(fix.to_string()), ..good(subject, text) }
+    Finding {
+        health: Health::Weak,
+        fix: Some(fix.to_string()),
+        ..good(subject, text)
+    }
 }
 
 fn broken(subject: &'static str, text: impl ToString, fix: impl ToString) -> Finding {
-    Finding { health: Health::Broken, ..weak(subject, text, fix) }
+    Finding {
+        health: Health::Broken,
+        ..weak(subject, text, fix)
+    }
 }

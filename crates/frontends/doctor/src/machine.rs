@@ -26,29 +26,53 @@ fn home(home: &Path) -> Finding {
     if nearest.is_some_and(|path| path.is_dir() && access(path, AccessFlags::W_OK).is_ok()) {
         good("home", home.display())
     } else {
-        broken("home", format!("{} cannot be written", home.display()), "set DSH_HOME to a folder of your own")
+        broken(
+            "home",
+            format!("{} cannot be written", home.display()),
+            "set DSH_HOME to a folder of your own",
+        )
     }
 }
 
 /// A broken layer never gets this far: it stops the start, with its file and line.
 fn config(layers: &Layers) -> Finding {
     let labels = layers.stack().labels().join(", ");
-    good("config", if labels.is_empty() { "as shipped" } else { &labels })
+    good(
+        "config",
+        if labels.is_empty() {
+            "as shipped"
+        } else {
+            &labels
+        },
+    )
 }
 
 fn project(trust: &Trust, cwd: &Path) -> Finding {
     let project = trust.project(cwd);
-    let (root, fix) = (project.root.display(), format!("review {}, then run `dsh trust`", project.covered().join(", ")));
+    let (root, fix) = (
+        project.root.display(),
+        format!(
+            "review {}, then run `dsh trust`",
+            project.covered().join(", ")
+        ),
+    );
     match &project.status {
         Status::Plain => good("project", format!("{root} has no config of its own")),
         Status::Trusted => good("project", format!("{root} is trusted")),
         Status::Untrusted => weak("project", format!("{root} is not trusted"), fix),
-        Status::Lapsed(changed) => weak("project", format!("{} changed since you trusted {root}", changed.join(", ")), fix),
+        Status::Lapsed(changed) => weak(
+            "project",
+            format!("{} changed since you trusted {root}", changed.join(", ")),
+            fix,
+        ),
     }
 }
 
 fn git(host: &Host) -> Finding {
-    match env::split_paths(host.var("PATH").unwrap_or_default()).map(|folder| folder.join("git")).find(|git| git.is_file()) {
+    match env::split_paths(host.var("PATH").unwrap_or_default())
+        .map(|folder| folder.join("git"))
+        .find(|git| git.is_file())
+    {
         Some(git) => good("git", git.display()),
         None => weak("git", "not on PATH", "install git; --worktree needs it"),
     }
@@ -56,15 +80,31 @@ fn git(host: &Host) -> Finding {
 
 fn terminal(host: &Host) -> Finding {
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
-        return weak("terminal", "none here, so only one-shot runs work", "for the interface, run dsh in a terminal, with no pipe");
+        return weak(
+            "terminal",
+            "none here, so only one-shot runs work",
+            "for the interface, run dsh in a terminal, with no pipe",
+        );
     }
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| host.var(name)).unwrap_or("C");
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
+        .into_iter()
+        .find_map(|name| host.var(name))
+        .unwrap_or("C");
     match host.var("TERM") {
-        None | Some("dumb") => weak("terminal", "TERM names no screen to draw on", "export TERM=xterm-256color"),
-        Some(_) if !locale.to_lowercase().replace('-', "").contains("utf8") => {
-            weak("terminal", format!("the locale {locale} is not UTF-8"), "export LC_ALL=C.UTF-8")
-        }
-        Some(term) if host.var("NO_COLOR").is_some() => good("terminal", format!("{term}, {locale}, no colour (NO_COLOR)")),
+        None | Some("dumb") => weak(
+            "terminal",
+            "TERM names no screen to draw on",
+            "export TERM=xterm-256color",
+        ),
+        Some(_) if !locale.to_lowercase().replace('-', "").contains("utf8") => weak(
+            "terminal",
+            format!("the locale {locale} is not UTF-8"),
+            "export LC_ALL=C.UTF-8",
+        ),
+        Some(term) if host.var("NO_COLOR").is_some() => good(
+            "terminal",
+            format!("{term}, {locale}, no colour (NO_COLOR)"),
+        ),
         Some(term) => good("terminal", format!("{term}, {locale}")),
     }
 }

@@ -48,10 +48,11 @@ pub enum Event<'a> {
         code: String,
         message: String,
     },
-    Final { text: &'a str,
- /// Dollars for the whole session; null if its model has no known price.
- cost: Option<f64>,
- usage: Usage,
+    Final {
+        text: &'a str,
+        /// Dollars for the whole session; null if its model has no known price.
+        cost: Option<f64>,
+        usage: Usage,
     },
 }
 

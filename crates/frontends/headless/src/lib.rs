@@ -19,10 +19,7 @@ use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_llm::Message;
 use dsh_meter::{Meter, Spend};
 use dsh_runtime::{Catalog, Ctx, Fault, Filter, Plugin, Result, Service};
-use dsh_session::{
-    Appended, Durability, Turns,
-    record::{Cause, Retry},
-};
+use dsh_session::{Appended, Durability, Turns, record::Cause};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use parking_lot::Mutex;
@@ -89,7 +86,10 @@ impl Frontend for Headless {
         let (input, agent) = (input?, self.launch.open(&self.ctx).await);
         let report = |fault: &Fault| self.event(&Event::error(fault));
         let agent = agent.inspect_err(report)?;
-        let outcome = self.supervise(&agent, input, &stop).await.inspect_err(report)?;
+        let outcome = self
+            .supervise(&agent, input, &stop)
+            .await
+            .inspect_err(report)?;
         self.finish(&outcome, Meter::spend(&agent.session))
     }
 }
@@ -172,9 +172,6 @@ impl Headless {
         );
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_warning(&console, entry);
-            if let Some(retry) = entry.get::<Retry>() {
-                console.warn(&retry.to_string());
-            }
             let Some(agent) = agent
                 .upgrade()
                 .filter(|agent| Arc::ptr_eq(&agent.session, session))
@@ -223,7 +220,11 @@ impl Headless {
             });
         }
         if self.launch.json {
-            self.console.json(&Event::Final { text, cost: spend.cost, usage: spend.usage });
+            self.console.json(&Event::Final {
+                text,
+                cost: spend.cost,
+                usage: spend.usage,
+            });
         } else if !text.is_empty() {
             self.console.answer(text);
         }

@@ -9,10 +9,10 @@ mod launch;
 mod open;
 
 pub use activity::Activity;
+pub use answer::plain_text;
 use async_trait::async_trait;
 pub use dsh_agent::CancellationToken;
 use dsh_runtime::{Result, Service};
-pub use answer::plain_text;
 pub use launch::{Launch, Opening};
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.
