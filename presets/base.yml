@@ -95,10 +95,18 @@ rows:
 
   # Goals and limits
   - id: goal
+  - id: goal-round-driver
+  - id: command-goal
+  - id: goal-verify
+  - id: budget
+  - id: goal-guard
+  - id: goal-report
+  - id: runaway-guard
 
   # Delegation and background work
   - id: jobs
   - id: subagents
+  - id: subagent-in-process
 
   # Scripts, hooks and MCP
   - id: hooks

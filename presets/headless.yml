@@ -4,3 +4,6 @@ rows:
   - id: headless
     config:
       hiddenTools: [ask_user_question]
+patch:
+  - id: budget
+    config: { unattended: true }

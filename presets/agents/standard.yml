@@ -23,10 +23,24 @@ rows:
   - id: plan-mode
 
   # Goals
+  - id: tool-goal
 
   # Compaction
 
   # Delegation
+  - id: tool-subagent
+  - id: tool-subagent-fork
+    name: tool-subagent
+    config: { provider: fork, toolName: subagent_fork }
+  - id: tool-ralph
+  - id: subagent-claude-code
+    name: subagent-external
+    disabled: true
+    config: { product: claude-code }
+  - id: subagent-codex
+    name: subagent-external
+    disabled: true
+    config: { product: codex }
 
   # Pictures and the web
   - id: tool-read-image

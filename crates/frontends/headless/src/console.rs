@@ -41,6 +41,11 @@ impl Console {
         _ = writeln!(io::stderr(), "dsh: {}", dsh_text::clean(text));
     }
 
+    /// Lines that close a run, whoever reads them.
+    pub fn report(&self, text: &str) {
+        _ = writeln!(io::stderr(), "{}", dsh_text::clean(text));
+    }
+
     /// One short line, for a person only.
     pub fn progress(&self, text: &str) {
         const WIDTH: usize = 120;

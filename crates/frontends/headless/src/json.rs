@@ -44,6 +44,7 @@ pub enum Event<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         meta: Option<&'a View>,
     },
+    Goal(crate::goal::Event<'a>),
     Error {
         code: String,
         message: String,
@@ -110,6 +111,7 @@ impl Translator {
         self.status(entry)
             .map(Event::Status)
             .or_else(|| Activity::of(entry).map(tool))
+            .or_else(|| crate::goal::Event::of(entry).map(Event::Goal))
             .into_iter()
             .collect()
     }

@@ -5,6 +5,7 @@
 //! refused at once.
 
 mod console;
+mod goal;
 mod input;
 mod json;
 mod outcome;
@@ -15,11 +16,13 @@ use std::{io, sync::Arc};
 use async_trait::async_trait;
 use dsh_agent::{Agent, Agents};
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
+use dsh_goal::{Check, GoalState, Goals, Report, RoundEnded};
 use dsh_interaction::{Commands, Notice, parse_command};
+use dsh_jobs::Jobs;
 use dsh_llm::Message;
 use dsh_meter::{Meter, Spend};
 use dsh_runtime::{Catalog, Ctx, Fault, Filter, Plugin, Result, Service};
-use dsh_session::{Appended, Durability, Turns, record::Cause};
+use dsh_session::{Appended, Durability, History, Turns, record::Cause};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use parking_lot::Mutex;
@@ -47,6 +50,8 @@ struct Headless {
     config: Config,
     launch: Arc<Launch>,
     console: Arc<Console>,
+    /// The last report on a goal that this run drove.
+    report: Arc<Mutex<Option<Report>>>,
 }
 
 impl Plugin for Headless {
@@ -69,6 +74,7 @@ impl Plugin for Headless {
             config,
             launch,
             console,
+            report: Arc::default(),
         }))?;
         Ok(())
     }
@@ -135,24 +141,52 @@ impl Headless {
         if let Some(attachment) = input.attachment {
             agent.inject(Message::context(Self::NAME, attachment))?;
         }
+        let (goals, images) = (self.ctx.get::<Goals>(), &self.launch.images);
+        let mut answer = String::new();
         if let Some((name, args)) = parse_command(&input.task) {
-            let answer = self
-                .ctx
-                .require::<Commands>()?
-                .run(agent, name, args, cancel.clone())
-                .await?;
-            let text = dsh_frontend::plain_text(answer);
-            agent.idle().await;
-            if turns() == before {
-                return Ok(Outcome::done(text));
+            let pictures = match images[..] {
+                [] => None,
+                _ => Some(dsh_images::human_message(agent, args, images).await?),
+            };
+            let commands = self.ctx.require::<Commands>()?;
+            answer = dsh_frontend::plain_text(commands.run(agent, name, args, cancel.clone()).await?);
+            match (
+                pictures,
+                goals.as_ref().and_then(|goals| goals.armed(agent)),
+            ) {
+                (Some(pictures), Some(_)) => agent.followup(pictures)?,
+                (Some(_), None) => self.console.warn(&format!("/{name} takes no pictures")),
+                (None, _) => {}
             }
         } else {
-            agent.followup(
-                dsh_images::human_message(agent, &input.task, &self.launch.images).await?,
-            )?;
-            agent.idle().await;
+            agent.followup(dsh_images::human_message(agent, &input.task, images).await?)?;
         }
-        Ok(agent.session.read(Outcome::of_last_turn))
+        if let Some(goals) = goals {
+            goals.settled(agent).await;
+        }
+        let goal = self
+            .report
+            .lock()
+            .as_ref()
+            .map(|report| report.goal.clone());
+        if let Some(jobs) = self.ctx.get::<Jobs>().filter(|_| goal.is_none()) {
+            cancel.run_until_cancelled(jobs.drained(agent)).await;
+        }
+        agent.idle().await;
+
+        let worked = turns() > before;
+        let mut outcome = match (worked, &goal) {
+            (true, _) => agent.session.read(Outcome::of_last_turn),
+            (false, Some(_)) => Outcome::done(String::new()),
+            (false, None) => Outcome::done(answer),
+        };
+        if let Some(goal) = goal {
+            outcome.trouble = goal::trouble(&goal);
+        } else if worked && agent.session.history(has_idle_check) {
+            self.console
+                .warn("the check was not run, because it guards goals; use: dsh -p \"/goal TASK\"");
+        }
+        Ok(outcome)
     }
 
     /// Reports what happens, from the log's events.
@@ -170,6 +204,7 @@ impl Headless {
             Arc::downgrade(agent),
             Mutex::new(json::Translator::default()),
         );
+        let last_report = self.report.clone();
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_warning(&console, entry);
             let Some(agent) = agent
@@ -178,6 +213,11 @@ impl Headless {
             else {
                 return;
             };
+            if let Some(report) = entry.get::<Report>() {
+                *last_report.lock() = Some(report.clone());
+            } else if let Some(round) = entry.get::<RoundEnded>() {
+                console.progress(&format!("-- {round}"));
+            }
             if json {
                 translator
                     .lock()
@@ -228,7 +268,9 @@ impl Headless {
         } else if !text.is_empty() {
             self.console.answer(text);
         }
-        if let Some(trouble) = trouble {
+        if let Some(report) = &*self.report.lock() {
+            self.console.report(&report.to_string());
+        } else if let Some(trouble) = trouble {
             self.console
                 .warn(&format!("{}: {}", trouble.code, trouble.message));
         }
@@ -245,4 +287,9 @@ impl Headless {
             self.console.json(event);
         }
     }
+}
+
+/// Whether a check is set in a session that has no goal.
+fn has_idle_check(history: &History) -> bool {
+    history.fold::<Check>().command.is_some() && history.fold::<GoalState>().current().is_none()
 }

@@ -9,7 +9,7 @@ use dsh_llm::{CallConfig, DefaultModel, Failure, Message, SessionId, code};
 use dsh_runtime::{Ctx, Result, Scope, Service, contain};
 use dsh_session::{
     Durability, Session, Surface, Turns,
-    record::{Cause, Ending, TurnStart},
+    record::{Cause, Ending, Rejection, TurnStart},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -59,7 +59,8 @@ pub enum Status {
 #[derive(Default)]
 struct Activity {
     work: Option<(Status, CancellationToken)>,
-    cause: Option<Cause>,
+    /// How the turn ends, once it has been told to stop.
+    stopping: Option<Ending>,
     /// A wake came that the present work will not serve.
     woken: bool,
     closed: bool,
@@ -178,18 +179,20 @@ impl Agent {
 
     /// Stops the present turn or maintenance. Waiting input stays; see [`Agent::discard`].
     pub fn cancel(self: &Arc<Self>, cause: Cause) {
-        {
-            let mut activity = self.activity.lock();
-            if let Some((_, token)) = &activity.work {
-                token.cancel();
-                activity.cause.get_or_insert(cause.clone());
-            }
-            activity.woken = false;
-        }
+        self.stop(Ending::Aborted {
+            reason: cause.clone(),
+        });
         self.host.emit(&Cancelled {
             agent: self.clone(),
             cause,
         });
+    }
+
+    /// Ends the present turn as blocked, at any point in it. This is for limits; nobody cancelled.
+    pub fn halt(&self, rejection: Rejection) {
+        if self.status() == Status::Running {
+            self.stop(Ending::Blocked(rejection));
+        }
     }
 
     /// Takes an idle agent for work outside any turn.
@@ -221,7 +224,7 @@ impl Agent {
     }
 
     pub(crate) fn is_cancelling(&self) -> bool {
-        self.activity.lock().cause.is_some()
+        self.activity.lock().stopping.is_some()
     }
 
     /// Ends its work for good.
@@ -230,6 +233,15 @@ impl Agent {
             self.cancel(Cause::Disposed);
         }
         self.idle().await;
+    }
+
+    fn stop(&self, ending: Ending) {
+        let mut activity = self.activity.lock();
+        if let Some((_, token)) = &activity.work {
+            token.cancel();
+            activity.stopping.get_or_insert(ending);
+        }
+        activity.woken = false;
     }
 
     fn begin(&self, status: Status) -> Option<CancellationToken> {
@@ -276,11 +288,10 @@ impl Agent {
                 "no agent loop is mounted; enable the `agent-loop` row",
             )),
         };
-        let cause = self.activity.lock().cause.clone();
-        let ending = match (cause, outcome) {
-            (Some(reason), _) => Ending::Aborted { reason },
-            (None, outcome) => outcome.unwrap_or_else(|error| Ending::Error { error }),
-        };
+        let stopping = self.activity.lock().stopping.clone();
+        let ending = stopping
+            .map_or(outcome, Ok)
+            .unwrap_or_else(|error| Ending::Error { error });
         self.session.end_turn(ending.clone())?;
         let flushed = self.session.flush(Durability::Synced).await;
         if let Ending::Error { error } = ending {
@@ -293,7 +304,7 @@ impl Agent {
     fn rest(self: &Arc<Self>) {
         let (was, woken) = {
             let mut activity = self.activity.lock();
-            activity.cause = None;
+            activity.stopping = None;
             (activity.work.take(), mem::take(&mut activity.woken))
         };
         if matches!(was, Some((Status::Running, _))) {

@@ -86,8 +86,7 @@ impl Subagents {
     ///
     /// Dropping the future cancels the subagent, which then cleans up in the background.
     pub async fn run(&self, provider: &str, mut task: Task) -> Result<Outcome> {
-        let source = self.provider(&task.parent, provider)?;
-        self.admit(provider, source.kind(), &task)?;
+        let source = self.admit(provider, &task)?;
         task.cancel = task.cancel.child_token();
         let child = source.start(&task).await?;
         let Task {
@@ -123,24 +122,24 @@ impl Subagents {
         Ok(work.await?)
     }
 
-    fn admit(&self, provider: &str, kind: Kind, task: &Task) -> Result<(), String> {
-        let max = self.max_depth;
-        let tailored = task.schema.is_some()
+    /// The provider, if it may be given this task.
+    pub fn admit(&self, name: &str, task: &Task) -> Result<Arc<dyn Provider>> {
+        let (provider, max) = (self.provider(&task.parent, name)?, self.max_depth);
+        let is_tailored = task.schema.is_some()
             || task.persona.is_some()
             || task.tool_filter.is_some()
             || task.route != Route::default();
         if task.prompt.trim().is_empty() {
             Err("the subagent's prompt is blank".into())
         } else if task.parent.session.header.delegation_depth >= max {
-            Err(format!(
-                "subagents nest at most {max} deep; do this work yourself"
-            ))
-        } else if kind == Kind::External && tailored {
-            Err(format!(
-                "`{provider}` takes only a prompt: no schema, model, persona or tool filter"
-            ))
+            Err(format!("subagents nest at most {max} deep; do this work yourself").into())
+        } else if provider.kind() == Kind::External && is_tailored {
+            Err(
+                format!("`{name}` takes only a prompt: no schema, model, persona or tool filter")
+                    .into(),
+            )
         } else {
-            Ok(())
+            Ok(provider)
         }
     }
 }

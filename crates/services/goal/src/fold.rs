@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use dsh_session::{
-    Entry, Fold, Record,
+    Entry, Fold, Gist, Record,
     record::{TurnEnd, UserMessage},
 };
 use serde::{Deserialize, Serialize};
@@ -286,6 +286,10 @@ impl Fold for GoalState {
                 }
             }
         }
+    }
+
+    fn summarize(&self, gist: &mut Gist) {
+        gist.status = self.current().map(|it| format!("goal {}", it.goal.phase));
     }
 }
 

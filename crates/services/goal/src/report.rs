@@ -185,7 +185,7 @@ impl fmt::Display for RoundEnded {
 }
 
 /// A goal has stopped running, finished or not. It displays as a few lines, safe for a terminal.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     pub goal: Snapshot,

@@ -1,10 +1,10 @@
 //! The nine operations.
 
-use std::{ops::Deref, sync::Arc};
+use std::{num::NonZeroU32, ops::Deref, sync::Arc};
 
 use dsh_agent::{Agent, Agents, PerAgent, agent_events};
 use dsh_runtime::{Ctx, Emit, Plugin, Result, Serial, Service};
-use dsh_session::now;
+use dsh_session::{Appended, now, record::Rewound};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -296,13 +296,13 @@ impl Service for Goals {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
     /// Rounds that a goal may use unless it is given a cap.
-    default_max_goal_rounds: std::num::NonZeroU32,
+    default_max_goal_rounds: NonZeroU32,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
-            default_max_goal_rounds: const { std::num::NonZeroU32::new(256).unwrap() },
+            default_max_goal_rounds: const { NonZeroU32::new(256).unwrap() },
         }
     }
 }
@@ -313,12 +313,21 @@ impl Plugin for Goals {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.provide(Arc::new(Self {
+        let goals = Arc::new(Self {
             ctx: ctx.clone(),
             agents: ctx.require()?,
             default_cap: config.default_max_goal_rounds.get().into(),
             armed: PerAgent::default(),
-        }))?;
+        });
+        ctx.provide(goals.clone())?;
+        // Whoever takes the conversation back has taken over from the goal.
+        ctx.on(move |Appended { session, entry }: &Appended| {
+            if entry.is::<Rewound>()
+                && let Some(agent) = goals.agents.get(session.id())
+            {
+                _ = goals.disarm(&agent);
+            }
+        })?;
         Ok(())
     }
 }

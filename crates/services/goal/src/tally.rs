@@ -6,7 +6,7 @@ use dsh_llm::Usage;
 use dsh_meter::Spent;
 use dsh_session::{
     Entry, Fold, History, now,
-    record::{EndSeed, TurnEnd, TurnStart, UserMessage},
+    record::{EndSeed, Rewound, TurnEnd, TurnStart, UserMessage},
 };
 use serde::{Deserialize, Serialize};
 
@@ -176,7 +176,7 @@ impl Fold for Tally {
             self.restart(Account::Turn);
         } else if entry.is::<TurnEnd>() {
             self.in_turn = false;
-        } else if entry.is::<Report>() {
+        } else if entry.is::<Report>() || entry.is::<Rewound>() {
             self.goal_runs = false;
         }
     }

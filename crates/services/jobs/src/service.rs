@@ -6,11 +6,12 @@ use dsh_agent::{
 };
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Emit, NoConfig, Plugin, Result, Serial, Service, contain};
+use dsh_session::{Turns, record::Ending};
 use dsh_tools::{ToolError, event::Finished};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Finish, Job, Spec, Status};
+use crate::{Finish, Job, Lifespan, Spec, Status};
 
 const MAX_LIVE: usize = 10;
 /// How many jobs an agent remembers. Past that, the oldest finished one is forgotten.
@@ -148,6 +149,28 @@ impl Jobs {
             .into_iter()
             .filter(|job| job.awaited_until().is_some())
             .collect()
+    }
+
+    /// Waits until the agent is idle for good: no job that is sure to end is left to wake it.
+    pub async fn drained(&self, agent: &Agent) {
+        let owner = self.0.get(agent);
+        loop {
+            agent.idle().await;
+            // A job that ended during the turn has also been waiting for this moment.
+            tokio::task::yield_now().await;
+            if agent.status() == dsh_agent::Status::Running {
+                continue;
+            }
+            let changed = owner.changed.notified();
+            let will_end = |job: &Arc<Job>| job.is_live() && job.spec.lifespan == Lifespan::Finite;
+            let finished_well = agent
+                .session
+                .read(|turns: &Turns| turns.ending == Some(Ending::Completed));
+            if !finished_well || !self.list(agent).iter().any(will_end) {
+                return;
+            }
+            changed.await;
+        }
     }
 
     /// Waits until the agent is waiting for no job.

@@ -1,0 +1,240 @@
+//! Other coding agents as providers: one run of their command line for each task.
+//!
+//! They need their own credentials and network, so dsh's sandbox does not hold them. Each is told
+//! to keep to the session's mode instead.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use dsh_delegation::{Child, Kind, Outcome, Provider, Stop, Subagents, Task};
+use dsh_runtime::{Ctx, Plugin, Result, Service};
+use dsh_sandbox::Sandbox;
+use dsh_tools::Tools;
+use dsh_world::{Command, Ending, Limits, Mode, Policy, Processes};
+use futures::{FutureExt, future::BoxFuture};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::tool::{self, Delegate};
+
+/// The answer comes last, so only the end of a long transcript is kept.
+const LIMITS: Limits = Limits {
+    timeout: None,
+    head: 0,
+    tail: 1 << 20,
+    spill: false,
+};
+const STDERR_BYTES: usize = 2000;
+
+/// Offers another coding agent as a subagent.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Config {
+    product: Product,
+    /// Its program, if that is not on `PATH` under the usual name.
+    command: Option<String>,
+    /// More arguments, such as a model.
+    #[serde(default)]
+    args: Vec<String>,
+    /// Variables to set. It inherits no secret, so name its key here if it has no login.
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Product {
+    ClaudeCode,
+    Codex,
+}
+
+impl Product {
+    /// The provider's name, and the usual name of its program.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::ClaudeCode => ("claude-code", "claude"),
+            Self::Codex => ("codex", "codex"),
+        }
+    }
+
+    /// Reads the prompt from stdin, prints JSON lines, never asks, and saves no session.
+    fn args(self, mode: Mode) -> Vec<&'static str> {
+        match self {
+            Self::ClaudeCode => {
+                let permissions = match mode {
+                    Mode::ReadOnly => "plan",
+                    Mode::WorkspaceWrite => "acceptEdits",
+                    Mode::DangerFullAccess => "bypassPermissions",
+                };
+                let fixed = "--print --verbose --output-format stream-json --no-session-persistence --disallowedTools AskUserQuestion --permission-mode";
+                fixed.split(' ').chain([permissions]).collect()
+            }
+            Self::Codex => vec![
+                "exec",
+                "--json",
+                "--ephemeral",
+                "--skip-git-repo-check",
+                "--sandbox",
+                mode.name(),
+            ],
+        }
+    }
+}
+
+/// The lines that matter in either product's output.
+#[derive(Deserialize)]
+#[serde(tag = "type")]
+enum Line {
+    #[serde(rename = "result")]
+    ClaudeResult {
+        subtype: String,
+        is_error: bool,
+        #[serde(default)]
+        result: String,
+    },
+    #[serde(rename = "item.completed")]
+    CodexItem { item: CodexItem },
+    #[serde(rename = "turn.completed")]
+    CodexCompleted,
+    #[serde(rename = "turn.failed")]
+    CodexFailed { error: CodexError },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CodexItem {
+    AgentMessage { text: String },
+}
+
+#[derive(Deserialize)]
+struct CodexError {
+    message: String,
+}
+
+pub struct External {
+    config: Arc<Config>,
+    sandbox: Arc<Sandbox>,
+    processes: Arc<dyn Processes>,
+}
+
+impl Plugin for External {
+    const NAME: &'static str = "subagent-external";
+    const INJECT: &'static [&'static str] = &[
+        <Subagents as Service>::NAME,
+        <Tools as Service>::NAME,
+        <Sandbox as Service>::NAME,
+        <dyn Processes>::NAME,
+    ];
+    type Config = Config;
+
+    async fn apply(ctx: Ctx, config: Config) -> Result {
+        let (name, _) = config.product.names();
+        let provider = Self {
+            config: Arc::new(config),
+            sandbox: ctx.require()?,
+            processes: ctx.require()?,
+        };
+        ctx.require::<Subagents>()?
+            .providers
+            .insert(&ctx, name, Arc::new(provider))?;
+        let tool_name = format!("subagent_{}", name.replace('-', "_"));
+        Delegate::apply(
+            ctx,
+            tool::Config {
+                provider: name.into(),
+                tool_name,
+                ..Default::default()
+            },
+        )
+        .await
+    }
+}
+
+impl Provider for External {
+    fn kind(&self) -> Kind {
+        Kind::External
+    }
+
+    fn start<'a>(&'a self, task: &'a Task) -> BoxFuture<'a, Result<Child>> {
+        let (config, processes, cancel) = (
+            self.config.clone(),
+            self.processes.clone(),
+            task.cancel.clone(),
+        );
+        let command = Command {
+            stdin: task.prompt.clone().into(),
+            ..config.command(self.sandbox.policy(&task.parent))
+        };
+        let work = async move {
+            match processes.run(command, LIMITS, None, cancel).await {
+                Ok(run) => config.read(&run),
+                Err(error) => Outcome::stopped(Stop::Error, &error.to_string()),
+            }
+        };
+        std::future::ready(Ok(Child {
+            agent: None,
+            work: work.boxed(),
+        }))
+        .boxed()
+    }
+}
+
+impl Config {
+    fn command(&self, policy: Policy) -> Command {
+        let program = self.command.as_deref().unwrap_or(self.product.names().1);
+        let argv = [program]
+            .into_iter()
+            .chain(self.product.args(policy.mode))
+            .chain(self.args.iter().map(String::as_str));
+        let command = Command::new(argv, Policy::trusted(policy.workspace));
+        self.env
+            .iter()
+            .fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    fn read(&self, run: &dsh_world::Outcome) -> Outcome {
+        let (mut text, mut verdict) = (String::new(), None);
+        for line in run
+            .stdout
+            .text()
+            .lines()
+            .filter_map(|line| serde_json::from_str(line).ok())
+        {
+            match line {
+                Line::ClaudeResult {
+                    subtype,
+                    is_error: false,
+                    result,
+                } if subtype == "success" => (text, verdict) = (result, Some(Ok(()))),
+                Line::ClaudeResult {
+                    subtype, result, ..
+                } => verdict = Some(Err(if result.is_empty() { subtype } else { result })),
+                Line::CodexItem {
+                    item: CodexItem::AgentMessage { text: said },
+                } => text = said,
+                Line::CodexCompleted => verdict = Some(Ok(())),
+                Line::CodexFailed { error } => verdict = Some(Err(error.message)),
+            }
+        }
+        let outcome = match verdict {
+            _ if run.ending == Ending::Cancelled => Outcome::stopped(Stop::Aborted, ""),
+            Some(Ok(())) if !text.trim().is_empty() => Outcome::completed(""),
+            Some(Err(why)) => Outcome::stopped(Stop::Error, &self.redact(why)),
+            Some(Ok(())) | None => {
+                let errors = self.redact(run.stderr.text());
+                let end =
+                    &errors[errors.ceil_char_boundary(errors.len().saturating_sub(STDERR_BYTES))..];
+                Outcome::stopped(
+                    Stop::Error,
+                    &format!("it gave no answer ({})\n{end}", run.exit),
+                )
+            }
+        };
+        Outcome { text, ..outcome }
+    }
+
+    /// A product may quote a key that it was given when that is refused.
+    fn redact(&self, text: String) -> String {
+        let secrets = self.env.values().filter(|value| value.len() >= 8);
+        secrets.fold(text, |text, secret| text.replace(secret, "[redacted]"))
+    }
+}
