@@ -149,7 +149,8 @@ impl Headless {
                 _ => Some(dsh_images::human_message(agent, args, images).await?),
             };
             let commands = self.ctx.require::<Commands>()?;
-            answer = dsh_frontend::plain_text(commands.run(agent, name, args, cancel.clone()).await?);
+            answer =
+                dsh_frontend::plain_text(commands.run(agent, name, args, cancel.clone()).await?);
             match (
                 pictures,
                 goals.as_ref().and_then(|goals| goals.armed(agent)),
