@@ -102,9 +102,14 @@ fn a_real_llama_server_calls_a_tool_on_each_wire() {
             "-p",
             "Look at the picture cat.png.",
         ]);
-        let outcome = running.wait_up_to(std::time::Duration::from_secs(600));
+        // A small model may never stop, so two requests are enough; each can take minutes.
+        let is_over = || desk.log_paths().first().map(|log| desk.read(log)).is_some_and(|log| log.matches("llm/spend").count() > 1 || log.contains("turn/end"));
+        while !is_over() {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        drop(running);
         let (calls, spent) = (desk.logged("tool/call"), desk.logged("llm/spend"));
-        eprintln!("{wire}: {calls:?}\n{spent:?}\n{outcome:?}");
+        eprintln!("{wire}: {calls:?}\n{spent:?}");
         assert_eq!(calls[0]["name"], "read_image");
         assert!(
             spent[1]["usage"]["outputTokens"].as_u64() > Some(0),
