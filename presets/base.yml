@@ -64,6 +64,9 @@ rows:
       keyURL: https://platform.openai.com/api-keys
       streamIdleTimeoutMs: 300000
       defaults: { contextWindow: 272000, maxTokens: 64000, images: true }
+      models:
+        gpt-6-luna: { price: { input: 0.1, cacheRead: 0.01, cacheWrite: 0.125, output: 0.5 } }
+        gpt-6-sol: { price: { input: 2, cacheRead: 0.2, cacheWrite: 2.5, output: 10 } }
   - id: llm-openrouter
     name: llm-provider
     config:

@@ -59,6 +59,13 @@ fn each_server_is_asked_for_its_real_window() {
 }
 
 #[test]
+fn a_window_that_the_prompt_alone_fills_is_pointed_out() {
+    let desk = desk();
+    desk.model.page("/props", Reply::json(&json!({"default_generation_settings": {"n_ctx": 2048}})));
+    ask(&desk, "llama-cpp/m", []).ok().warns("of m's 2048 tokens. Raise llama-server's --ctx-size");
+}
+
+#[test]
 fn f7_a_server_that_drops_context_is_noticed_once() {
     super::on_each_wire(|desk, model| {
         desk.put("long.txt", "some ordinary words on a line\n".repeat(1500));

@@ -1,4 +1,4 @@
-//! One request: sends it, and turns the response into chunks.
+//! Sends one request, with an output cap that fits the window.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -7,27 +7,23 @@ use std::time::Duration;
 use dsh_credentials::SecretString;
 use dsh_images::Images;
 use dsh_llm::{
-    Attachment, CallConfig, Chunk, ChunkStream, Failure, Header, Message, ModelInfo, Purpose,
-    Request, Usage, code,
+    Attachment, CallConfig, ChunkStream, Failure, Header, Message, ModelInfo, Purpose,
+    Request, code,
 };
 use futures::{StreamExt, stream};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response};
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use crate::config::{Dialect, Server, WireName};
-use crate::failure::{self, Overflow};
+use crate::config::{Dialect, WireName};
+use crate::failure::{self, MAX_ERROR_BYTES, Overflow};
 use crate::provider::Provider;
 use crate::redact::Redactor;
-use crate::reply::Reply;
-use crate::sse;
-use crate::wire::{Body, Call, Decoder, ImageLoader};
+use crate::reader::Reader;
+use crate::wire::{Body, Call, ImageLoader};
 
 /// The user hears of a silence this long, even if the provider may take longer.
 const FLAG_SILENCE: Duration = Duration::from_secs(30);
-/// Keep-alives hold a request open for this long at most.
-const MAX_WITHOUT_PROGRESS: Duration = Duration::from_secs(15 * 60);
-const MAX_ERROR_BYTES: usize = 64 << 10;
 /// The output cap where one must be named and none is configured.
 const USUAL_MAX_TOKENS: u64 = 32_000;
 
@@ -105,9 +101,10 @@ pub async fn check_key(provider: Arc<Provider>, key: SecretString) -> Result<(),
     }
 }
 
-struct Exchange {
-    provider: Arc<Provider>,
-    request: Request,
+/// A request, its provider, and the key that it goes with.
+pub struct Exchange {
+    pub provider: Arc<Provider>,
+    pub request: Request,
     key: Option<SecretString>,
 }
 
@@ -121,9 +118,13 @@ impl Exchange {
             .iter()
             .map(|message| message.tokens())
             .sum();
-        let estimate = provider.prepare(&self.request.header).tokens + history;
-        let with_margin = estimate + estimate / 8;
-        let cap = self.output_cap(&info, with_margin);
+        let fixed = provider.prepare(&self.request.header).tokens;
+        if let Some(window) = info.context_window.filter(|&window| fixed > window / 2) {
+            let text = format!("The prompt and tools take about {fixed} of {model}'s {window} tokens. Raise {}, or try --preset minimal.", provider.window_setting());
+            provider.warn_once("window", model, text);
+        }
+        let estimate = fixed + history;
+        let cap = self.output_cap(&info, estimate + estimate / 8);
         let response = match self.post(cap, info.takes_images).await {
             Err(failure) if failure.code == code::CONTEXT_WINDOW_EXCEEDED => {
                 let Overflow {
@@ -136,7 +137,7 @@ impl Exchange {
                 };
                 provider.learn_window(model, window);
                 // The input may fit where input and output together did not.
-                let prompt = prompt.unwrap_or(with_margin);
+                let prompt = prompt.unwrap_or(estimate + estimate / 2);
                 let smaller = self.output_cap(&provider.model(model).await, prompt);
                 if !counts_output
                     || smaller >= cap
@@ -155,16 +156,7 @@ impl Exchange {
             }
             response => response?,
         };
-        Ok(Box::new(Reader {
-            response,
-            parser: sse::Parser::default(),
-            decoder: provider.config.wire.wire().decoder(),
-            reply: Reply::after(self.request.messages.clone()),
-            start: Some(Vec::new()),
-            progress: Instant::now(),
-            estimate,
-            exchange: self,
-        }))
+        Ok(Reader::new(self, response, estimate))
     }
 
     /// The output to ask for: what is configured, or less if the window has no room for it.
@@ -273,7 +265,7 @@ impl Exchange {
     }
 
     /// Waits for the server, for as long as it may stay silent.
-    async fn patiently<T>(
+    pub async fn patiently<T>(
         &self,
         work: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T, Failure> {
@@ -295,116 +287,3 @@ impl Exchange {
     }
 }
 
-/// A response that is being read.
-struct Reader {
-    exchange: Exchange,
-    response: Response,
-    parser: sse::Parser,
-    decoder: Box<dyn Decoder>,
-    reply: Reply,
-    /// The first bytes, kept until an event shows that this is a stream.
-    start: Option<Vec<u8>>,
-    progress: Instant,
-    /// The prompt's tokens.
-    estimate: u64,
-}
-
-impl Reader {
-    /// The chunks of one read, and the reader if there are more to come.
-    async fn next(mut self: Box<Self>) -> (Vec<Chunk>, Option<Box<Self>>) {
-        let end = self
-            .read()
-            .await
-            .unwrap_or_else(|failure| Some(failure.into()));
-        let mut chunks = self.reply.take_chunks();
-        let Some(finish) = end else {
-            if !chunks.is_empty() {
-                self.progress = Instant::now();
-            }
-            return (chunks, Some(self));
-        };
-        // Some servers report zeros in place of nothing.
-        if let Some(usage) = self.reply.usage.filter(|usage| *usage != Usage::default()) {
-            self.notice_dropped_context(usage.prompt_tokens());
-            chunks.push(Chunk::Usage { usage });
-        }
-        chunks.push(finish);
-        (chunks, None)
-    }
-
-    /// Reads once, and returns the `finish` chunk if that was the end.
-    async fn read(&mut self) -> Result<Option<Chunk>, Failure> {
-        if self.progress.elapsed() > MAX_WITHOUT_PROGRESS {
-            return Err(Failure::new(
-                code::TIMEOUT,
-                format!("the server sent only keep-alives for {MAX_WITHOUT_PROGRESS:?}"),
-            ));
-        }
-        let bytes = self.exchange.patiently(self.response.chunk()).await?;
-        if let (Some(start), Some(bytes)) = (&mut self.start, &bytes) {
-            start.extend(bytes.iter().take(MAX_ERROR_BYTES - start.len()));
-        }
-        // The last event may lack its blank line; if it was cut, the missing finish tells.
-        let fed = self
-            .parser
-            .feed(bytes.as_deref().unwrap_or(b"\n\n"), |data| {
-                self.start = None;
-                if self.reply.ended {
-                    return Ok(());
-                }
-                self.decoder
-                    .event(&String::from_utf8_lossy(data), &mut self.reply)?;
-                self.reply.check()
-            });
-        match (fed, bytes) {
-            (Err(failure), bytes)
-                if bytes.is_some() || failure.code != code::MALFORMED_RESPONSE =>
-            {
-                Err(failure)
-            }
-            (_, Some(_)) if !self.reply.ended => Ok(None),
-            _ => match self.start.as_deref().and_then(failure::from_plain_body) {
-                Some(failure) => Err(failure),
-                None => self.reply.finish().map(Some),
-            },
-        }
-    }
-
-    /// Local servers may cut a long prompt and answer as if nothing had happened.
-    fn notice_dropped_context(&self, counted: u64) {
-        let Exchange {
-            provider, request, ..
-        } = &self.exchange;
-        let is_hosted = provider.base().is_ok_and(|url| url.scheme() == "https")
-            && provider.config.discover.is_none();
-        // No server has a window below 1,024, so a smaller count is not a cut.
-        if is_hosted || counted < 1024 || counted > self.estimate / 2 {
-            return;
-        }
-        let setting = match provider.config.discover {
-            Some(Server::Ollama) => "OLLAMA_CONTEXT_LENGTH (or num_ctx)",
-            Some(Server::LlamaCpp) => "llama-server's --ctx-size",
-            Some(Server::Lmstudio) => "the model's Context Length in LM Studio",
-            Some(Server::Models) | None => {
-                "its context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)"
-            }
-        };
-        let text = format!(
-            "The server is dropping context: it counted {counted} of about {} prompt tokens. Raise {setting}.",
-            self.estimate
-        );
-        provider.warn_once("context", &request.header.config.model, text);
-    }
-}
-
-impl From<sse::EventTooLarge> for Failure {
-    fn from(_: sse::EventTooLarge) -> Self {
-        Self::new(
-            code::MALFORMED_RESPONSE,
-            format!(
-                "the server sent {} MiB without ending an event",
-                sse::MAX_EVENT_BYTES >> 20
-            ),
-        )
-    }
-}

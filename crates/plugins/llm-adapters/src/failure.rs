@@ -5,6 +5,9 @@ use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+/// How much of a body is read to learn what went wrong.
+pub const MAX_ERROR_BYTES: usize = 64 << 10;
+
 /// A refusal with an HTTP status.
 pub fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
     let header = |name: &str| headers.get(name)?.to_str().ok();

@@ -9,6 +9,7 @@ mod discover;
 mod exchange;
 mod failure;
 mod provider;
+mod reader;
 mod redact;
 mod reply;
 mod sse;

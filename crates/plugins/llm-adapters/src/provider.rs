@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
 
 use dsh_credentials::{Credentials, ExposeSecret, SecretString};
 use dsh_interaction::Notice;
@@ -17,6 +18,9 @@ use crate::config::{Config, Server, WireName};
 use crate::discover::{self, Found};
 use crate::wire::Preamble;
 
+/// A local server may be restarted with another window in the middle of a session.
+const LOCAL_FACTS_LAST: Duration = Duration::from_secs(30);
+
 pub struct Provider {
     pub config: Config,
     pub ctx: Ctx,
@@ -25,8 +29,8 @@ pub struct Provider {
     base: Result<Url, Failure>,
     client: OnceCell<Client>,
     prepared: Mutex<Vec<(Weak<Header>, Arc<Prepared>)>>,
-    /// What the server said when asked.
-    found: tokio::sync::Mutex<HashMap<String, ModelInfo>>,
+    /// What the server said, and when it was asked.
+    found: tokio::sync::Mutex<HashMap<String, (Instant, ModelInfo)>>,
     /// Windows that the server named in refusing a request.
     windows: Mutex<HashMap<String, u64>>,
     warned: Mutex<HashSet<(&'static str, String)>>,
@@ -173,7 +177,9 @@ impl Provider {
             return self.merge(id, None);
         };
         let mut found = self.found.lock().await;
-        if let Some(known) = found.get(id) {
+        if let Some((asked, known)) = found.get(id)
+            && (server == Server::Models || asked.elapsed() < LOCAL_FACTS_LAST)
+        {
             return self.merge(id, Some(known));
         }
         let Found {
@@ -193,9 +199,10 @@ impl Provider {
             self.warn_once("tools", id, format!("The server says that {id} takes no tools, so it cannot read, edit or run anything: {advice}."));
         }
         if is_final {
-            found.insert(id.into(), info.clone());
+            self.windows.lock().remove(id);
+            found.insert(id.into(), (Instant::now(), info.clone()));
         }
-        self.merge(id, Some(&info))
+        self.merge(id, Some(found.get(id).map_or(&info, |(_, known)| known)))
     }
 
     /// The configured models, and those that the server lists if it is there to ask.
@@ -240,6 +247,16 @@ impl Provider {
 
     pub fn learn_window(&self, model: &str, window: u64) {
         self.windows.lock().insert(model.into(), window);
+    }
+
+    /// What a user changes to get a larger window.
+    pub fn window_setting(&self) -> &'static str {
+        match self.config.discover {
+            Some(Server::Ollama) => "OLLAMA_CONTEXT_LENGTH (or num_ctx)",
+            Some(Server::LlamaCpp) => "llama-server's --ctx-size",
+            Some(Server::Lmstudio) => "the model's Context Length in LM Studio",
+            Some(Server::Models) | None => "the server's context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)",
+        }
     }
 
     pub fn warn(&self, text: String) {

@@ -148,10 +148,7 @@ fn edit_line(text: &str, name: &KeyName, value: Option<&str>) -> Option<String> 
 }
 
 fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
-    // The name keeps the half-written copy under any rule that hides the real file by prefix.
-    let mut file = tempfile::Builder::new()
-        .prefix(".credentials")
-        .tempfile_in(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
