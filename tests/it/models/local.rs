@@ -61,8 +61,13 @@ fn each_server_is_asked_for_its_real_window() {
 #[test]
 fn a_window_that_the_prompt_alone_fills_is_pointed_out() {
     let desk = desk();
-    desk.model.page("/props", Reply::json(&json!({"default_generation_settings": {"n_ctx": 2048}})));
-    ask(&desk, "llama-cpp/m", []).ok().warns("of m's 2048 tokens. Raise llama-server's --ctx-size");
+    desk.model.page(
+        "/props",
+        Reply::json(&json!({"default_generation_settings": {"n_ctx": 2048}})),
+    );
+    ask(&desk, "llama-cpp/m", [])
+        .ok()
+        .warns("of m's 2048 tokens. Raise llama-server's --ctx-size");
 }
 
 #[test]
@@ -110,7 +115,12 @@ fn a_real_llama_server_calls_a_tool_on_each_wire() {
             "Look at the picture cat.png.",
         ]);
         // A small model may never stop, so two requests are enough; each can take minutes.
-        let is_over = || desk.log_paths().first().map(|log| desk.read(log)).is_some_and(|log| log.matches("llm/spend").count() > 1 || log.contains("turn/end"));
+        let is_over = || {
+            desk.log_paths()
+                .first()
+                .map(|log| desk.read(log))
+                .is_some_and(|log| log.matches("llm/spend").count() > 1 || log.contains("turn/end"))
+        };
         while !is_over() {
             std::thread::sleep(std::time::Duration::from_millis(200));
         }

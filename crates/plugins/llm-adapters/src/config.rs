@@ -12,11 +12,13 @@ use serde::Deserialize;
 pub struct Config {
     /// The PROVIDER of `--model PROVIDER/NAME`.
     pub provider: String,
-    /// If it is empty, the provider is left out.
+    /// Where requests go. If it is empty, the provider is left out.
     #[serde(rename = "baseURL", alias = "baseUrl")]
     pub base_url: String,
+    /// The protocol that it speaks.
     #[serde(default)]
     pub wire: WireName,
+    /// Whose additions to that protocol are sent.
     #[serde(default)]
     pub dialect: Dialect,
     /// The name of its key. Without one, no key is sent.
@@ -34,6 +36,7 @@ pub struct Config {
     /// The efforts that it takes. If empty, any word is passed on.
     #[serde(default)]
     pub efforts: Vec<String>,
+    /// Whether earlier replies carry `reasoning_content` on the chat wire.
     #[serde(default)]
     pub reasoning_passback: Passback,
     /// How long the server may send nothing at all before the request fails.

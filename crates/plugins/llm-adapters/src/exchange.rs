@@ -7,8 +7,8 @@ use std::time::Duration;
 use dsh_credentials::SecretString;
 use dsh_images::Images;
 use dsh_llm::{
-    Attachment, CallConfig, ChunkStream, Failure, Header, Message, ModelInfo, Purpose,
-    Request, code,
+    Attachment, CallConfig, ChunkStream, Failure, Header, Message, ModelInfo, Purpose, Request,
+    code,
 };
 use futures::{StreamExt, stream};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
@@ -18,8 +18,8 @@ use tokio::time::timeout;
 use crate::config::{Dialect, WireName};
 use crate::failure::{self, MAX_ERROR_BYTES, Overflow};
 use crate::provider::Provider;
-use crate::redact::Redactor;
 use crate::reader::Reader;
+use crate::redact::Redactor;
 use crate::wire::{Body, Call, ImageLoader};
 
 /// The user hears of a silence this long, even if the provider may take longer.
@@ -120,7 +120,10 @@ impl Exchange {
             .sum();
         let fixed = provider.prepare(&self.request.header).tokens;
         if let Some(window) = info.context_window.filter(|&window| fixed > window / 2) {
-            let text = format!("The prompt and tools take about {fixed} of {model}'s {window} tokens. Raise {}, or try --preset minimal.", provider.window_setting());
+            let text = format!(
+                "The prompt and tools take about {fixed} of {model}'s {window} tokens. Raise {}, or try --preset minimal.",
+                provider.window_setting()
+            );
             provider.warn_once("window", model, text);
         }
         let estimate = fixed + history;
@@ -286,4 +289,3 @@ impl Exchange {
             .map_err(|error| provider.transport(&error))
     }
 }
-

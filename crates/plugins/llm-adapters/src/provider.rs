@@ -255,7 +255,9 @@ impl Provider {
             Some(Server::Ollama) => "OLLAMA_CONTEXT_LENGTH (or num_ctx)",
             Some(Server::LlamaCpp) => "llama-server's --ctx-size",
             Some(Server::Lmstudio) => "the model's Context Length in LM Studio",
-            Some(Server::Models) | None => "the server's context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)",
+            Some(Server::Models) | None => {
+                "the server's context length (OLLAMA_CONTEXT_LENGTH or num_ctx, --ctx-size, --max-model-len)"
+            }
         }
     }
 

@@ -115,7 +115,8 @@ impl Reader {
         }
         let text = format!(
             "The server is dropping context: it counted {counted} of about {} prompt tokens. Raise {}.",
-            self.estimate, provider.window_setting()
+            self.estimate,
+            provider.window_setting()
         );
         provider.warn_once("context", &request.header.config.model, text);
     }

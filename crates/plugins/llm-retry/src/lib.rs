@@ -23,9 +23,11 @@ pub struct Policy {
     max_retries: u32,
     /// The first wait, which doubles each time.
     initial_delay_ms: u64,
+    /// The longest wait, unless the provider names one.
     max_delay_ms: u64,
     /// A provider that asks for a longer wait than this is given up on.
     max_retry_after_ms: u64,
+    /// The failures that are retried.
     retryable_codes: Vec<String>,
 }
 

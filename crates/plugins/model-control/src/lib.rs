@@ -26,9 +26,13 @@ use crate::selection::{Selected, Selection};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// A provider that `dsh models` lists.
     provider: String,
+    /// The provider's id for the model.
     model: String,
+    /// How hard it thinks; if left out, the provider's default.
     reasoning_effort: Option<String>,
+    /// Sent only if set.
     temperature: Option<f64>,
     /// A cap on each reply, below the model's own.
     max_tokens: Option<u64>,

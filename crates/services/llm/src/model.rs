@@ -15,6 +15,7 @@ pub struct ModelInfo {
     /// Whether it is sent images, rather than a placeholder for each.
     #[serde(rename = "images")]
     pub takes_images: bool,
+    /// Without one, spending is counted in tokens only.
     pub price: Option<Price>,
 }
 
@@ -22,12 +23,15 @@ pub struct ModelInfo {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Price {
+    /// Input that is not in the cache.
     pub input: f64,
+    /// Output, reasoning included.
     pub output: f64,
     /// As `input` if left out.
     pub cache_read: Option<f64>,
     /// As `input` if left out.
     pub cache_write: Option<f64>,
+    /// Hours in which these prices are higher.
     pub peak: Option<Peak>,
 }
 
@@ -35,6 +39,7 @@ pub struct Price {
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Peak {
+    /// What every price is multiplied by.
     pub factor: f64,
     /// Each span runs from its first hour up to its second.
     pub hours_utc: Vec<(i8, i8)>,

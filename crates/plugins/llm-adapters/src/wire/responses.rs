@@ -268,7 +268,9 @@ fn end(response: &Value, failed: bool, reply: &mut Reply) -> Result<(), Failure>
     let cache_read_tokens = count("/input_tokens_details/cached_tokens");
     let cache_write_tokens = count("/input_tokens_details/cache_write_tokens");
     reply.usage = response["usage"].is_object().then(|| Usage {
-        input_tokens: count("/input_tokens").saturating_sub(cache_read_tokens).saturating_sub(cache_write_tokens),
+        input_tokens: count("/input_tokens")
+            .saturating_sub(cache_read_tokens)
+            .saturating_sub(cache_write_tokens),
         output_tokens: count("/output_tokens"),
         cache_read_tokens,
         cache_write_tokens,
