@@ -14,6 +14,7 @@ rows:
   - id: tool-jobs
   - id: tool-fs
   - id: tool-fs-search
+  - id: lsp
   - id: tool-terminal
     disabled: true
 

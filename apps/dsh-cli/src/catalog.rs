@@ -17,6 +17,7 @@ pub const PRESETS: &[(&str, &str)] = &[
         "standard",
         include_str!("../../../presets/agents/standard.yml"),
     ),
+    ("minimal", include_str!("../../../presets/agents/minimal.yml")),
     // Each further preset takes a line here.
 ];
 
@@ -41,6 +42,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_jobs::register,
     dsh_tool_fs::register,
     dsh_tool_shell::register,
+    dsh_lsp::register,
     dsh_goal::register,
     dsh_goal_control::register,
     dsh_goal_round_driver::register,

@@ -186,7 +186,7 @@ impl Editor {
                 shown.number + 1
             );
         }
-        announce(call, read.real, Usage::Read, Output::text(text)).await
+        announce(call, read.real, Usage::Read, None, Output::text(text)).await
     }
 
     /// Lists two levels.

@@ -188,14 +188,11 @@ impl Files {
 pub async fn announce(
     call: &Call,
     path: PathBuf,
-    usage: Usage,
-    output: Output,
+    usage: Usage, before: Option<String>, output: Output,
 ) -> Result<Output, ToolError> {
     let event = FileUsed {
         call: call.clone(),
-        path,
-        usage,
-        output: output.clone(),
+        path, usage, before, output: output.clone(),
     };
     let heard = call
         .agent

@@ -69,7 +69,7 @@ impl Tool for Read {
             .collect();
         let value = json!({"path": read.real.to_string_lossy(), "offset": window.first, "lines": lines, "totalLines": read.total});
         let output = framed(&read.real, &body(&read, window)).with_value(value);
-        announce(call, read.real, Usage::Read, output).await
+        announce(call, read.real, Usage::Read, None, output).await
     }
 }
 

@@ -91,6 +91,8 @@ pub struct FileUsed {
     /// The file's real path.
     pub path: PathBuf,
     pub usage: Usage,
+    /// The text that a change replaced, unless the file is very large.
+    pub before: Option<String>,
     pub output: Output,
 }
 
