@@ -10,6 +10,10 @@ mod layers;
 mod models;
 mod planning;
 mod reload;
+mod files;
+mod layers;
+mod lsp;
+mod shell;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

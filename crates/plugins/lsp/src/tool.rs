@@ -115,7 +115,7 @@ impl Navigate {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged)]
+#[serde(untagged, expecting = "it is not in a form that the protocol allows")]
 enum OneOrMany<T> {
     Many(Vec<T>),
     One(T),

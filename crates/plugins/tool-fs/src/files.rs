@@ -25,6 +25,8 @@ use parking_lot::Mutex;
 pub struct Files {
     pub fs: Arc<dyn Fs>,
     pub sandbox: Arc<Sandbox>,
+    /// Whether the tools take `sandbox_permissions`, so that a denial may suggest it.
+    pub can_escalate: bool,
     seen: PerAgent<Mutex<HashMap<PathBuf, Seen>>>,
 }
 
@@ -40,6 +42,7 @@ impl Files {
         Self {
             fs,
             sandbox,
+            can_escalate: true,
             seen: PerAgent::default(),
         }
     }
@@ -148,7 +151,7 @@ impl Files {
             .fs
             .stat(policy, path)
             .await
-            .map_err(|error| explain_change(policy, error))?;
+            .map_err(|error| self.explain_change(policy, error))?;
         let seen = self.seen.get(&call.agent).lock().get(&stat.real).copied();
         let seen = seen.ok_or_else(|| match stat.kind {
             FileKind::File => explain(FsError::Exists(stat.real)),
@@ -172,7 +175,7 @@ impl Files {
         changed: Result<Changed, FsError>,
         quirks: Quirks,
     ) -> Result<Changed, ToolError> {
-        let changed = changed.map_err(|error| explain_change(policy, error))?;
+        let changed = changed.map_err(|error| self.explain_change(policy, error))?;
         self.seen.get(&call.agent).lock().insert(
             changed.real.clone(),
             Seen {
@@ -269,7 +272,7 @@ pub fn explain(error: FsError) -> ToolError {
     ToolError::new(error.code(), message)
 }
 
-fn explain_change(policy: &Policy, error: FsError) -> ToolError {
+fn self.explain_change(policy: &Policy, error: FsError) -> ToolError {
     let denied = matches!(error, FsError::Denied(_));
     let mut error = explain(error);
     if denied {

@@ -15,8 +15,9 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
         *lacking.entry(word).or_default() += 1;
     }
     let lines: Vec<&str> = text.lines().collect();
-    let height = wanted.trim().lines().count();
-    let (mut shared, mut best) = (0, (0, 0));
+    let wanted = wanted.trim();
+    let (height, top, bottom) = (wanted.lines().count().max(1), wanted.lines().next().unwrap_or_default(), wanted.lines().last().unwrap_or_default());
+    let (mut shared, mut best) = (0, ((0, 0), 0));
     for (last, line) in lines.iter().enumerate() {
         for word in words(line) {
             if let Some(lack) = lacking.get_mut(word) {
@@ -34,11 +35,15 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
                 shared -= usize::from(*lack > 0);
             }
         }
-        if shared > best.0 {
-            best = (shared, (last + 1).saturating_sub(height));
+        // Words have no order, so among equals take the run that starts and ends in the same way.
+        let first = (last + 1).saturating_sub(height);
+        let ends = [(lines[first], top), (*line, bottom)].into_iter();
+        let score = (shared, ends.filter(|(a, b)| words(a).eq(words(b))).count());
+        if score > best.0 {
+            best = (score, first);
         }
     }
-    let (shared, first) = best;
+    let ((shared, _), first) = best;
     if shared == 0 || 2 * shared < words(wanted).count() {
         return Vec::new();
     }

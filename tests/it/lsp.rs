@@ -1,0 +1,161 @@
+//! The `lsp` tool and diagnostics, against a small server written in bash.
+
+use dsh_support::{Desk, Reply, json};
+use insta::assert_snapshot;
+
+use crate::{desk, files::shown};
+
+/// Reports each word that starts with `bad`, and misbehaves as the open file tells it to.
+const SERVER: &str = r#"
+export LC_ALL=C
+say() { printf 'noise\nContent-Length: %d\r\n\r\n%s' ${#1} "$1"; }
+field() { [[ $body =~ \"$1\":\"?([^\",}]*) ]] && echo "${BASH_REMATCH[1]}"; }
+at() { echo "{\"start\":{\"line\":$1,\"character\":$2}}"; }
+answer() { say "{\"id\":$(field id),\"result\":$1}"; }
+echo >> starts; touch ../escaped
+while read -r _ length && read -r _; do
+  body=$(dd bs=1 count=${length%$'\r'} 2>/dev/null)
+  case $(field method) in
+    initialize) answer '{"capabilities":{"definitionProvider":true,"referencesProvider":{},"hoverProvider":true}}'
+      say '{"id":"s","method":"workspace/configuration","params":{"items":[{"section":"toy.style"}]}}' ;;
+    '') echo "$body" > asked ;;
+    */didOpen | */didChange)
+      text=$(field text) found=
+      [[ $text == *crash* ]] && { echo 'out of cheese' >&2; exit 9; }
+      [[ $text == *hang* ]] && exec sleep 300
+      for word in $text; do [[ $word == bad* ]] && found+=",{\"range\":$(at 0 4),\"message\":\"$word\"}"; done
+      say "{\"method\":\"textDocument/publishDiagnostics\",\"params\":{\"uri\":\"$(field uri)\",\"diagnostics\":[${found#,}]}}" ;;
+    */definition) answer "{\"uri\":\"$(field uri)\",\"range\":$(at $(field line) $(field character))}" ;;
+    */references) answer '"nonsense"' ;;
+    */hover) answer '{"contents":["a word",{"language":"toy","value":"its type"}]}' ;;
+  esac
+done
+"#;
+
+fn configured(more: &str) -> Desk {
+    let desk = desk();
+    let server = desk.put(desk.root.join("server.sh"), SERVER);
+    let toy = json!({"command": "bash", "args": [server], "extensionToLanguage": {".toy": "toy"}, "configuration": {"toy": {"style": "bold"}}});
+    let absent = json!({"command": "no-such-server", "extensionToLanguage": {"none": "none"}});
+    desk.config(&format!(
+        "- id: lsp\n  config: {{ {more}, servers: {{ toy: {toy}, absent: {absent} }} }}\n"
+    ));
+    desk
+}
+
+fn ask(operation: &str, path: &str) -> Reply {
+    Reply::call(
+        "lsp",
+        json!({"operation": operation, "file_path": path, "line": 1, "character": 3}),
+    )
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    Reply::call("write", json!({"file_path": path, "content": content}))
+}
+
+#[test]
+fn the_tool_is_offered_only_with_a_server_which_starts_only_when_used() {
+    let (plain, desk) = (desk(), configured("diagnosticsTimeoutMs: 0"));
+    plain.play([]);
+    desk.play([write("a.toy", "bad")]);
+    assert!(
+        !plain.model.last().tools().contains(&"lsp") && desk.model.last().tools().contains(&"lsp")
+    );
+    assert!(!desk.work.join("starts").exists());
+}
+
+#[test]
+fn one_confined_server_answers_and_each_failure_is_explained() {
+    let desk = configured("diagnosticsTimeoutMs: 0");
+    for name in ["a b.toy", "a.txt", "a.none", "../outside.toy"] {
+        desk.put(name, "fine");
+    }
+    let operations = [
+        "goToDefinition",
+        "hover",
+        "findReferences",
+        "goToImplementation",
+    ]
+    .map(|operation| ask(operation, "a b.toy"));
+    let results = desk.play(
+        operations
+            .into_iter()
+            .chain(["a.txt", "a.none", "../outside.toy"].map(|path| ask("hover", path))),
+    );
+    assert_snapshot!(shown(&desk, &results), @r#"
+    a b.toy:1:3
+    ---
+    a word
+
+    its type
+    ---
+    Error: the language server's answer makes no sense: data did not match any variant of untagged enum OneOrMany
+    ---
+    Error: the language server does not offer this operation; use grep
+    ---
+    Error: no language server takes a.txt; use grep
+    ---
+    Error: the language server did not start: no-such-server was not found; install it or put it on PATH
+    ---
+    Error: the file is outside the workspace, which is all that the language server knows
+    "#);
+    assert_eq!(desk.read("starts"), "\n");
+    assert!(desk.read("asked").contains(r#""result":["bold"]"#));
+    assert!(!desk.root.join("escaped").exists());
+}
+
+#[test]
+fn a_change_is_followed_by_the_diagnostics_that_it_brought() {
+    let desk = configured("diagnosticsTimeoutMs: 60000");
+    desk.put("a.toy", "badOld one two");
+    let edit = |old: &str, new: &str| {
+        Reply::call(
+            "edit",
+            json!({"file_path": "a.toy", "old_string": old, "new_string": new}),
+        )
+    };
+    let results = desk.play([
+        Reply::call("read", json!({"file_path": "a.toy"})),
+        edit("one", "badNew"),
+        edit("two", "2"),
+    ]);
+    assert_snapshot!(shown(&desk, &results[1..]), @r#"
+    Edited $WORK/a.toy
+
+    New diagnostics from toy:
+    1:5 error: badNew
+    ---
+    Edited $WORK/a.toy
+    "#);
+}
+
+#[test]
+fn a_server_that_crashes_is_tried_twice_and_then_serves_the_next_call() {
+    let desk = configured("diagnosticsTimeoutMs: 0");
+    desk.put("a.toy", "crash");
+    desk.put("b.toy", "fine");
+    let results = desk.play([ask("hover", "a.toy"), ask("goToDefinition", "b.toy")]);
+    assert!(
+        results[0].contains("stopped: exit code: 9") && results[0].ends_with("out of cheese"),
+        "{results:?}"
+    );
+    assert_eq!([&results[1], &desk.read("starts")], ["b.toy:1:3", "\n\n\n"]);
+}
+
+#[test]
+fn a_server_that_hangs_or_is_missing_does_not_hold_up_a_change() {
+    let desk = configured("diagnosticsTimeoutMs: 500");
+    desk.model
+        .reply([write("a.none", "x"), write("a.toy", "hang")]);
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("No diagnostics from absent");
+    assert!(
+        desk.model
+            .last()
+            .results()
+            .iter()
+            .all(|text| text.ends_with("Created file\n</content>"))
+    );
+}
