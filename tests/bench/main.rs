@@ -3,6 +3,7 @@
 //! `cargo bench -p dsh-cli` runs everything; `cargo bench -p dsh-cli -- NAME...` runs the groups
 //! whose names contain a NAME.
 
+mod files;
 mod one_shot;
 mod wires;
 
@@ -14,6 +15,8 @@ use dsh_support::Desk;
 const GROUPS: &[(&str, fn())] = &[
     ("one-shot", one_shot::run),
     ("wires", wires::run),
+    ("search", files::search),
+    ("big-files", files::big_files),
     // One line for each group.
 ];
 

@@ -185,6 +185,17 @@ impl Files {
         );
         Ok(changed)
     }
+
+    fn explain_change(&self, policy: &Policy, error: FsError) -> ToolError {
+        let denied = matches!(error, FsError::Denied(_));
+        let mut error = explain(error);
+        if denied {
+            let note = denial_note(policy.mode);
+            let lines = note.lines().take(if self.can_escalate { usize::MAX } else { 1 });
+            error.message.extend(lines.flat_map(|line| ["\n", line]));
+        }
+        error
+    }
 }
 
 /// Lets other plugins hear which file a call used, and add to its result.
@@ -270,15 +281,6 @@ pub fn explain(error: FsError) -> ToolError {
         _ => {}
     }
     ToolError::new(error.code(), message)
-}
-
-fn self.explain_change(policy: &Policy, error: FsError) -> ToolError {
-    let denied = matches!(error, FsError::Denied(_));
-    let mut error = explain(error);
-    if denied {
-        error.message += &format!("\n{}", denial_note(policy.mode));
-    }
-    error
 }
 
 /// U+FFFD in what was read stood for bytes that writing it back would destroy.

@@ -80,7 +80,8 @@ impl Plugin for EditorTool {
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
-        let (tools, files) = services(&ctx)?;
+        let (tools, mut files) = services(&ctx)?;
+        files.can_escalate = false;
         tools.register(&ctx, editor::Editor(files))?;
         Ok(())
     }
