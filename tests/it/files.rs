@@ -257,9 +257,9 @@ fn f11_an_edit_that_misses_says_where_to_look_and_changes_nothing() {
     ]);
     assert_snapshot!(shown(&desk, &results[1..]), @r#"
     Error: the text to replace is not in "$WORK/a". These lines are closest; copy from them exactly, minding tabs and spaces:
-    3: 	return 1
-    4: }
     5: if y {
+    6: 	return 1
+    7: }
     ---
     Error: the text to replace is not in "$WORK/a"; read the file and copy the text exactly
     ---
@@ -559,7 +559,6 @@ fn the_minimal_editor_views_creates_and_edits_inside_the_sandbox() {
     ---
     Error: $ROOT/outside is outside the folders that the sandbox lets you write
     [sandbox: file access denied under workspace-write mode]
-    [sandbox: escalation available. If the task needs this, repeat the call once with a justification and the narrowest sandbox_permissions that will do; a refusal is final. The user can also grant one path or socket with /allow PATH or --add-dir]
     "#);
     assert!(!desk.root.join("outside").exists());
 }

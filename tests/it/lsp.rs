@@ -90,7 +90,7 @@ fn one_confined_server_answers_and_each_failure_is_explained() {
 
     its type
     ---
-    Error: the language server's answer makes no sense: data did not match any variant of untagged enum OneOrMany
+    Error: the language server's answer makes no sense: it is not in a form that the protocol allows
     ---
     Error: the language server does not offer this operation; use grep
     ---
@@ -167,18 +167,31 @@ fn clangd_navigates_and_reports_a_new_error() {
     desk.config("- id: lsp\n  config:\n    diagnosticsTimeoutMs: 30000\n    servers:\n      clangd: { command: clangd, extensionToLanguage: { .c: c, .h: c } }\n");
     desk.put("area.h", "int area(int w, int h);\n");
     desk.put("main.c", "#include \"area.h\"\nint a = old_mistake;\nint main(void) { /* 😀 */ return area(2, 3) + area(4, 5); }\n");
-    let ask = |operation| Reply::call("lsp", json!({"operation": operation, "file_path": "main.c", "line": 3, "character": 34}));
+    let ask = |operation| {
+        Reply::call(
+            "lsp",
+            json!({"operation": operation, "file_path": "main.c", "line": 3, "character": 34}),
+        )
+    };
     let results = desk.play([
         Reply::call("read", json!({"file_path": "main.c"})),
-        Reply::call("edit", json!({"file_path": "main.c", "old_string": "area(4, 5)", "new_string": "area(4)"})),
-        Reply::call("edit", json!({"file_path": "main.c", "old_string": "area(4)", "new_string": "area(4, 4)"})),
+        Reply::call(
+            "edit",
+            json!({"file_path": "main.c", "old_string": "area(4, 5)", "new_string": "area(4)"}),
+        ),
+        Reply::call(
+            "edit",
+            json!({"file_path": "main.c", "old_string": "area(4)", "new_string": "area(4, 4)"}),
+        ),
         ask("goToDefinition"),
         ask("findReferences"),
         ask("hover"),
     ]);
-    println!("{}", shown(&desk, &results));
     assert!(results[1].contains("error: Too few arguments") && !results[1].contains("old_mistake"));
     assert!(!results[2].contains("diagnostics"));
     assert_eq!(results[3], "area.h:1:5");
-    assert!(results[4].contains("main.c:3:34\nmain.c:3:47") && results[5].contains("int area(int w, int h)"));
+    assert!(
+        results[4].contains("main.c:3:34\nmain.c:3:47")
+            && results[5].contains("int area(int w, int h)")
+    );
 }

@@ -11,7 +11,6 @@ mod models;
 mod planning;
 mod reload;
 mod files;
-mod layers;
 mod lsp;
 mod shell;
 

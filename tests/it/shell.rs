@@ -404,15 +404,21 @@ fn job_number(n: usize) -> Reply {
 }
 
 fn turns_ended(desk: &Desk, count: usize) {
-    until("the turn to end", || desk.log_paths().first().is_some_and(|log| desk.read(log).matches("\"turn/end\"").count() == count));
+    until("the turn to end", || {
+        desk.log_paths()
+            .first()
+            .is_some_and(|log| desk.read(log).matches("\"turn/end\"").count() == count)
+    });
 }
 
 #[test]
 fn a_finished_job_wakes_an_idle_agent_three_times_and_then_waits_for_a_human() {
     let desk = desk();
-    desk.model.reply((1..=4).flat_map(|n| [job_number(n), Reply::done()]));
+    desk.model
+        .reply((1..=4).flat_map(|n| [job_number(n), Reply::done()]));
     let window = desk.window((100, 30), &["Go."]);
     for n in 1..=4 {
+        window.shows(&format!("background job bash-{n}")).shows("1 job");
         turns_ended(&desk, n);
         desk.put(format!("go{n}"), "");
     }
@@ -421,13 +427,17 @@ fn a_finished_job_wakes_an_idle_agent_three_times_and_then_waits_for_a_human() {
     window.shows("bash-4 [bash] completed");
     window.submit("Anything new?");
     let said = desk.model.wait_for(9).said();
-    assert!(said.contains("Job bash-4 ended") && said.contains("Anything new?"), "{said}");
+    assert!(
+        said.contains("Job bash-4 ended") && said.contains("Anything new?"),
+        "{said}"
+    );
 }
 
 #[test]
 fn the_user_can_watch_and_kill_a_job_and_the_agent_hears_of_it_later() {
     let desk = desk();
-    desk.model.reply([background("echo port$((4000 + 1)); touch began; sleep 300")]);
+    desk.model
+        .reply([background("echo port$((4000 + 1)); touch began; sleep 300")]);
     let window = desk.window((100, 30), &["Go."]);
     turns_ended(&desk, 1);
     until("the job to begin", || desk.work.join("began").exists());
@@ -435,5 +445,8 @@ fn the_user_can_watch_and_kill_a_job_and_the_agent_hears_of_it_later() {
     window.shows("port4001").submit("/jobs kill bash-1");
     window.hides("1 job").submit("Well?");
     let said = desk.model.wait_for(3).said();
-    assert!(said.contains("Job bash-1 ended (killed") && said.contains("Well?"), "{said}");
+    assert!(
+        said.contains("Job bash-1 ended (killed") && said.contains("Well?"),
+        "{said}"
+    );
 }
