@@ -4,14 +4,14 @@ mod acp;
 mod cli;
 mod config;
 mod context;
+mod files;
 mod headless;
 mod hooks;
 mod layers;
+mod lsp;
 mod models;
 mod planning;
 mod reload;
-mod files;
-mod lsp;
 mod shell;
 
 /// A fresh home, workspace and model for the binary under test.

@@ -418,7 +418,9 @@ fn a_finished_job_wakes_an_idle_agent_three_times_and_then_waits_for_a_human() {
         .reply((1..=4).flat_map(|n| [job_number(n), Reply::done()]));
     let window = desk.window((100, 30), &["Go."]);
     for n in 1..=4 {
-        window.shows(&format!("background job bash-{n}")).shows("1 job");
+        window
+            .shows(&format!("background job bash-{n}"))
+            .shows("1 job");
         turns_ended(&desk, n);
         desk.put(format!("go{n}"), "");
     }

@@ -17,7 +17,10 @@ pub const PRESETS: &[(&str, &str)] = &[
         "standard",
         include_str!("../../../presets/agents/standard.yml"),
     ),
-    ("minimal", include_str!("../../../presets/agents/minimal.yml")),
+    (
+        "minimal",
+        include_str!("../../../presets/agents/minimal.yml"),
+    ),
     // Each further preset takes a line here.
 ];
 

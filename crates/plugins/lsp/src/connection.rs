@@ -1,11 +1,6 @@
 //! JSON-RPC over a child's pipes, with the protocol's `Content-Length` framing.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use dsh_agent::CancellationToken;
 use dsh_jobs::Backlog;
@@ -68,8 +63,13 @@ impl Connection {
     /// Talks to `child` on a task of `ctx`.
     pub fn open(ctx: &Ctx, child: Child, handler: Handler) -> Result<Self, LspError> {
         let (outgoing, unsent) = mpsc::channel(MAX_UNSENT);
-        let shared = Arc::new(Shared { outgoing, state: Mutex::default(), close: CancellationToken::new() });
-        ctx.spawn(shared.clone().serve(child, unsent, handler)).map_err(|error| LspError::NotStarted(error.to_string()))?;
+        let shared = Arc::new(Shared {
+            outgoing,
+            state: Mutex::default(),
+            close: CancellationToken::new(),
+        });
+        ctx.spawn(shared.clone().serve(child, unsent, handler))
+            .map_err(|error| LspError::NotStarted(error.to_string()))?;
         Ok(Self(shared))
     }
 
@@ -78,7 +78,11 @@ impl Connection {
     }
 
     /// Sends a request at once; the future gives its answer.
-    pub fn request(&self, method: &str, params: Value) -> impl Future<Output = Result<Value, LspError>> + use<> {
+    pub fn request(
+        &self,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Result<Value, LspError>> + use<> {
         let (answer, answered) = oneshot::channel();
         let shared = self.0.clone();
         let mut state = self.0.state.lock();
@@ -118,24 +122,44 @@ impl Shared {
     }
 
     fn stopped(&self) -> LspError {
-        LspError::Stopped(self.state.lock().ended.clone().unwrap_or_else(|| "it was shut down".into()))
+        LspError::Stopped(
+            self.state
+                .lock()
+                .ended
+                .clone()
+                .unwrap_or_else(|| "it was shut down".into()),
+        )
     }
 
-    async fn serve(self: Arc<Self>, child: Child, mut unsent: mpsc::Receiver<Value>, handler: Handler) {
-        let Child { mut stdin, stdout, mut stderr, control } = child;
+    async fn serve(
+        self: Arc<Self>,
+        child: Child,
+        mut unsent: mpsc::Receiver<Value>,
+        handler: Handler,
+    ) {
+        let Child {
+            mut stdin,
+            stdout,
+            mut stderr,
+            control,
+        } = child;
         let reading = async {
             let mut stdout = BufReader::new(stdout);
             while let Some(body) = read_frame(&mut stdout).await? {
                 match serde_json::from_slice(&body) {
                     Ok(message) => self.receive(message, &handler),
-                    Err(error) => tracing::debug!("a language server sent a broken message: {error}"),
+                    Err(error) => {
+                        tracing::debug!("a language server sent a broken message: {error}")
+                    }
                 }
             }
             Ok(())
         };
         let writing = async {
             while let Some(body) = unsent.recv().await.map(|message| message.to_string()) {
-                stdin.write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).await?;
+                stdin
+                    .write_all(format!("Content-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
+                    .await?;
                 stdin.flush().await?;
             }
             Ok(())
@@ -146,7 +170,10 @@ impl Shared {
                 ended = writing => ended,
                 () = self.close.cancelled() => return "it reads nothing".into(),
             };
-            match (tokio::time::timeout(LAST_WORDS, control.wait()).await, ended) {
+            match (
+                tokio::time::timeout(LAST_WORDS, control.wait()).await,
+                ended,
+            ) {
                 (Ok(Ok(exit)), _) => exit.to_string(),
                 (_, Err(error)) => error.to_string(),
                 (_, Ok(())) => "it closed its output".into(),
@@ -160,7 +187,8 @@ impl Shared {
             }
             std::future::pending().await
         };
-        let why: String = tokio::select! { biased; never = listening => never, why = talking => why };
+        let why: String =
+            tokio::select! { biased; never = listening => never, why = talking => why };
 
         let mut state = self.state.lock();
         state.ended = Some(format!("{why}\n{}", complaints.take()).trim_end().into());
@@ -176,8 +204,12 @@ impl Shared {
             }),
             (None, Some(method)) => drop(handler(&method, message.params)),
             (id, None) => {
-                if let Some(waiting) = id.and_then(|id| self.state.lock().pending.remove(&id.as_u64()?)) {
-                    _ = waiting.send(message.error.map_or(Ok(message.result), |error| Err(LspError::Refused(error.message))));
+                if let Some(waiting) =
+                    id.and_then(|id| self.state.lock().pending.remove(&id.as_u64()?))
+                {
+                    _ = waiting.send(message.error.map_or(Ok(message.result), |error| {
+                        Err(LspError::Refused(error.message))
+                    }));
                 }
             }
         }
@@ -189,7 +221,12 @@ async fn read_frame(mut input: impl AsyncBufRead + Unpin) -> io::Result<Option<V
     let mut length = None;
     loop {
         let mut line = Vec::new();
-        if (&mut input).take(MAX_HEADER_BYTES).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut input)
+            .take(MAX_HEADER_BYTES)
+            .read_until(b'\n', &mut line)
+            .await?
+            == 0
+        {
             return Ok(None);
         }
         // Lines that are already buffered never yield, so a flood of them would starve other tasks.

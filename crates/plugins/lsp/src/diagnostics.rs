@@ -37,7 +37,11 @@ struct Follower {
 }
 
 pub fn follow_changes(ctx: &Ctx, servers: Arc<Servers>, patience: Duration) -> Result {
-    let follower = Arc::new(Follower { servers, patience, failures: Mutex::default() });
+    let follower = Arc::new(Follower {
+        servers,
+        patience,
+        failures: Mutex::default(),
+    });
     ctx.around(move |mut event: FileUsed, next| {
         let follower = follower.clone();
         async move {
@@ -56,7 +60,11 @@ pub fn follow_changes(ctx: &Ctx, servers: Arc<Servers>, patience: Duration) -> R
 impl Follower {
     async fn news(&self, event: &FileUsed) -> Option<String> {
         let before = without_bom(event.before.as_ref()?);
-        let subject = self.servers.subject(&event.call.agent, &event.path).await.ok()?;
+        let subject = self
+            .servers
+            .subject(&event.call.agent, &event.path)
+            .await
+            .ok()?;
         let name = subject.name;
         if self.failures.lock().get(name) >= Some(&MAX_FAILURES) {
             return None;
@@ -69,9 +77,17 @@ impl Follower {
             // A server that is still loading refuses requests, and is none the worse for it.
             Err(LspError::Refused(_)) => None,
             Err(error) => {
-                let failures = *self.failures.lock().entry(name.into()).and_modify(|count| *count += 1).or_insert(1);
+                let failures = *self
+                    .failures
+                    .lock()
+                    .entry(name.into())
+                    .and_modify(|count| *count += 1)
+                    .or_insert(1);
                 if failures == 1 {
-                    Notice::warn(&event.call.agent.ctx, format!("No diagnostics from {name}: {error}"));
+                    Notice::warn(
+                        &event.call.agent.ctx,
+                        format!("No diagnostics from {name}: {error}"),
+                    );
                 }
                 None
             }
@@ -79,7 +95,11 @@ impl Follower {
     }
 
     /// The errors and warnings that the file has now and did not have before, errors first.
-    async fn brought(&self, subject: &Subject<'_>, before: &str) -> Result<Vec<Diagnostic>, LspError> {
+    async fn brought(
+        &self,
+        subject: &Subject<'_>,
+        before: &str,
+    ) -> Result<Vec<Diagnostic>, LspError> {
         let (mut server, source) = (self.servers.borrow(subject).await?, &subject.source);
         let mut old: HashMap<String, usize> = HashMap::new();
         if !before.is_empty() {
@@ -103,9 +123,23 @@ impl Follower {
 
 fn describe(server: &str, diagnostics: &[Diagnostic]) -> String {
     let mut text = format!("\n\nNew diagnostics from {server}:");
-    for Diagnostic { range, severity, message } in diagnostics.iter().take(MAX_SHOWN) {
-        let kind = if *severity == Some(WARNING) { "warning" } else { "error" };
-        _ = write!(text, "\n{} {kind}: {:.MAX_MESSAGE_CHARS$}", range.start, dsh_text::one_line(message));
+    for Diagnostic {
+        range,
+        severity,
+        message,
+    } in diagnostics.iter().take(MAX_SHOWN)
+    {
+        let kind = if *severity == Some(WARNING) {
+            "warning"
+        } else {
+            "error"
+        };
+        _ = write!(
+            text,
+            "\n{} {kind}: {:.MAX_MESSAGE_CHARS$}",
+            range.start,
+            dsh_text::one_line(message)
+        );
     }
     if diagnostics.len() > MAX_SHOWN {
         _ = write!(text, "\n({} more)", diagnostics.len() - MAX_SHOWN);

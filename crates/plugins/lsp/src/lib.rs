@@ -38,7 +38,10 @@ struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { servers: BTreeMap::new(), diagnostics_timeout_ms: 3000 }
+        Self {
+            servers: BTreeMap::new(),
+            diagnostics_timeout_ms: 3000,
+        }
     }
 }
 
@@ -65,7 +68,12 @@ struct Lsp;
 
 impl Plugin for Lsp {
     const NAME: &'static str = "lsp";
-    const INJECT: &'static [&'static str] = &[<Tools as Service>::NAME, <dyn Fs>::NAME, <dyn Processes>::NAME, <Sandbox as Service>::NAME];
+    const INJECT: &'static [&'static str] = &[
+        <Tools as Service>::NAME,
+        <dyn Fs>::NAME,
+        <dyn Processes>::NAME,
+        <Sandbox as Service>::NAME,
+    ];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
@@ -73,9 +81,14 @@ impl Plugin for Lsp {
             return Ok(());
         }
         let servers = Arc::new(Servers::new(&ctx, config.servers)?);
-        ctx.require::<Tools>()?.register(&ctx, tool::Navigate(servers.clone()))?;
+        ctx.require::<Tools>()?
+            .register(&ctx, tool::Navigate(servers.clone()))?;
         if config.diagnostics_timeout_ms > 0 {
-            diagnostics::follow_changes(&ctx, servers, Duration::from_millis(config.diagnostics_timeout_ms))?;
+            diagnostics::follow_changes(
+                &ctx,
+                servers,
+                Duration::from_millis(config.diagnostics_timeout_ms),
+            )?;
         }
         Ok(())
     }
@@ -106,7 +119,10 @@ enum LspError {
 impl From<LspError> for ToolError {
     fn from(error: LspError) -> Self {
         let code = match &error {
-            LspError::NoServer(_) | LspError::NotStarted(_) | LspError::Stopped(_) | LspError::TooLarge => "LSP_UNAVAILABLE",
+            LspError::NoServer(_)
+            | LspError::NotStarted(_)
+            | LspError::Stopped(_)
+            | LspError::TooLarge => "LSP_UNAVAILABLE",
             LspError::Unsupported => "LSP_UNSUPPORTED_OPERATION",
             LspError::Refused(_) => "LSP_REQUEST_FAILED",
             LspError::Malformed(_) => "LSP_MALFORMED_RESPONSE",

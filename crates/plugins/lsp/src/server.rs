@@ -4,7 +4,11 @@
 //! from disk, so no copy goes stale when a command changes them. Every method may be dropped half
 //! way: the next call goes on from there.
 
-use std::{path::{Path, PathBuf}, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use dsh_runtime::Ctx;
 use dsh_world::{Child, Policy};
@@ -57,16 +61,32 @@ struct Published {
 
 impl Server {
     /// Begins the handshake with a server that has just started.
-    pub fn greet(ctx: &Ctx, child: Child, config: &ServerConfig, policy: Policy) -> Result<Self, LspError> {
+    pub fn greet(
+        ctx: &Ctx,
+        child: Child,
+        config: &ServerConfig,
+        policy: Policy,
+    ) -> Result<Self, LspError> {
         let root = uri(&policy.workspace)?;
         let folders = json!([{"uri": root.as_str(), "name": "workspace"}]);
         let open = Arc::new(watch::Sender::new(None));
-        let (document, settings, known_folders) = (open.clone(), config.configuration.clone(), folders.clone());
+        let (document, settings, known_folders) =
+            (open.clone(), config.configuration.clone(), folders.clone());
         let handler = move |method: &str, params: Value| match method {
-            "textDocument/publishDiagnostics" => parse(params).ok().map(|published| record(&document, published).into()),
-            "workspace/configuration" => Some(params["items"].as_array()?.iter().map(|item| setting(&settings, item)).collect()),
+            "textDocument/publishDiagnostics" => parse(params)
+                .ok()
+                .map(|published| record(&document, published).into()),
+            "workspace/configuration" => Some(
+                params["items"]
+                    .as_array()?
+                    .iter()
+                    .map(|item| setting(&settings, item))
+                    .collect(),
+            ),
             "workspace/workspaceFolders" => Some(known_folders.clone()),
-            "client/registerCapability" | "window/workDoneProgress/create" | "window/showMessageRequest" => Some(Value::Null),
+            "client/registerCapability"
+            | "window/workDoneProgress/create"
+            | "window/showMessageRequest" => Some(Value::Null),
             _ => None,
         };
         let connection = Connection::open(ctx, child, Box::new(handler))?;
@@ -87,18 +107,30 @@ impl Server {
             },
         });
         let handshake = Handshake::Begun(connection.request("initialize", greeting).boxed());
-        Ok(Self { policy, connection, handshake, open })
+        Ok(Self {
+            policy,
+            connection,
+            handshake,
+            open,
+        })
     }
 
     /// Whether it offers something, such as `hoverProvider`.
     pub async fn offers(&mut self, capability: &str) -> Result<bool, LspError> {
         loop {
             self.handshake = match &mut self.handshake {
-                Handshake::Done { capabilities } => return Ok(!matches!(capabilities[capability], Value::Null | Value::Bool(false))),
+                Handshake::Done { capabilities } => {
+                    return Ok(!matches!(
+                        capabilities[capability],
+                        Value::Null | Value::Bool(false)
+                    ));
+                }
                 Handshake::Failed(error) => return Err(error.clone()),
                 Handshake::Begun(answer) => answer.await.map_or_else(Handshake::Failed, |answer| {
                     self.connection.notify("initialized", json!({}));
-                    Handshake::Done { capabilities: answer["capabilities"].clone() }
+                    Handshake::Done {
+                        capabilities: answer["capabilities"].clone(),
+                    }
                 }),
             }
         }
@@ -118,24 +150,44 @@ impl Server {
             }
             other => {
                 if let Some(other) = other {
-                    self.connection.notify("textDocument/didClose", json!({"textDocument": {"uri": other.uri.as_str()}}));
+                    self.connection.notify(
+                        "textDocument/didClose",
+                        json!({"textDocument": {"uri": other.uri.as_str()}}),
+                    );
                 }
                 let document = json!({"uri": uri, "languageId": source.language, "version": version, "text": text});
-                self.connection.notify("textDocument/didOpen", json!({"textDocument": document}));
+                self.connection
+                    .notify("textDocument/didOpen", json!({"textDocument": document}));
             }
         }
-        self.open.send_replace(Some(Document { uri: source.uri.clone(), version, text: text.into(), diagnostics }));
+        self.open.send_replace(Some(Document {
+            uri: source.uri.clone(),
+            version,
+            text: text.into(),
+            diagnostics,
+        }));
     }
 
     /// What is wrong with the file if it holds `text`.
-    pub async fn diagnose(&mut self, source: &Source<'_>, text: &str) -> Result<Vec<Diagnostic>, LspError> {
+    pub async fn diagnose(
+        &mut self,
+        source: &Source<'_>,
+        text: &str,
+    ) -> Result<Vec<Diagnostic>, LspError> {
         let answers_requests = self.offers("diagnosticProvider").await?;
         let mut open = self.open.subscribe();
-        if !open.borrow().as_ref().is_some_and(|open| open.uri == source.uri && open.text == text) {
+        if !open
+            .borrow()
+            .as_ref()
+            .is_some_and(|open| open.uri == source.uri && open.text == text)
+        {
             self.show(source, text);
         }
         if answers_requests {
-            let report = self.connection.request("textDocument/diagnostic", json!({"textDocument": {"uri": source.uri.as_str()}}));
+            let report = self.connection.request(
+                "textDocument/diagnostic",
+                json!({"textDocument": {"uri": source.uri.as_str()}}),
+            );
             return parse(report.await?["items"].clone());
         }
         let known = |open: &Option<Document>| open.as_ref()?.diagnostics.clone();
@@ -163,15 +215,24 @@ fn record(open: &watch::Sender<Option<Document>>, published: Published) -> bool 
     open.send_if_modified(|open| {
         // Servers differ in which characters of a URI they escape.
         let current = open.as_mut().filter(|open| {
-            path(open.uri.as_str()) == path(&published.uri) && published.version.is_none_or(|version| version == open.version)
+            path(open.uri.as_str()) == path(&published.uri)
+                && published
+                    .version
+                    .is_none_or(|version| version == open.version)
         });
-        current.map(|open| open.diagnostics = Some(published.diagnostics)).is_some()
+        current
+            .map(|open| open.diagnostics = Some(published.diagnostics))
+            .is_some()
     })
 }
 
 /// The part of the settings that a server asks for, such as `python.analysis`.
 fn setting(settings: &Value, item: &Value) -> Value {
     let section = item["section"].as_str().unwrap_or_default();
-    let nested = || section.split_terminator('.').fold(settings, |settings, key| &settings[key]);
+    let nested = || {
+        section
+            .split_terminator('.')
+            .fold(settings, |settings, key| &settings[key])
+    };
     settings.get(section).unwrap_or_else(nested).clone()
 }

@@ -42,12 +42,22 @@ pub struct Subject<'a> {
 impl Servers {
     pub fn new(ctx: &Ctx, configs: BTreeMap<String, ServerConfig>) -> Result<Self> {
         let (fs, processes, sandbox) = (ctx.require()?, ctx.require()?, ctx.require()?);
-        Ok(Self { ctx: ctx.clone(), fs, processes, sandbox, configs, running: Default::default() })
+        Ok(Self {
+            ctx: ctx.clone(),
+            fs,
+            processes,
+            sandbox,
+            configs,
+            running: Default::default(),
+        })
     }
 
     /// Every extension that some server takes, without its dot.
     pub fn extensions(&self) -> impl Iterator<Item = &str> {
-        self.configs.values().flat_map(|config| config.extension_to_language.keys()).map(|key| key.trim_start_matches('.'))
+        self.configs
+            .values()
+            .flat_map(|config| config.extension_to_language.keys())
+            .map(|key| key.trim_start_matches('.'))
     }
 
     /// Reads a file that some server takes.
@@ -55,12 +65,17 @@ impl Servers {
         let extension = path.extension().unwrap_or_default();
         let taker = self.configs.iter().find_map(|(name, config)| {
             let mut languages = config.extension_to_language.iter();
-            let (_, language) = languages.find(|(key, _)| extension.eq_ignore_ascii_case(key.trim_start_matches('.')))?;
+            let (_, language) = languages
+                .find(|(key, _)| extension.eq_ignore_ascii_case(key.trim_start_matches('.')))?;
             Some((name, config, language))
         });
-        let (name, config, language) = taker.ok_or_else(|| LspError::NoServer(path.display().to_string()))?;
+        let (name, config, language) =
+            taker.ok_or_else(|| LspError::NoServer(path.display().to_string()))?;
         // What is shown to one session alone would keep its subagents from sharing the server.
-        let policy = Policy { shown: Vec::new(), ..self.sandbox.policy(agent) };
+        let policy = Policy {
+            shown: Vec::new(),
+            ..self.sandbox.policy(agent)
+        };
         let file = self.fs.read(&policy, path, MAX_SOURCE_BYTES).await?;
         if !file.real.starts_with(&policy.workspace) {
             return Err(LspError::Outside);
@@ -68,21 +83,57 @@ impl Servers {
             return Err(LspError::TooLarge);
         }
         let text = without_bom(&String::from_utf8_lossy(&file.bytes)).into();
-        Ok(Subject { name, config, policy, source: Source { uri: uri(&file.real)?, language, text } })
+        Ok(Subject {
+            name,
+            config,
+            policy,
+            source: Source {
+                uri: uri(&file.real)?,
+                language,
+                text,
+            },
+        })
     }
 
     /// The subject's server, started afresh if it has gone or the policy has changed.
-    pub async fn borrow(&self, subject: &Subject<'_>) -> Result<OwnedMappedMutexGuard<Option<Server>, Server>, LspError> {
-        let Subject { name, config, policy, .. } = subject;
-        let slot = self.running.lock().entry((name.to_string(), policy.workspace.clone())).or_default().clone();
+    pub async fn borrow(
+        &self,
+        subject: &Subject<'_>,
+    ) -> Result<OwnedMappedMutexGuard<Option<Server>, Server>, LspError> {
+        let Subject {
+            name,
+            config,
+            policy,
+            ..
+        } = subject;
+        let slot = self
+            .running
+            .lock()
+            .entry((name.to_string(), policy.workspace.clone()))
+            .or_default()
+            .clone();
         let mut slot = slot.lock_owned().await;
-        let server = match slot.take().filter(|server| server.policy == *policy && !server.connection.has_ended()) {
+        let server = match slot
+            .take()
+            .filter(|server| server.policy == *policy && !server.connection.has_ended())
+        {
             Some(server) => server,
             None => {
-                let command = Command::new([&config.command].into_iter().chain(&config.args), policy.clone());
-                let command = config.env.iter().fold(command, |command, (name, value)| command.env(name, value));
+                let command = Command::new(
+                    [&config.command].into_iter().chain(&config.args),
+                    policy.clone(),
+                );
+                let command = config
+                    .env
+                    .iter()
+                    .fold(command, |command, (name, value)| command.env(name, value));
                 let child = self.processes.spawn(command, Io::Pipes).await;
-                Server::greet(&self.ctx, child.map_err(|error| LspError::NotStarted(error.to_string()))?, config, policy.clone())?
+                Server::greet(
+                    &self.ctx,
+                    child.map_err(|error| LspError::NotStarted(error.to_string()))?,
+                    config,
+                    policy.clone(),
+                )?
             }
         };
         Ok(OwnedMutexGuard::map(slot, |slot| slot.insert(server)))

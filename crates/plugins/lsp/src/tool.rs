@@ -64,7 +64,9 @@ impl Tool for Navigate {
 
     fn description(&self) -> String {
         let extensions = self.0.extensions().collect::<Vec<_>>().join(", ");
-        format!("Ask a language server about the symbol at a position; more exact than grep. For files ending in: {extensions}.")
+        format!(
+            "Ask a language server about the symbol at a position; more exact than grep. For files ending in: {extensions}."
+        )
     }
 
     fn conduct(&self) -> Conduct {
@@ -75,15 +77,32 @@ impl Tool for Navigate {
         Some(Duration::from_secs(60))
     }
 
-    fn preview(&self, Args { operation, file_path, line, character }: &Args) -> Preview {
-        Preview::new(Action::Search, format!("{} at {}:{line}:{character}", operation.name(), file_path.display()))
+    fn preview(
+        &self,
+        Args {
+            operation,
+            file_path,
+            line,
+            character,
+        }: &Args,
+    ) -> Preview {
+        Preview::new(
+            Action::Search,
+            format!(
+                "{} at {}:{line}:{character}",
+                operation.name(),
+                file_path.display()
+            ),
+        )
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         let subject = self.0.subject(&call.agent, &args.file_path).await?;
         let lines = subject.source.text.lines().count();
         if args.line.get() as usize > lines {
-            return Err(ToolError::invalid(format!("the file has only {lines} lines")));
+            return Err(ToolError::invalid(format!(
+                "the file has only {lines} lines"
+            )));
         }
         let answer = match self.ask(&subject, &args).await {
             Err(LspError::Stopped(_)) => self.ask(&subject, &args).await,
@@ -98,7 +117,11 @@ impl Tool for Navigate {
 
 impl Navigate {
     async fn ask(&self, subject: &Subject<'_>, args: &Args) -> Result<Value, LspError> {
-        let (mut server, source, name) = (self.0.borrow(subject).await?, &subject.source, args.operation.name());
+        let (mut server, source, name) = (
+            self.0.borrow(subject).await?,
+            &subject.source,
+            args.operation.name(),
+        );
         if !server.offers(&format!("{name}Provider")).await? {
             return Err(LspError::Unsupported);
         }
@@ -110,7 +133,10 @@ impl Navigate {
         if args.operation == Operation::FindReferences {
             params["context"] = json!({"includeDeclaration": true});
         }
-        server.connection.request(&format!("textDocument/{name}"), params).await
+        server
+            .connection
+            .request(&format!("textDocument/{name}"), params)
+            .await
     }
 }
 
@@ -152,23 +178,46 @@ pub struct Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", u64::from(self.line) + 1, u64::from(self.character) + 1)
+        write!(
+            f,
+            "{}:{}",
+            u64::from(self.line) + 1,
+            u64::from(self.character) + 1
+        )
     }
 }
 
 fn locations(answer: Option<OneOrMany<Location>>, workspace: &Path) -> Output {
     let place = |Location { uri, range }| {
-        let path = server::path(&uri).map(|path| path.strip_prefix(workspace).unwrap_or(&path).display().to_string());
+        let path = server::path(&uri).map(|path| {
+            path.strip_prefix(workspace)
+                .unwrap_or(&path)
+                .display()
+                .to_string()
+        });
         (path.unwrap_or(uri), range.start)
     };
-    let places: BTreeSet<_> = answer.into_iter().flat_map(OneOrMany::into_vec).map(place).collect();
-    let mut lines: Vec<_> = places.iter().take(MAX_LOCATIONS).map(|(path, at)| format!("{path}:{at}")).collect();
+    let places: BTreeSet<_> = answer
+        .into_iter()
+        .flat_map(OneOrMany::into_vec)
+        .map(place)
+        .collect();
+    let mut lines: Vec<_> = places
+        .iter()
+        .take(MAX_LOCATIONS)
+        .map(|(path, at)| format!("{path}:{at}"))
+        .collect();
     if places.is_empty() {
         lines.push("No results.".into());
     } else if places.len() > MAX_LOCATIONS {
-        lines.push(format!("(Showing {MAX_LOCATIONS} of {} locations.)", places.len()));
+        lines.push(format!(
+            "(Showing {MAX_LOCATIONS} of {} locations.)",
+            places.len()
+        ));
     }
-    Output::text(lines.join("\n")).with_view(View::Search { matches: places.len() as u64 })
+    Output::text(lines.join("\n")).with_view(View::Search {
+        matches: places.len() as u64,
+    })
 }
 
 #[derive(Deserialize)]
@@ -184,11 +233,17 @@ enum Markup {
 }
 
 fn hover(answer: Option<Hover>) -> Output {
-    let parts = answer.into_iter().flat_map(|hover| hover.contents.into_vec());
-    let parts: Vec<_> = parts.map(|(Markup::Plain(value) | Markup::Marked { value })| value).collect();
+    let parts = answer
+        .into_iter()
+        .flat_map(|hover| hover.contents.into_vec());
+    let parts: Vec<_> = parts
+        .map(|(Markup::Plain(value) | Markup::Marked { value })| value)
+        .collect();
     Output::text(match parts.join("\n\n").trim() {
         "" => "No hover information.".into(),
-        text if text.chars().count() > MAX_HOVER_CHARS => format!("{text:.MAX_HOVER_CHARS$}\n(truncated)"),
+        text if text.chars().count() > MAX_HOVER_CHARS => {
+            format!("{text:.MAX_HOVER_CHARS$}\n(truncated)")
+        }
         text => text.into(),
     })
 }

@@ -143,7 +143,13 @@ pub async fn report(
         )));
     }
     let (before, after) = changed.texts.unzip();
-    let (operation, replaced) = if changed.created { ("create", None) } else { ("update", before.as_ref()) };
-    output.value = Some(json!({"path": changed.real.to_string_lossy(), "operation": operation, "before": replaced, "after": after}));
+    let (operation, replaced) = if changed.created {
+        ("create", None)
+    } else {
+        ("update", before.as_ref())
+    };
+    output.value = Some(
+        json!({"path": changed.real.to_string_lossy(), "operation": operation, "before": replaced, "after": after}),
+    );
     announce(call, changed.real, Usage::Changed, before, output).await
 }

@@ -191,7 +191,9 @@ impl Files {
         let mut error = explain(error);
         if denied {
             let note = denial_note(policy.mode);
-            let lines = note.lines().take(if self.can_escalate { usize::MAX } else { 1 });
+            let lines = note
+                .lines()
+                .take(if self.can_escalate { usize::MAX } else { 1 });
             error.message.extend(lines.flat_map(|line| ["\n", line]));
         }
         error
@@ -202,11 +204,16 @@ impl Files {
 pub async fn announce(
     call: &Call,
     path: PathBuf,
-    usage: Usage, before: Option<String>, output: Output,
+    usage: Usage,
+    before: Option<String>,
+    output: Output,
 ) -> Result<Output, ToolError> {
     let event = FileUsed {
         call: call.clone(),
-        path, usage, before, output: output.clone(),
+        path,
+        usage,
+        before,
+        output: output.clone(),
     };
     let heard = call
         .agent

@@ -16,7 +16,11 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
     }
     let lines: Vec<&str> = text.lines().collect();
     let wanted = wanted.trim();
-    let (height, top, bottom) = (wanted.lines().count().max(1), wanted.lines().next().unwrap_or_default(), wanted.lines().last().unwrap_or_default());
+    let (height, top, bottom) = (
+        wanted.lines().count().max(1),
+        wanted.lines().next().unwrap_or_default(),
+        wanted.lines().last().unwrap_or_default(),
+    );
     let (mut shared, mut best) = (0, ((0, 0), 0));
     for (last, line) in lines.iter().enumerate() {
         for word in words(line) {
