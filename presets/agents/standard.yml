@@ -46,3 +46,9 @@ rows:
   # Pictures and the web
   - id: tool-read-image
   - id: tool-web
+
+  # Scripts
+  - id: tool-workflow
+  - id: tool-presentation
+    config:
+      mode: ${DSH_TOOLS_MODE:-native}

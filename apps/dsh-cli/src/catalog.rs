@@ -21,6 +21,8 @@ pub const PRESETS: &[(&str, &str)] = &[
         "minimal",
         include_str!("../../../presets/agents/minimal.yml"),
     ),
+    ("code", include_str!("../../../presets/agents/code.yml")),
+    ("cordis", include_str!("../../../presets/agents/cordis.yml")),
     // Each further preset takes a line here.
 ];
 
@@ -37,6 +39,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_llm::register,
     dsh_presets::register,
     dsh_reload::register,
+    dsh_script::register,
     dsh_session_store::register,
     dsh_sandbox::register,
     dsh_tools::register,
@@ -67,6 +70,7 @@ const VOCABULARIES: &[fn(&mut Vocabulary)] = &[
     dsh_agent::vocabulary,
     dsh_hooks::vocabulary,
     dsh_plan::vocabulary,
+    dsh_script::vocabulary,
     dsh_interaction::vocabulary,
     dsh_sandbox::vocabulary,
     dsh_tools::vocabulary,

@@ -32,3 +32,4 @@ pub use plan::Plan;
 pub use schema::schema;
 pub use tree::Tree;
 pub use watch::Watch;
+pub use yaml::read as read_text;

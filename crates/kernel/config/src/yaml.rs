@@ -21,7 +21,7 @@ const MAX_DEPTH: usize = 64;
 const MAX_WEIGHT: usize = 16 << 20;
 
 /// The text of a config file, or `None` if there is no such file.
-pub(crate) fn read(path: &Path) -> Result<Option<String>, ConfigError> {
+pub fn read(path: &Path) -> Result<Option<String>, ConfigError> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
         Ok(_) => Ok(Some(decode(path, &bytes)?.to_owned())),

@@ -5,7 +5,7 @@ use std::{
 
 use dsh_agent::{Agent, CancellationToken, SectionText, event::Assembling};
 use dsh_llm::ToolCall;
-use dsh_runtime::{Ctx, Effect, Filter, NoConfig, Plugin, Registry, Result, RuntimeError, Service};
+use dsh_runtime::{Ctx, Effect, Filter, NoConfig, Plugin, Registry, Result, RuntimeError, Scope, Service};
 use serde_json::{Value, json};
 
 use crate::{Action, AnyTool, Call, Conduct, Preview, Tool, ToolError, tool::Erased};
@@ -59,7 +59,12 @@ impl Tools {
 
     /// All tools that an agent has, by name.
     pub fn list(&self, agent: &Agent) -> BTreeMap<Arc<str>, Arc<dyn AnyTool>> {
-        self.tools.list(Some(agent.scope()))
+        self.list_in(Some(agent.scope()))
+    }
+
+    /// All tools that a scope sees, by name.
+    pub fn list_in(&self, scope: Option<&Scope>) -> BTreeMap<Arc<str>, Arc<dyn AnyTool>> {
+        self.tools.list(scope)
     }
 
     /// Readies what a model asked for. Nothing runs yet.
