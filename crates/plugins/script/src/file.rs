@@ -18,9 +18,21 @@ use crate::plugin::{Running, Source};
 
 /// The plugin in a file. It is loaded again whenever the file is saved.
 pub fn load(path: &Path) -> Definition {
-    let inject = [Host::NAME, Trust::NAME, <Tools as Service>::NAME, Prompt::NAME];
+    let inject = [
+        Host::NAME,
+        Trust::NAME,
+        <Tools as Service>::NAME,
+        Prompt::NAME,
+    ];
     let (name, path) = (path.to_string_lossy().into_owned(), path.to_owned());
-    Definition::from_fn(name, inject.map(Into::into).into(), move |ctx, config| File { ctx, path: path.clone(), config }.mount())
+    Definition::from_fn(name, inject.map(Into::into).into(), move |ctx, config| {
+        File {
+            ctx,
+            path: path.clone(),
+            config,
+        }
+        .mount()
+    })
 }
 
 struct File {
@@ -44,7 +56,9 @@ impl File {
                 Notice::warn(&ctx, format!("plugin {name} is not running: {state}"));
             }
         })?;
-        self.ctx.clone().spawn(self.follow(watch, source, current))?;
+        self.ctx
+            .clone()
+            .spawn(self.follow(watch, source, current))?;
         Ok(())
     }
 
@@ -57,7 +71,10 @@ impl File {
                     source = new;
                     Notice::info(&self.ctx, format!("plugin {} reloaded", source.name));
                 }
-                Err(why) => Notice::warn(&self.ctx, format!("plugin {} not reloaded: {why}", source.name)),
+                Err(why) => Notice::warn(
+                    &self.ctx,
+                    format!("plugin {} not reloaded: {why}", source.name),
+                ),
             }
         }
     }
@@ -76,22 +93,53 @@ impl File {
     }
 
     async fn start(&self, source: &Source) -> Result<Running> {
-        Running::start(&self.ctx, source, self.config.clone(), None, &CancellationToken::new()).await
+        Running::start(
+            &self.ctx,
+            source,
+            self.config.clone(),
+            None,
+            &CancellationToken::new(),
+        )
+        .await
     }
 
     fn watch(&self) -> Option<Watch> {
-        let warn = |why: &_| Notice::warn(&self.ctx, format!("{} cannot be watched, so edits need a restart: {why}", self.path.display()));
+        let warn = |why: &_| {
+            Notice::warn(
+                &self.ctx,
+                format!(
+                    "{} cannot be watched, so edits need a restart: {why}",
+                    self.path.display()
+                ),
+            )
+        };
         Watch::new(vec![self.path.clone()]).inspect_err(warn).ok()
     }
 
     fn read(&self) -> Result<Source> {
-        let code = dsh_config::read_text(&self.path)?.ok_or_else(|| format!("there is no file {}", self.path.display()))?;
+        let code = dsh_config::read_text(&self.path)?
+            .ok_or_else(|| format!("there is no file {}", self.path.display()))?;
         // The agent can edit a project's plugin, so a changed one waits for the user's trust.
-        let project = self.ctx.require::<Trust>()?.project(&self.ctx.require::<Host>()?.cwd);
-        if matches!(project.status, Status::Lapsed(_)) && project.covered().iter().any(|file| project.root.join(file) == self.path) {
-            return Err("this project changed since you trusted it; review it, then run `dsh trust`".into());
+        let project = self
+            .ctx
+            .require::<Trust>()?
+            .project(&self.ctx.require::<Host>()?.cwd);
+        if matches!(project.status, Status::Lapsed(_))
+            && project
+                .covered()
+                .iter()
+                .any(|file| project.root.join(file) == self.path)
+        {
+            return Err(
+                "this project changed since you trusted it; review it, then run `dsh trust`".into(),
+            );
         }
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy().into();
+        let name = self
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
         Ok(Source { name, code })
     }
 }

@@ -21,14 +21,21 @@ mod workflow;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
-    catalog.add::<code::ToolPresentation>().add::<workflow::Workflow>().add::<cordis::ToolCordis>();
+    catalog
+        .add::<code::ToolPresentation>()
+        .add::<workflow::Workflow>()
+        .add::<cordis::ToolCordis>();
     catalog.add_loader("js", file::load);
 }
 
 /// Lists this crate's records.
 pub fn vocabulary(vocabulary: &mut dsh_session::Vocabulary) {
     use workflow::record::{AgentEnd, AgentStart, RunEnd, RunStart};
-    vocabulary.record::<RunStart>().record::<AgentStart>().record::<AgentEnd>().record::<RunEnd>();
+    vocabulary
+        .record::<RunStart>()
+        .record::<AgentStart>()
+        .record::<AgentEnd>()
+        .record::<RunEnd>();
 }
 
 /// A script's text on one line of at most `max` characters.

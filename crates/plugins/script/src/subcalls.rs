@@ -38,15 +38,26 @@ impl Leftovers {
     /// Adds images, added context and a word on abandoned calls to the script's own result.
     pub fn attach(self, mut output: Output) -> Output {
         if self.abandoned > 0 {
-            let note = format!("\n[{} unfinished tool call(s) cancelled; await every call]", self.abandoned);
+            let note = format!(
+                "\n[{} unfinished tool call(s) cancelled; await every call]",
+                self.abandoned
+            );
             output.content.push(Block::text(note));
         }
         output.content.extend(self.carried.content);
-        Output { content: output.content, value: output.value, error: output.error, ..self.carried }
+        Output {
+            content: output.content,
+            value: output.value,
+            error: output.error,
+            ..self.carried
+        }
     }
 
     fn keep(&mut self, output: Output) {
-        let images = output.content.into_iter().filter(|block| matches!(block, Block::Image { .. }));
+        let images = output
+            .content
+            .into_iter()
+            .filter(|block| matches!(block, Block::Image { .. }));
         self.carried.content.extend(images);
         self.carried.contexts.extend(output.contexts);
         self.carried.concludes_turn |= output.concludes_turn;
@@ -55,7 +66,11 @@ impl Leftovers {
 
 /// The names in a script's `tools` object.
 pub fn names(tools: &Tools, call: &Call) -> Vec<Arc<str>> {
-    tools.list(&call.agent).into_keys().filter(|name| &**name != RUN_CODE).collect()
+    tools
+        .list(&call.agent)
+        .into_keys()
+        .filter(|name| &**name != RUN_CODE)
+        .collect()
 }
 
 /// Runs `script` and the calls that it queues. Those that it leaves behind are cancelled and awaited.
@@ -89,7 +104,9 @@ async fn dispatch(
     let (mut leftovers, mut count, mut shared) = (Leftovers::default(), 0, true);
     while !cancel.is_cancelled() {
         let room = shared && running.len() < MAX_OVERLAP;
-        if let Some((call, reply)) = next.take_if(|(call, _)| running.is_empty() || room && call.conduct.overlaps()) {
+        if let Some((call, reply)) =
+            next.take_if(|(call, _)| running.is_empty() || room && call.conduct.overlaps())
+        {
             shared = call.conduct.overlaps();
             running.push(run(tools, parent, call, reply));
         }
@@ -116,14 +133,23 @@ async fn run(tools: &Arc<Tools>, parent: &Call, call: Call, reply: Reply) -> Out
     let outcome = if call.name == RUN_CODE {
         Err(ToolError::unknown(RUN_CODE))
     } else if call.id.matches(ID_MARK).count() > MAX_DEPTH {
-        Err(ToolError::new("TOO_DEEP", format!("tools may call tools only {MAX_DEPTH} levels deep")))
+        Err(ToolError::new(
+            "TOO_DEEP",
+            format!("tools may call tools only {MAX_DEPTH} levels deep"),
+        ))
     } else {
-        tools.run_nested(&parent.id, call).await.map_err(ToolError::from)
+        tools
+            .run_nested(&parent.id, call)
+            .await
+            .map_err(ToolError::from)
     };
     let mut output = outcome.unwrap_or_else(Output::from);
     reply.send(match output.error.take() {
         Some(error) => Err(error.into()),
-        None => Ok(output.value.take().unwrap_or_else(|| output.to_text().into())),
+        None => Ok(output
+            .value
+            .take()
+            .unwrap_or_else(|| output.to_text().into())),
     });
     output
 }

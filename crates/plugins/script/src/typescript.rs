@@ -10,13 +10,17 @@ pub fn type_for<T: JsonSchema>() -> String {
 
 /// A type on one line. What it cannot express is `unknown`.
 pub fn type_of(schema: &Value) -> String {
-    let union = |members: &[Value], each: &dyn Fn(&Value) -> String| Vec::from_iter(members.iter().map(each)).join(" | ");
+    let union = |members: &[Value], each: &dyn Fn(&Value) -> String| {
+        Vec::from_iter(members.iter().map(each)).join(" | ")
+    };
     if let Some(constant) = schema.get("const") {
         constant.to_string()
     } else if let Value::Array(choices) = &schema["enum"] {
         union(choices, &Value::to_string)
     } else if let Some(Value::Array(choices)) = schema.get("oneOf").or(schema.get("anyOf"))
-        && schema["properties"].as_object().is_none_or(serde_json::Map::is_empty)
+        && schema["properties"]
+            .as_object()
+            .is_none_or(serde_json::Map::is_empty)
     {
         union(choices, &type_of)
     } else if let Value::Array(kinds) = &schema["type"] {
@@ -28,9 +32,16 @@ pub fn type_of(schema: &Value) -> String {
 
 /// One member of an object type.
 pub fn member(about: Option<&str>, name: &str, optional: bool, kind: &str) -> String {
-    let about = about.map(|text| format!("/** {} */ ", text.replace("*/", "*\\/"))).unwrap_or_default();
-    let plain = name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let name = if plain { name.into() } else { Value::from(name).to_string() };
+    let about = about
+        .map(|text| format!("/** {} */ ", text.replace("*/", "*\\/")))
+        .unwrap_or_default();
+    let plain = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let name = if plain {
+        name.into()
+    } else {
+        Value::from(name).to_string()
+    };
     format!("{about}{name}{}: {kind}", if optional { "?" } else { "" })
 }
 
@@ -49,10 +60,24 @@ fn of_kind(kind: &Value, schema: &Value) -> String {
 
 fn object(schema: &Value) -> String {
     let Value::Object(fields) = &schema["properties"] else {
-        return format!("Record<string, {}>", type_of(&schema["additionalProperties"]));
+        return format!(
+            "Record<string, {}>",
+            type_of(&schema["additionalProperties"])
+        );
     };
-    let required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name));
-    let members = fields.iter().map(|(name, field)| member(field["description"].as_str(), name, !required(name), &type_of(field)));
+    let required = |name: &str| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|it| it == name))
+    };
+    let members = fields.iter().map(|(name, field)| {
+        member(
+            field["description"].as_str(),
+            name,
+            !required(name),
+            &type_of(field),
+        )
+    });
     format!("{{{}}}", Vec::from_iter(members).join("; "))
 }
 

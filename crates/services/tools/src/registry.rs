@@ -5,7 +5,9 @@ use std::{
 
 use dsh_agent::{Agent, CancellationToken, SectionText, event::Assembling};
 use dsh_llm::ToolCall;
-use dsh_runtime::{Ctx, Effect, Filter, NoConfig, Plugin, Registry, Result, RuntimeError, Scope, Service};
+use dsh_runtime::{
+    Ctx, Effect, Filter, NoConfig, Plugin, Registry, Result, RuntimeError, Scope, Service,
+};
 use serde_json::{Value, json};
 
 use crate::{Action, AnyTool, Call, Conduct, Preview, Tool, ToolError, tool::Erased};

@@ -33,8 +33,14 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        let [max_busy_ms, max_wall_ms, max_memory_mb] = [60_000, 600_000, 512].map(|it| NonZeroU32::new(it).expect("it is not zero"));
-        Self { mode: Mode::Native, max_busy_ms, max_wall_ms, max_memory_mb }
+        let [max_busy_ms, max_wall_ms, max_memory_mb] =
+            [60_000, 600_000, 512].map(|it| NonZeroU32::new(it).expect("it is not zero"));
+        Self {
+            mode: Mode::Native,
+            max_busy_ms,
+            max_wall_ms,
+            max_memory_mb,
+        }
     }
 }
 
@@ -59,7 +65,13 @@ impl Plugin for ToolPresentation {
             return Ok(());
         }
         let tools = ctx.require::<Tools>()?;
-        tools.register(&ctx, run::RunCode { tools: tools.clone(), config })?;
+        tools.register(
+            &ctx,
+            run::RunCode {
+                tools: tools.clone(),
+                config,
+            },
+        )?;
         if config.mode == Mode::Code {
             refuse_direct_calls(&ctx, tools.clone())?;
         }
@@ -69,8 +81,14 @@ impl Plugin for ToolPresentation {
             async move {
                 let mut assembly = next.run(event).await?;
                 let text = declarations(&tools, &agent, &assembly.tools);
-                assembly.sections.push(SectionText { name: "tools:sdk".into(), order: 150, text });
-                assembly.tools.retain(|tool| config.mode == Mode::Both || tool.name == RUN_CODE);
+                assembly.sections.push(SectionText {
+                    name: "tools:sdk".into(),
+                    order: 150,
+                    text,
+                });
+                assembly
+                    .tools
+                    .retain(|tool| config.mode == Mode::Both || tool.name == RUN_CODE);
                 Ok(assembly)
             }
         })?;
@@ -81,13 +99,18 @@ impl Plugin for ToolPresentation {
 fn refuse_direct_calls(ctx: &Ctx, tools: Arc<Tools>) -> Result {
     ctx.first().around(move |event: PreExecute, next| {
         let call = &event.call;
-        let direct = call.parent.is_none() && call.name != RUN_CODE && tools.get(&call.agent, &call.name).is_some();
+        let direct = call.parent.is_none()
+            && call.name != RUN_CODE
+            && tools.get(&call.agent, &call.name).is_some();
         async move {
             if !direct {
                 return next.run(event).await;
             }
             let mut error = ToolError::unknown(&event.call.name);
-            error.message += &format!("; call it from `{RUN_CODE}`, as `await tools[{:?}](args)`", event.call.name);
+            error.message += &format!(
+                "; call it from `{RUN_CODE}`, as `await tools[{:?}](args)`",
+                event.call.name
+            );
             Ok(Permission::Deny(error))
         }
     })?;
@@ -100,8 +123,15 @@ fn declarations(tools: &Tools, agent: &Agent, offered: &[Arc<ToolSpec>]) -> Stri
     specs.sort_by_key(|spec| &spec.name);
     let (mut arguments, mut outputs) = (String::new(), String::new());
     for spec in specs {
-        let Some(tool) = tools.get(agent, &spec.name) else { continue };
-        arguments += &(member(Some(&spec.description), &spec.name, false, &type_of(&spec.parameters)) + "\n");
+        let Some(tool) = tools.get(agent, &spec.name) else {
+            continue;
+        };
+        arguments += &(member(
+            Some(&spec.description),
+            &spec.name,
+            false,
+            &type_of(&spec.parameters),
+        ) + "\n");
         outputs += &(member(None, &spec.name, false, tool.returns()) + "\n");
     }
     format!(

@@ -61,7 +61,10 @@ impl Tool for RunCode {
             return Err(ToolError::invalid("description must not be blank"));
         }
         let mut logged = String::new();
-        let (answer, leftovers) = subcalls::serve(&self.tools, call, |queue| self.program(&args.code, call, queue, &mut logged)).await;
+        let (answer, leftovers) = subcalls::serve(&self.tools, call, |queue| {
+            self.program(&args.code, call, queue, &mut logged)
+        })
+        .await;
         Ok(leftovers.attach(match answer {
             Ok(None) if logged.is_empty() => Output::text("(run_code completed with no output)"),
             Ok(None) => Output::text(logged.trim_end_matches('\n')),
@@ -73,8 +76,19 @@ impl Tool for RunCode {
 
 impl RunCode {
     /// Gives the program's return value as text, and leaves its log in `logged`.
-    async fn program(&self, code: &str, call: &Call, queue: Queue, logged: &mut String) -> Answer<Option<String>> {
-        let Config { max_busy_ms, max_wall_ms, max_memory_mb, .. } = self.config;
+    async fn program(
+        &self,
+        code: &str,
+        call: &Call,
+        queue: Queue,
+        logged: &mut String,
+    ) -> Answer<Option<String>> {
+        let Config {
+            max_busy_ms,
+            max_wall_ms,
+            max_memory_mb,
+            ..
+        } = self.config;
         let limits = Limits {
             memory_mb: max_memory_mb.get() as usize,
             busy: Duration::from_millis(max_busy_ms.get().into()),
@@ -109,7 +123,11 @@ impl RunCode {
 }
 
 fn failure(error: &ScriptError, logged: &str) -> ToolError {
-    let kind = if error.code == ScriptError::SYNTAX { ScriptError::EXCEPTION } else { &error.code };
+    let kind = if error.code == ScriptError::SYNTAX {
+        ScriptError::EXCEPTION
+    } else {
+        &error.code
+    };
     let mut message = format!("code run failed ({kind}): {error}");
     if !logged.is_empty() {
         message += &format!("\nCaptured output:\n{}", logged.trim_end_matches('\n'));

@@ -43,7 +43,9 @@ impl Tool for List {
         let providers = LISTINGS.iter().map(|it| {
             json!({ "provider": it.provider, "method": it.method, "input": { it.key: "optional name" }, "about": it.about })
         });
-        Ok(Output::json(json!({ "plugins": Vec::from_iter(plugins), "providers": Vec::from_iter(providers) })))
+        Ok(Output::json(
+            json!({ "plugins": Vec::from_iter(plugins), "providers": Vec::from_iter(providers) }),
+        ))
     }
 }
 
@@ -67,8 +69,15 @@ impl Tool for Query {
     }
 
     fn description(&self) -> String {
-        let methods = Vec::from_iter(LISTINGS.iter().map(|it| format!("{}.{} {{{}?}}", it.provider, it.method, it.key)));
-        format!("Read the exact API instead of guessing it. As provider.method {{input}}: {}.", methods.join(", "))
+        let methods = Vec::from_iter(
+            LISTINGS
+                .iter()
+                .map(|it| format!("{}.{} {{{}?}}", it.provider, it.method, it.key)),
+        );
+        format!(
+            "Read the exact API instead of guessing it. As provider.method {{input}}: {}.",
+            methods.join(", ")
+        )
     }
 
     fn returns(&self) -> &str {
@@ -83,22 +92,46 @@ impl Tool for Query {
         Preview::new(Action::Read, format!("{}.{}", args.provider, args.method))
     }
 
-    async fn run(&self, QueryArgs { provider, method, input, platform }: QueryArgs, call: &Call) -> Result<Output, ToolError> {
+    async fn run(
+        &self,
+        QueryArgs {
+            provider,
+            method,
+            input,
+            platform,
+        }: QueryArgs,
+        call: &Call,
+    ) -> Result<Output, ToolError> {
         if platform.is_some_and(|platform| platform != "host") {
             return Err(ToolError::invalid("the only platform is `host`"));
         }
-        let unknown = || ToolError::invalid(format!("there is no {provider}.{method}; cordis_inspect_list names the methods"));
-        let listing = LISTINGS.iter().find(|it| it.provider == provider && it.method == method).ok_or_else(unknown)?;
+        let unknown = || {
+            ToolError::invalid(format!(
+                "there is no {provider}.{method}; cordis_inspect_list names the methods"
+            ))
+        };
+        let listing = LISTINGS
+            .iter()
+            .find(|it| it.provider == provider && it.method == method)
+            .ok_or_else(unknown)?;
         let mut data = (listing.entries)(&self.0, &call.agent)?;
         match input.as_ref().and_then(|input| input.get(listing.key)) {
             Some(name) if data.iter().all(|entry| entry["name"] != *name) => {
-                return Err(ToolError::invalid(format!("there is no {} {name}; leave out `input` to list them", listing.key)));
+                return Err(ToolError::invalid(format!(
+                    "there is no {} {name}; leave out `input` to list them",
+                    listing.key
+                )));
             }
             Some(name) => data.retain(|entry| entry["name"] == *name),
             // Schemas are long, so they come one at a time.
-            None => data.iter_mut().filter_map(Value::as_object_mut).for_each(|entry| drop(entry.shift_remove("schema"))),
+            None => data
+                .iter_mut()
+                .filter_map(Value::as_object_mut)
+                .for_each(|entry| drop(entry.shift_remove("schema"))),
         }
-        Ok(Output::json(json!({ "platform": "host", "provider": provider, "method": method, "data": data })))
+        Ok(Output::json(
+            json!({ "platform": "host", "provider": provider, "method": method, "data": data }),
+        ))
     }
 }
 
@@ -137,7 +170,9 @@ impl Tool for Own {
             (None, None) => json!({ "plugins": workshop.describe() }),
             (None, Some(_)) => return Err(ToolError::invalid("packageId needs its pluginId")),
             (Some(id), None) => workshop.with(&id, |plugin| Ok(plugin.describe()))?,
-            (Some(id), Some(package)) => workshop.with(&id, |plugin| plugin.describe_package(&package))?,
+            (Some(id), Some(package)) => {
+                workshop.with(&id, |plugin| plugin.describe_package(&package))?
+            }
         }))
     }
 }

@@ -55,7 +55,11 @@ impl Tool for ProposeInstall {
 
     fn preview(&self, proposal: &Proposal) -> Preview {
         let diff = self.diff(proposal);
-        Preview { action: Action::Edit, subject: diff.path.clone(), diff: Some(diff) }
+        Preview {
+            action: Action::Edit,
+            subject: diff.path.clone(),
+            diff: Some(diff),
+        }
     }
 
     async fn run(&self, proposal: Proposal, call: &Call) -> Result<Output, ToolError> {
@@ -66,11 +70,17 @@ impl Tool for ProposeInstall {
             Kind::Plugin => {
                 try_plugin(&proposal, call).await?;
                 self.new_row(name)?;
-                ("install this plugin for every session, and list it in config.yml", "New sessions will load it.".into())
+                (
+                    "install this plugin for every session, and list it in config.yml",
+                    "New sessions will load it.".into(),
+                )
             }
             Kind::Preset => {
                 self.check_preset(name, text)?;
-                ("save this preset, for the sessions that choose it", format!("Start it with `dsh --preset {name}`."))
+                (
+                    "save this preset, for the sessions that choose it",
+                    format!("Start it with `dsh --preset {name}`."),
+                )
             }
         };
         let request = ApprovalRequest {
@@ -83,8 +93,14 @@ impl Tool for ProposeInstall {
         if let Some(refusal) = approve(request).await?.refusal() {
             return Err(ToolError::new("TOOL_DENIED", refusal));
         }
-        self.save(&proposal).map_err(|why| ToolError::new("INSTALL_FAILED", format!("could not save {}: {why}", path.display())))?;
-        Ok(Output::text(format!("Saved {}. {advice}", path.display())).with_view(View::Diff(self.diff(&proposal))))
+        self.save(&proposal).map_err(|why| {
+            ToolError::new(
+                "INSTALL_FAILED",
+                format!("could not save {}: {why}", path.display()),
+            )
+        })?;
+        Ok(Output::text(format!("Saved {}. {advice}", path.display()))
+            .with_view(View::Diff(self.diff(&proposal))))
     }
 }
 
@@ -105,7 +121,12 @@ impl ProposeInstall {
             path: self.path(proposal).to_string_lossy().into(),
             added: proposal.text.lines().count() as u64,
             removed: 0,
-            hunks: vec![Hunk { old_start: 1, new_start: 1, old: String::new(), new: proposal.text.clone() }],
+            hunks: vec![Hunk {
+                old_start: 1,
+                new_start: 1,
+                old: String::new(),
+                new: proposal.text.clone(),
+            }],
         }
     }
 
@@ -115,19 +136,34 @@ impl ProposeInstall {
             return Err(format!("there is already a preset `{name}`; choose another name").into());
         }
         // With no variables, so that an error cannot quote a key to the model.
-        let host = Host { vars: Default::default(), ..Host::clone(&self.host) };
-        self.layers.shelf.draft(name, text)?.tree.plan(&self.catalog, &host)?;
+        let host = Host {
+            vars: Default::default(),
+            ..Host::clone(&self.host)
+        };
+        self.layers
+            .shelf
+            .draft(name, text)?
+            .tree
+            .plan(&self.catalog, &host)?;
         Ok(())
     }
 
     /// The text to append to the user's config, if that leaves it valid.
     fn new_row(&self, name: &str) -> Result<String> {
         let unfit = |_| "config.yml cannot take another row as it is written; ask the user to install the plugin";
-        let config = read_text(&self.config_path()).map_err(unfit)?.unwrap_or_default();
+        let config = read_text(&self.config_path())
+            .map_err(unfit)?
+            .unwrap_or_default();
         if config.contains(&format!("plugins/{name}.js")) {
-            return Err(format!("config.yml already lists a plugin `{name}`; choose another name").into());
+            return Err(
+                format!("config.yml already lists a plugin `{name}`; choose another name").into(),
+            );
         }
-        let gap = if config.is_empty() || config.ends_with('\n') { "" } else { "\n" };
+        let gap = if config.is_empty() || config.ends_with('\n') {
+            ""
+        } else {
+            "\n"
+        };
         let row = format!("{gap}- insert:\n    - name: ./plugins/{name}.js\n");
         Layer::parse("config.yml", &(config + &row)).map_err(unfit)?;
         Ok(row)
@@ -142,8 +178,13 @@ impl ProposeInstall {
         fs::create_dir_all(path.with_file_name(""))?;
         File::create_new(&path)?.write_all(proposal.text.as_bytes())?;
         if let Some(row) = row {
-            let config = File::options().append(true).create(true).open(self.config_path());
-            config.and_then(|mut config| config.write_all(row.as_bytes())).inspect_err(|_| drop(fs::remove_file(&path)))?;
+            let config = File::options()
+                .append(true)
+                .create(true)
+                .open(self.config_path());
+            config
+                .and_then(|mut config| config.write_all(row.as_bytes()))
+                .inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
         Ok(())
     }
@@ -156,9 +197,15 @@ fn check_text(name: &str, text: &str, path: &Path) -> Result<(), String> {
     } else if text.len() > MAX_TEXT_BYTES {
         Err(format!("text is larger than {} KiB", MAX_TEXT_BYTES >> 10))
     } else if dsh_text::reveal(&lines) != lines {
-        Err("text has control or invisible characters, which the user could not see; escape them".into())
+        Err(
+            "text has control or invisible characters, which the user could not see; escape them"
+                .into(),
+        )
     } else if path.symlink_metadata().is_ok() {
-        Err(format!("{} exists; choose another name, or ask the user to remove it", path.display()))
+        Err(format!(
+            "{} exists; choose another name, or ask the user to remove it",
+            path.display()
+        ))
     } else {
         Ok(())
     }
@@ -166,11 +213,27 @@ fn check_text(name: &str, text: &str, path: &Path) -> Result<(), String> {
 
 /// A row that fails keeps dsh from starting, so the plugin must first start in a scope that nobody is in.
 async fn try_plugin(Proposal { name, text, .. }: &Proposal, call: &Call) -> Result {
-    let (scope, source) = (Scope::default(), Source { name: format!("{name}.js"), code: text.clone() });
+    let (scope, source) = (
+        Scope::default(),
+        Source {
+            name: format!("{name}.js"),
+            code: text.clone(),
+        },
+    );
     if let Some(preset) = call.agent.composition() {
         scope.bind(&preset.scope)?;
     }
-    let trial = Running::start(&call.agent.ctx.scoped(&scope), &source, Value::Null, Some(Realm::private()), &call.cancel).await;
-    trial.map_err(|why| format!("the plugin does not start: {why}"))?.stop().await;
+    let trial = Running::start(
+        &call.agent.ctx.scoped(&scope),
+        &source,
+        Value::Null,
+        Some(Realm::private()),
+        &call.cancel,
+    )
+    .await;
+    trial
+        .map_err(|why| format!("the plugin does not start: {why}"))?
+        .stop()
+        .await;
     Ok(())
 }

@@ -53,10 +53,20 @@ impl Tool for Define {
     }
 
     async fn run(&self, args: DefineArgs, call: &Call) -> Result<Output, ToolError> {
-        let source = Source { name: "code".into(), code: args.code.host };
-        let checked = call.cancel.run_until_cancelled(source.check()).await.ok_or_else(ToolError::aborted)?;
+        let source = Source {
+            name: "code".into(),
+            code: args.code.host,
+        };
+        let checked = call
+            .cancel
+            .run_until_cancelled(source.check())
+            .await
+            .ok_or_else(ToolError::aborted)?;
         checked.map_err(|error| ToolError::new("invalid-code", error.message))?;
-        let (plugin, package) = self.0.get(&call.agent).define(args.plugin, args.name, args.purpose, source.code)?;
+        let (plugin, package) =
+            self.0
+                .get(&call.agent)
+                .define(args.plugin, args.name, args.purpose, source.code)?;
         let text = format!("Defined {plugin}/{package}. Start it with cordis_run.");
         Ok(Output::text(text).with_value(json!({ "pluginId": plugin, "packageId": package })))
     }
@@ -89,13 +99,34 @@ impl Tool for Run {
     }
 
     fn preview(&self, args: &RunArgs) -> Preview {
-        Preview::new(Action::Other, format!("{}/{}", args.plugin_id, args.package_id))
+        Preview::new(
+            Action::Other,
+            format!("{}/{}", args.plugin_id, args.package_id),
+        )
     }
 
-    async fn run(&self, RunArgs { plugin_id, package_id, mode }: RunArgs, call: &Call) -> Result<Output, ToolError> {
-        let (run_id, state) = self.0.get(&call.agent).run(&plugin_id, &package_id, mode, call).await?;
-        let state = if state == State::Active { "running".into() } else { state.to_string() };
-        Ok(Output::text(format!("{plugin_id}/{package_id} is {state} ({run_id}).")))
+    async fn run(
+        &self,
+        RunArgs {
+            plugin_id,
+            package_id,
+            mode,
+        }: RunArgs,
+        call: &Call,
+    ) -> Result<Output, ToolError> {
+        let (run_id, state) = self
+            .0
+            .get(&call.agent)
+            .run(&plugin_id, &package_id, mode, call)
+            .await?;
+        let state = if state == State::Active {
+            "running".into()
+        } else {
+            state.to_string()
+        };
+        Ok(Output::text(format!(
+            "{plugin_id}/{package_id} is {state} ({run_id})."
+        )))
     }
 }
 

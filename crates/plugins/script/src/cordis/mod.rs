@@ -31,7 +31,12 @@ pub struct ToolCordis;
 
 impl Plugin for ToolCordis {
     const NAME: &'static str = "tool-cordis";
-    const INJECT: &'static [&'static str] = &[<Tools as Service>::NAME, Host::NAME, Catalog::NAME, Layers::NAME];
+    const INJECT: &'static [&'static str] = &[
+        <Tools as Service>::NAME,
+        Host::NAME,
+        Catalog::NAME,
+        Layers::NAME,
+    ];
     type Config = NoConfig;
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
@@ -43,7 +48,14 @@ impl Plugin for ToolCordis {
         tools.register(&ctx, manage::Run(workshops.clone()))?;
         tools.register(&ctx, manage::Stop(workshops.clone()))?;
         tools.register(&ctx, manage::Undefine(workshops.clone()))?;
-        tools.register(&ctx, install::ProposeInstall { host: ctx.require()?, catalog: ctx.require()?, layers: ctx.require()? })?;
+        tools.register(
+            &ctx,
+            install::ProposeInstall {
+                host: ctx.require()?,
+                catalog: ctx.require()?,
+                layers: ctx.require()?,
+            },
+        )?;
         ctx.around(move |event: PreStep, next| {
             let notes = mentioned(&workshops.get(&event.agent), &event.messages);
             async move {
@@ -60,12 +72,22 @@ impl Plugin for ToolCordis {
 
 /// A note on each plugin that a human named as `@id`.
 fn mentioned(workshop: &Workshop, messages: &[Arc<Message>]) -> Vec<Arc<Message>> {
-    let said = Vec::from_iter(messages.iter().filter(|it| it.is_human()).map(|it| it.text())).join("\n");
+    let said = Vec::from_iter(
+        messages
+            .iter()
+            .filter(|it| it.is_human())
+            .map(|it| it.text()),
+    )
+    .join("\n");
     let words = said.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '@' | '-'));
     let note = |id| {
         let about = workshop.with(id, |plugin| Ok(plugin.describe())).ok()?;
-        let text = format!("<cordis_dynamic_plugin_context>\n{about}\n</cordis_dynamic_plugin_context>");
+        let text =
+            format!("<cordis_dynamic_plugin_context>\n{about}\n</cordis_dynamic_plugin_context>");
         Some(Message::context(ToolCordis::NAME, text))
     };
-    BTreeSet::from_iter(words.filter_map(|word| word.strip_prefix('@'))).into_iter().filter_map(note).collect()
+    BTreeSet::from_iter(words.filter_map(|word| word.strip_prefix('@')))
+        .into_iter()
+        .filter_map(note)
+        .collect()
 }

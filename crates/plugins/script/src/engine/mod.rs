@@ -63,7 +63,10 @@ impl ScriptError {
     pub const OUTPUT_LIMIT: &str = "output-limit";
 
     pub fn new(code: &str, message: impl ToString) -> Self {
-        Self { code: code.into(), message: message.to_string() }
+        Self {
+            code: code.into(),
+            message: message.to_string(),
+        }
     }
 
     pub fn exception(message: impl ToString) -> Self {
@@ -97,8 +100,15 @@ struct Shared {
 }
 
 enum Input {
-    Call { method: &'static str, params: Value, done: Option<oneshot::Sender<Answer>> },
-    Answer { id: u32, answer: Answer },
+    Call {
+        method: &'static str,
+        params: Value,
+        done: Option<oneshot::Sender<Answer>>,
+    },
+    Answer {
+        id: u32,
+        answer: Answer,
+    },
     Halt,
 }
 
@@ -119,7 +129,10 @@ impl Reply {
 
 impl Engine {
     /// Starts a fresh engine. If that fails, its first call says why.
-    pub fn start<R: DeserializeOwned + Send + 'static>(glue: &'static str, limits: Limits) -> (Self, Requests<R>) {
+    pub fn start<R: DeserializeOwned + Send + 'static>(
+        glue: &'static str,
+        limits: Limits,
+    ) -> (Self, Requests<R>) {
         let (inputs, inbox) = blocking::channel();
         // The prelude bounds this queue: what is in it also counts against the script's memory.
         let (requests, receiver) = mpsc::unbounded_channel();
@@ -138,7 +151,11 @@ impl Engine {
     }
 
     /// Calls a method of the glue. It returns as soon as the engine halts, even if the thread is stuck.
-    pub async fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Answer<T> {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: &'static str,
+        params: Value,
+    ) -> Answer<T> {
         let (done, answer) = oneshot::channel();
         self.post(method, params, Some(done));
         let value = tokio::select! {
@@ -146,7 +163,8 @@ impl Engine {
             Ok(answer) = answer => answer?,
             reason = self.halted() => return Err(reason),
         };
-        serde_path_to_error::deserialize(value).map_err(|error| ScriptError::new(ScriptError::INVALID_OUTPUT, error))
+        serde_path_to_error::deserialize(value)
+            .map_err(|error| ScriptError::new(ScriptError::INVALID_OUTPUT, error))
     }
 
     /// Calls a method without waiting for it.
@@ -177,7 +195,11 @@ impl Engine {
 
     fn post(&self, method: &'static str, params: Value, done: Option<oneshot::Sender<Answer>>) {
         self.0.backlog.fetch_add(1, Relaxed);
-        _ = self.0.inputs.send(Input::Call { method, params, done });
+        _ = self.0.inputs.send(Input::Call {
+            method,
+            params,
+            done,
+        });
     }
 }
 
@@ -193,7 +215,10 @@ impl<R> Requests<R> {
 
 impl<R> Drop for Requests<R> {
     fn drop(&mut self) {
-        self.engine.halt(ScriptError::new(ScriptError::ABORT, "the script was stopped"));
+        self.engine.halt(ScriptError::new(
+            ScriptError::ABORT,
+            "the script was stopped",
+        ));
     }
 }
 
@@ -205,7 +230,11 @@ mod tests {
 
     /// The error that ends `code`, once its thread has gone too.
     async fn end_of(code: &str) -> String {
-        let limits = Limits { memory_mb: 8, busy: Duration::from_millis(300), kind: Kind::Program };
+        let limits = Limits {
+            memory_mb: 8,
+            busy: Duration::from_millis(300),
+            kind: Kind::Program,
+        };
         let glue = "(host) => ({ run: async (code) => await host.compile('code', code)() })";
         let (engine, requests) = Engine::start::<Value>(glue, limits);
         let error = engine.call::<Value>("run", json!(code)).await.unwrap_err();
@@ -225,18 +254,36 @@ mod tests {
             "/^(a+)+$/.test('a'.repeat(64) + 'b')",
         ];
         for end in futures::future::join_all(loops.map(end_of)).await {
-            assert_eq!(end, "timeout: it computed for more than 300 ms without finishing");
+            assert_eq!(
+                end,
+                "timeout: it computed for more than 300 ms without finishing"
+            );
         }
     }
 
     #[tokio::test]
     async fn other_runaways_end_with_their_cause() {
         let cases = [
-            ("const a = []; for (;;) a.push('x'.repeat(1e5) + a.length)", "exception: InternalError: out of memory"),
-            ("const f = () => f() + 1; f()", "exception: RangeError: Maximum call stack size exceeded"),
-            ("await new Promise(() => {})", "exception: it awaits a promise that nothing will settle"),
-            ("const a = []; a.push(a); return a", "invalid-output: not JSON: circular reference"),
-            ("return { seen: new Set() }", "invalid-output: not JSON: `seen` holds a Set"),
+            (
+                "const a = []; for (;;) a.push('x'.repeat(1e5) + a.length)",
+                "exception: InternalError: out of memory",
+            ),
+            (
+                "const f = () => f() + 1; f()",
+                "exception: RangeError: Maximum call stack size exceeded",
+            ),
+            (
+                "await new Promise(() => {})",
+                "exception: it awaits a promise that nothing will settle",
+            ),
+            (
+                "const a = []; a.push(a); return a",
+                "invalid-output: not JSON: circular reference",
+            ),
+            (
+                "return { seen: new Set() }",
+                "invalid-output: not JSON: `seen` holds a Set",
+            ),
         ];
         for (code, expected) in cases {
             assert_eq!(end_of(code).await, expected);

@@ -13,12 +13,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rquickjs::{Context, Ctx, Exception, FromJs, Function, Module, Object, Runtime, Value, context::EvalOptions, qjs};
+use rquickjs::{
+    Context, Ctx, Exception, FromJs, Function, Module, Object, Runtime, Value,
+    context::EvalOptions, qjs,
+};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{Answer, Engine, Input, Kind, Limits, MAX_MESSAGE_BYTES, MAX_SOURCE_BYTES, Reply, ScriptError};
+use super::{
+    Answer, Engine, Input, Kind, Limits, MAX_MESSAGE_BYTES, MAX_SOURCE_BYTES, Reply, ScriptError,
+};
 
 const PRELUDE: &str = include_str!("prelude.js");
 /// The name of our own code in stack traces, which leave it out.
@@ -40,7 +45,13 @@ struct Worker {
     unanswered: Cell<usize>,
 }
 
-pub fn spawn(engine: Engine, glue: &'static str, limits: Limits, inbox: Receiver<Input>, submit: Submit) {
+pub fn spawn(
+    engine: Engine,
+    glue: &'static str,
+    limits: Limits,
+    inbox: Receiver<Input>,
+    submit: Submit,
+) {
     let broke = |why: String| ScriptError::new("worker-exit", why);
     let handle = engine.clone();
     let work = move || {
@@ -52,15 +63,23 @@ pub fn spawn(engine: Engine, glue: &'static str, limits: Limits, inbox: Receiver
             open: RefCell::default(),
             unanswered: Cell::new(0),
         });
-        worker.engine.halt(match catch_unwind(AssertUnwindSafe(|| worker.run(glue, &inbox))) {
-            Ok(Ok(())) => return,
-            // The prelude catches all else, so it was itself refused memory.
-            Ok(Err(rquickjs::Error::Exception)) => ScriptError::exception("InternalError: out of memory"),
-            Ok(Err(error)) => broke(error.to_string()),
-            Err(_) => broke("the script engine crashed".into()),
-        });
+        worker.engine.halt(
+            match catch_unwind(AssertUnwindSafe(|| worker.run(glue, &inbox))) {
+                Ok(Ok(())) => return,
+                // The prelude catches all else, so it was itself refused memory.
+                Ok(Err(rquickjs::Error::Exception)) => {
+                    ScriptError::exception("InternalError: out of memory")
+                }
+                Ok(Err(error)) => broke(error.to_string()),
+                Err(_) => broke("the script engine crashed".into()),
+            },
+        );
     };
-    if let Err(error) = thread::Builder::new().name("script".into()).stack_size(THREAD_STACK).spawn(work) {
+    if let Err(error) = thread::Builder::new()
+        .name("script".into())
+        .stack_size(THREAD_STACK)
+        .spawn(work)
+    {
         handle.halt(broke(format!("could not start the script engine: {error}")));
     }
 }
@@ -73,7 +92,8 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Answer<T> {
     }
     let invalid = |why: String| ScriptError::new(ScriptError::INVALID_OUTPUT, why);
     // In two steps, so that a fault is named by its path and not by a column of our own text.
-    let value: serde_json::Value = serde_json::from_str(json).map_err(|_| invalid("the value is nested too deeply".into()))?;
+    let value: serde_json::Value =
+        serde_json::from_str(json).map_err(|_| invalid("the value is nested too deeply".into()))?;
     serde_path_to_error::deserialize(value).map_err(|error| invalid(error.to_string()))
 }
 
@@ -96,19 +116,30 @@ impl Worker {
         })));
         context.with(|ctx| {
             let prelude: Function = evaluate(&ctx, GLUE, PRELUDE)?;
-            let port: Object = prelude.call((self.natives(&ctx)?, evaluate::<Function>(&ctx, GLUE, glue)?))?;
+            let port: Object =
+                prelude.call((self.natives(&ctx)?, evaluate::<Function>(&ctx, GLUE, glue)?))?;
             self.serve(&ctx, &port.get("call")?, &port.get("answer")?, inbox)
         })
     }
 
-    fn serve<'js>(&self, ctx: &Ctx<'js>, call: &Function<'js>, answer: &Function<'js>, inbox: &Receiver<Input>) -> rquickjs::Result<()> {
+    fn serve<'js>(
+        &self,
+        ctx: &Ctx<'js>,
+        call: &Function<'js>,
+        answer: &Function<'js>,
+        inbox: &Receiver<Input>,
+    ) -> rquickjs::Result<()> {
         let (mut left, mut id) = (self.limits.busy, 0u32);
         for input in inbox {
             self.deadline.set(Instant::now() + left);
             match input {
                 _ if self.engine.reason().is_some() => break,
                 Input::Halt => break,
-                Input::Call { method, params, done } => {
+                Input::Call {
+                    method,
+                    params,
+                    done,
+                } => {
                     self.engine.0.backlog.fetch_sub(1, Relaxed);
                     id = id.wrapping_add(1);
                     self.open.borrow_mut().extend(done.map(|done| (id, done)));
@@ -121,9 +152,14 @@ impl Worker {
             }
             ctx.drain_jobs().map_err(|_| rquickjs::Error::Exception)?;
             if self.limits.kind == Kind::Program {
-                left = self.deadline.get().saturating_duration_since(Instant::now());
+                left = self
+                    .deadline
+                    .get()
+                    .saturating_duration_since(Instant::now());
                 if self.unanswered.get() == 0 && !self.open.borrow().is_empty() {
-                    self.engine.halt(ScriptError::exception("it awaits a promise that nothing will settle"));
+                    self.engine.halt(ScriptError::exception(
+                        "it awaits a promise that nothing will settle",
+                    ));
                 }
             }
         }
@@ -132,8 +168,12 @@ impl Worker {
 
     fn is_over(&self) -> bool {
         if Instant::now() > self.deadline.get() {
-            let why = format!("it computed for more than {} ms without finishing", self.limits.busy.as_millis());
-            self.engine.halt(ScriptError::new(ScriptError::TIMEOUT, why));
+            let why = format!(
+                "it computed for more than {} ms without finishing",
+                self.limits.busy.as_millis()
+            );
+            self.engine
+                .halt(ScriptError::new(ScriptError::TIMEOUT, why));
         }
         self.engine.reason().is_some()
     }
@@ -162,7 +202,10 @@ impl Worker {
     /// Blocks the script until dsh answers, or its time is up.
     fn ask(&self, request: &str) -> Answer {
         let (sender, answer) = mpsc::channel();
-        (self.submit)(request, Reply(Box::new(move |answer| _ = sender.send(answer))));
+        (self.submit)(
+            request,
+            Reply(Box::new(move |answer| _ = sender.send(answer))),
+        );
         loop {
             match answer.recv_timeout(Duration::from_millis(50)) {
                 Ok(answer) => return answer,
@@ -175,12 +218,22 @@ impl Worker {
     fn start(&self, id: u32, request: &str) {
         self.unanswered.update(|count| count + 1);
         let inputs = self.engine.0.inputs.clone();
-        (self.submit)(request, Reply(Box::new(move |answer| _ = inputs.send(Input::Answer { id, answer }))));
+        (self.submit)(
+            request,
+            Reply(Box::new(move |answer| {
+                _ = inputs.send(Input::Answer { id, answer })
+            })),
+        );
     }
 
     fn settle(&self, id: u32, answer: &str) {
         // A halted script may still unwind into an answer; the reason for the halt is the true one.
-        if let Some(done) = self.open.borrow_mut().remove(&id).filter(|_| self.engine.reason().is_none()) {
+        if let Some(done) = self
+            .open
+            .borrow_mut()
+            .remove(&id)
+            .filter(|_| self.engine.reason().is_none())
+        {
             _ = done.send(parse::<Answer>(answer).flatten());
         }
     }
@@ -188,7 +241,10 @@ impl Worker {
 
 fn evaluate<'js, T: FromJs<'js>>(ctx: &Ctx<'js>, name: &str, source: &str) -> rquickjs::Result<T> {
     if source.len() > MAX_SOURCE_BYTES {
-        return Err(Exception::throw_range(ctx, "the source is larger than 1 MiB"));
+        return Err(Exception::throw_range(
+            ctx,
+            "the source is larger than 1 MiB",
+        ));
     }
     let mut options = EvalOptions::default();
     options.filename = Some(name.into());
@@ -198,5 +254,8 @@ fn evaluate<'js, T: FromJs<'js>>(ctx: &Ctx<'js>, name: &str, source: &str) -> rq
 /// A module's exports, and a promise for the end of its evaluation.
 fn module<'js>(ctx: Ctx<'js>, name: String, source: String) -> rquickjs::Result<Vec<Value<'js>>> {
     let (module, evaluated) = Module::declare(ctx, name, source)?.eval()?;
-    Ok(vec![module.namespace()?.into_value(), evaluated.into_value()])
+    Ok(vec![
+        module.namespace()?.into_value(),
+        evaluated.into_value(),
+    ])
 }

@@ -62,13 +62,23 @@ pub enum Request {
     Log(String),
     Uncaught(String),
     Notify(String),
-    Register { id: u32, entry: Entry },
+    Register {
+        id: u32,
+        entry: Entry,
+    },
     Release(u32),
     CheckTool(Declaration),
     ListTools,
-    CallTool { call: u64, asked: SubCall },
+    CallTool {
+        call: u64,
+        asked: SubCall,
+    },
     FindService(String),
-    Invoke { service: String, method: String, args: Value },
+    Invoke {
+        service: String,
+        method: String,
+        args: Value,
+    },
 }
 
 #[derive(Deserialize)]
@@ -114,7 +124,10 @@ impl Bridge {
 
     /// Makes registrations go to `ctx` from now on.
     pub fn activate(&self, ctx: Ctx) {
-        *self.activation.lock() = Some(Activation { ctx, effects: HashMap::new() });
+        *self.activation.lock() = Some(Activation {
+            ctx,
+            effects: HashMap::new(),
+        });
     }
 
     /// Where a script's service lives. The prefix keeps it from standing in for one of dsh's own.
@@ -123,7 +136,10 @@ impl Bridge {
             return Err(format!("the service `{name}` is not open to scripts; they have tools, systemPrompt and timer").into());
         }
         let key = Name::from(format!("script:{name}"));
-        let ctx = self.realm.clone().map_or_else(|| ctx.clone(), |realm| ctx.isolate(key.clone(), realm));
+        let ctx = self
+            .realm
+            .clone()
+            .map_or_else(|| ctx.clone(), |realm| ctx.isolate(key.clone(), realm));
         Ok((ctx, key))
     }
 
@@ -131,7 +147,10 @@ impl Bridge {
     pub fn report(&self, error: &str) {
         self.log(error);
         if !self.has_warned.swap(true, Relaxed) {
-            Notice::warn(&self.life, format!("plugin {}: {}", self.name, abridge(error, 300)));
+            Notice::warn(
+                &self.life,
+                format!("plugin {}: {}", self.name, abridge(error, 300)),
+            );
         }
     }
 
@@ -146,7 +165,11 @@ impl Bridge {
         let null = |()| Value::Null;
         let outcome = match request {
             Request::CallTool { call, asked } => return self.calls.forward(call, asked, reply),
-            Request::Invoke { service, method, args } => return self.invoke(&service, json!({ "method": method, "args": args }), reply),
+            Request::Invoke {
+                service,
+                method,
+                args,
+            } => return self.invoke(&service, json!({ "method": method, "args": args }), reply),
             Request::Log(line) => {
                 self.log(&line);
                 Ok(Value::Null)
@@ -166,38 +189,69 @@ impl Bridge {
                 let visible = tools.list_in(self.life.scope());
                 json!(Vec::from_iter(visible.values().map(|tool| tool.spec())))
             }),
-            Request::FindService(name) => Ok(self.service(&name).map(|it| it.face.clone()).unwrap_or_default()),
+            Request::FindService(name) => Ok(self
+                .service(&name)
+                .map(|it| it.face.clone())
+                .unwrap_or_default()),
         };
         reply.send(outcome.map_err(|fault| ScriptError::exception(describe(&*fault))));
     }
 
     fn register(self: &Arc<Self>, id: u32, entry: Entry) -> Result {
         let mut activation = self.activation.lock();
-        let Some(Activation { ctx, effects }) = activation.as_mut().filter(|it| it.ctx.is_active()) else {
+        let Some(Activation { ctx, effects }) = activation.as_mut().filter(|it| it.ctx.is_active())
+        else {
             return Err("the plugin is not active; register inside apply(ctx)".into());
         };
         if effects.len() >= MAX_REGISTRATIONS {
-            return Err(format!("a plugin may hold at most {MAX_REGISTRATIONS} registrations").into());
+            return Err(
+                format!("a plugin may hold at most {MAX_REGISTRATIONS} registrations").into(),
+            );
         }
-        let callback = Callback { bridge: self.clone(), id };
+        let callback = Callback {
+            bridge: self.clone(),
+            id,
+        };
         let prompt = || ctx.get::<Prompt>().ok_or(RuntimeError::Inactive);
         let effect = match entry {
-            Entry::Tool(declaration) => ScriptTool::register(ctx, self.tools()?, declaration, callback)?,
+            Entry::Tool(declaration) => {
+                ScriptTool::register(ctx, self.tools()?, declaration, callback)?
+            }
             Entry::Listener(event) => events::listen(ctx, &event, callback)?,
-            Entry::Section(text) => prompt()?.sections.insert(ctx, &text.key(self), text.section()?)?,
-            Entry::Context(text) => prompt()?.contexts.insert(ctx, &text.key(self), text.section()?)?,
+            Entry::Section(text) => {
+                prompt()?
+                    .sections
+                    .insert(ctx, &text.key(self), text.section()?)?
+            }
+            Entry::Context(text) => {
+                prompt()?
+                    .contexts
+                    .insert(ctx, &text.key(self), text.section()?)?
+            }
             Entry::Service { name, face } => {
                 let (ctx, key) = self.service_key(ctx, &name)?;
-                ctx.provide_named(key, Box::new(Arc::new(ScriptService { face, methods: callback })))?
+                ctx.provide_named(
+                    key,
+                    Box::new(Arc::new(ScriptService {
+                        face,
+                        methods: callback,
+                    })),
+                )?
             }
-            Entry::Timer { ms, repeat } => ctx.spawn(tick(callback, Duration::from_millis(ms.into()), repeat))?,
+            Entry::Timer { ms, repeat } => {
+                ctx.spawn(tick(callback, Duration::from_millis(ms.into()), repeat))?
+            }
         };
         effects.insert(id, effect);
         Ok(())
     }
 
     async fn release(&self, id: u32) {
-        let effect = self.activation.lock().as_mut().and_then(|it| it.effects.remove(&id));
+        let effect = self
+            .activation
+            .lock()
+            .as_mut()
+            .and_then(|it| it.effects.remove(&id));
         if let Some(effect) = effect {
             effect.dispose().await;
         }
@@ -210,8 +264,14 @@ impl Bridge {
 
     fn invoke(&self, name: &str, call: Value, reply: Reply) {
         match self.service(name) {
-            Some(service) => _ = self.life.spawn(async move { reply.send(service.methods.invoke(call).await) }),
-            None => reply.send(Err(ScriptError::exception(format!("the service `{name}` has stopped")))),
+            Some(service) => {
+                _ = self
+                    .life
+                    .spawn(async move { reply.send(service.methods.invoke(call).await) })
+            }
+            None => reply.send(Err(ScriptError::exception(format!(
+                "the service `{name}` has stopped"
+            )))),
         }
     }
 
@@ -229,11 +289,17 @@ impl Bridge {
         if notices.0.elapsed() >= Duration::from_secs(1) {
             *notices = (Instant::now(), 0);
         } else if notices.1 == MAX_NOTICES_A_SECOND {
-            return Err(format!("a plugin may send at most {MAX_NOTICES_A_SECOND} notices a second").into());
+            return Err(format!(
+                "a plugin may send at most {MAX_NOTICES_A_SECOND} notices a second"
+            )
+            .into());
         }
         notices.1 += 1;
         drop(notices);
-        Notice::info(&self.life, format!("plugin {}: {}", self.name, abridge(text, 500)));
+        Notice::info(
+            &self.life,
+            format!("plugin {}: {}", self.name, abridge(text, 500)),
+        );
         Ok(())
     }
 }
@@ -246,7 +312,12 @@ impl Text {
 
     fn section(&self) -> Result<Arc<Section>> {
         if self.text.len() > MAX_PROMPT_BYTES {
-            return Err(format!("the text of `{}` is larger than {} KiB", self.name, MAX_PROMPT_BYTES >> 10).into());
+            return Err(format!(
+                "the text of `{}` is larger than {} KiB",
+                self.name,
+                MAX_PROMPT_BYTES >> 10
+            )
+            .into());
         }
         Ok(Section::fixed(self.order.unwrap_or(200), &self.text))
     }
@@ -255,7 +326,12 @@ impl Text {
 /// The next wait begins when the callback has finished, so ticks never pile up.
 async fn tick(callback: Callback, delay: Duration, repeat: bool) {
     loop {
-        tokio::time::sleep(if repeat { delay.max(MIN_INTERVAL) } else { delay }).await;
+        tokio::time::sleep(if repeat {
+            delay.max(MIN_INTERVAL)
+        } else {
+            delay
+        })
+        .await;
         if callback.invoke::<()>(()).await.is_err() || !repeat {
             return;
         }

@@ -38,17 +38,27 @@ pub const EVENTS: &[Bridged] = &[
     observed::<Appended>("An entry joined the session log. Streamed chunks are left out."),
     observed::<Finished>("A tool call has its final result."),
     answered::<PreStep>("A model request is next. `context` is added as a message."),
-    answered::<PreExecute>("A tool is about to run. Deny it, ask the user, or return nothing. A throw denies it."),
-    answered::<PostExecute>("A tool has run. `text` replaces its result; `context` follows it as a message. A throw withholds it."),
+    answered::<PreExecute>(
+        "A tool is about to run. Deny it, ask the user, or return nothing. A throw denies it.",
+    ),
+    answered::<PostExecute>(
+        "A tool has run. `text` replaces its result; `context` follows it as a message. A throw withholds it.",
+    ),
 ];
 
 /// Subscribes a plugin's function to the event of this name.
 pub fn listen(ctx: &Ctx, name: &str, listener: Callback) -> Result<Effect> {
     let unknown = || {
         let known = Vec::from_iter(EVENTS.iter().map(|event| event.name));
-        format!("scripts cannot listen to `{name}`; the events are {}", known.join(", "))
+        format!(
+            "scripts cannot listen to `{name}`; the events are {}",
+            known.join(", ")
+        )
     };
-    let event = EVENTS.iter().find(|event| event.name == name).ok_or_else(unknown)?;
+    let event = EVENTS
+        .iter()
+        .find(|event| event.name == name)
+        .ok_or_else(unknown)?;
     Ok((event.listen)(ctx, listener)?)
 }
 
@@ -64,7 +74,11 @@ trait Answered: Waterfall {
     type Payload: JsonSchema;
     type Answer: JsonSchema;
 
-    fn consult(self, next: Next<Self>, listener: Callback) -> impl Future<Output = Result<Self::Output>> + Send;
+    fn consult(
+        self,
+        next: Next<Self>,
+        listener: Callback,
+    ) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
 const fn observed<E: Observed>(about: &'static str) -> Bridged {
@@ -72,7 +86,14 @@ const fn observed<E: Observed>(about: &'static str) -> Bridged {
         name: <E as Event>::NAME,
         about,
         signature: || format!("(event: {}) => void", type_for::<E::Payload>()),
-        listen: |ctx, listener| ctx.on(move |event: &E| event.payload().into_iter().for_each(|payload| listener.observe(payload))),
+        listen: |ctx, listener| {
+            ctx.on(move |event: &E| {
+                event
+                    .payload()
+                    .into_iter()
+                    .for_each(|payload| listener.observe(payload))
+            })
+        },
     }
 }
 
@@ -80,17 +101,33 @@ const fn answered<E: Answered>(about: &'static str) -> Bridged {
     Bridged {
         name: <E as Event>::NAME,
         about,
-        signature: || format!("async (event: {}) => void | {}", type_for::<E::Payload>(), type_for::<E::Answer>()),
-        listen: |ctx, listener| ctx.around(move |event: E, next| event.consult(next, listener.clone())),
+        signature: || {
+            format!(
+                "async (event: {}) => void | {}",
+                type_for::<E::Payload>(),
+                type_for::<E::Answer>()
+            )
+        },
+        listen: |ctx, listener| {
+            ctx.around(move |event: E, next| event.consult(next, listener.clone()))
+        },
     }
 }
 
 impl Callback {
     /// The listener's answer, if it gave one.
-    async fn consult<A: DeserializeOwned>(&self, payload: impl Serialize, cancel: &CancellationToken) -> Result<Option<A>, String> {
-        let answer = cancel.run_until_cancelled(patiently(self.invoke(payload))).await;
+    async fn consult<A: DeserializeOwned>(
+        &self,
+        payload: impl Serialize,
+        cancel: &CancellationToken,
+    ) -> Result<Option<A>, String> {
+        let answer = cancel
+            .run_until_cancelled(patiently(self.invoke(payload)))
+            .await;
         let failed = |error| format!("plugin {} failed: {error}", self.bridge.name);
-        answer.unwrap_or_else(|| Err(ScriptError::interrupted())).map_err(failed)
+        answer
+            .unwrap_or_else(|| Err(ScriptError::interrupted()))
+            .map_err(failed)
     }
 
     fn context(&self, text: String) -> Arc<Message> {
@@ -109,7 +146,10 @@ impl Observed for SessionStarted {
     type Payload = SessionPayload;
 
     fn payload(&self) -> Option<SessionPayload> {
-        Some(SessionPayload { session_id: self.agent.id().to_string(), cwd: self.agent.cwd().to_string_lossy().into() })
+        Some(SessionPayload {
+            session_id: self.agent.id().to_string(),
+            cwd: self.agent.cwd().to_string_lossy().into(),
+        })
     }
 }
 
@@ -129,7 +169,10 @@ impl Observed for StatusChanged {
             Status::Running => "running",
             Status::Idle => "idle",
         };
-        Some(StatusPayload { session_id: self.agent.id().to_string(), status })
+        Some(StatusPayload {
+            session_id: self.agent.id().to_string(),
+            status,
+        })
     }
 }
 
@@ -153,7 +196,12 @@ impl Observed for Appended {
         let mut json = Vec::new();
         entry.data.write_json(&mut json).ok()?;
         let data = serde_json::from_slice(&json).ok()?;
-        Some(EntryPayload { session_id: session.id().to_string(), seq: entry.seq, r#type: entry.data.kind().into(), data })
+        Some(EntryPayload {
+            session_id: session.id().to_string(),
+            seq: entry.seq,
+            r#type: entry.data.kind().into(),
+            data,
+        })
     }
 }
 
@@ -168,7 +216,12 @@ struct CallPayload {
 
 impl From<&Call> for CallPayload {
     fn from(call: &Call) -> Self {
-        Self { session_id: call.agent.id().to_string(), call_id: call.id.to_string(), name: call.name.clone(), arguments: call.arguments.clone() }
+        Self {
+            session_id: call.agent.id().to_string(),
+            call_id: call.id.to_string(),
+            name: call.name.clone(),
+            arguments: call.arguments.clone(),
+        }
     }
 }
 
@@ -183,7 +236,11 @@ struct ResultPayload {
 
 impl ResultPayload {
     fn new(call: &Call, output: &Output) -> Self {
-        Self { call: call.into(), is_error: output.error.is_some(), text: output.to_text() }
+        Self {
+            call: call.into(),
+            is_error: output.error.is_some(),
+            text: output.to_text(),
+        }
     }
 }
 
@@ -216,8 +273,18 @@ impl Answered for PreStep {
     type Answer = Addition;
 
     async fn consult(self, next: Next<Self>, listener: Callback) -> Result<Admission> {
-        let input = self.messages.iter().filter(|it| it.is_human()).map(|it| it.text()).collect();
-        let payload = StepPayload { session_id: self.agent.id().to_string(), turn: self.at.turn, step: self.at.step, input };
+        let input = self
+            .messages
+            .iter()
+            .filter(|it| it.is_human())
+            .map(|it| it.text())
+            .collect();
+        let payload = StepPayload {
+            session_id: self.agent.id().to_string(),
+            turn: self.at.turn,
+            step: self.at.step,
+            input,
+        };
         let cancel = self.cancel.clone();
         let mut admission = next.run(self).await?;
         if let Admission::Enter(messages) = &mut admission {
@@ -233,10 +300,18 @@ impl Answered for PreStep {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(tag = "kind", rename_all = "lowercase", expecting = "nothing, or {kind, reason}")]
+#[serde(
+    tag = "kind",
+    rename_all = "lowercase",
+    expecting = "nothing, or {kind, reason}"
+)]
 enum Verdict {
-    Deny { reason: String },
-    Ask { reason: String },
+    Deny {
+        reason: String,
+    },
+    Ask {
+        reason: String,
+    },
     // The same as no answer: it overrules nobody.
     #[schemars(skip)]
     Allow,
@@ -250,13 +325,21 @@ impl Answered for PreExecute {
         if WAYS_OUT.contains(&&*self.call.name) {
             return next.run(self).await;
         }
-        let verdict = listener.consult(CallPayload::from(&self.call), &self.call.cancel).await;
-        let (name, deny) = (&listener.bridge.name, |why: String| Permission::Deny(ToolError::new("TOOL_DENIED", why)));
+        let verdict = listener
+            .consult(CallPayload::from(&self.call), &self.call.cancel)
+            .await;
+        let (name, deny) = (&listener.bridge.name, |why: String| {
+            Permission::Deny(ToolError::new("TOOL_DENIED", why))
+        });
         Ok(match verdict {
             Err(why) => deny(format!("nothing ran, because {why}")),
-            Ok(Some(Verdict::Deny { reason })) => deny(format!("denied by plugin {name}: {reason}")),
+            Ok(Some(Verdict::Deny { reason })) => {
+                deny(format!("denied by plugin {name}: {reason}"))
+            }
             Ok(verdict) => match (next.run(self).await?, verdict) {
-                (Permission::Allow, Some(Verdict::Ask { reason })) => Permission::Ask { reason: format!("plugin {name}: {reason}") },
+                (Permission::Allow, Some(Verdict::Ask { reason })) => Permission::Ask {
+                    reason: format!("plugin {name}: {reason}"),
+                },
                 (others, _) => others,
             },
         })
@@ -282,17 +365,26 @@ impl Answered for PostExecute {
         }
         // The listener may be there to hide something, so a result that it has not seen is not shown.
         let withheld = |why| format!("the call ended, but its result is withheld, because {why}");
-        let revision = listener.consult(ResultPayload::new(&call, &output), &call.cancel).await;
+        let revision = listener
+            .consult(ResultPayload::new(&call, &output), &call.cancel)
+            .await;
         let Some(Revision { text, context }) = revision.map_err(withheld)? else {
             return Ok(output);
         };
         if let Some(text) = text {
-            output.content.retain(|block| matches!(block, Block::Image { .. }));
+            output
+                .content
+                .retain(|block| matches!(block, Block::Image { .. }));
             output.content.insert(0, Block::text(&text));
             output.value = None;
-            output.error.iter_mut().for_each(|error| error.message.clone_from(&text));
+            output
+                .error
+                .iter_mut()
+                .for_each(|error| error.message.clone_from(&text));
         }
-        output.contexts.extend(context.map(|text| listener.context(text)));
+        output
+            .contexts
+            .extend(context.map(|text| listener.context(text)));
         Ok(output)
     }
 }

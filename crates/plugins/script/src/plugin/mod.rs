@@ -23,7 +23,11 @@ use crate::{
 use bridge::Bridge;
 
 const GLUE: &str = include_str!("plugin.js");
-const LIMITS: Limits = Limits { memory_mb: 128, busy: Duration::from_secs(5), kind: Kind::Resident };
+const LIMITS: Limits = Limits {
+    memory_mb: 128,
+    busy: Duration::from_secs(5),
+    kind: Kind::Resident,
+};
 /// How long dsh waits for a plugin to load, start or answer an event.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a plugin's own cleanup may take.
@@ -54,12 +58,21 @@ pub struct Running {
 
 impl Running {
     /// Evaluates and mounts a plugin. With a `realm`, it shares services only with the plugins there.
-    pub async fn start(ctx: &Ctx, source: &Source, config: Value, realm: Option<Realm>, cancel: &CancellationToken) -> Result<Self> {
+    pub async fn start(
+        ctx: &Ctx,
+        source: &Source,
+        config: Value,
+        realm: Option<Realm>,
+        cancel: &CancellationToken,
+    ) -> Result<Self> {
         let life = ctx.fork()?;
         let (engine, requests) = Engine::start(GLUE, LIMITS);
         let bridge = Bridge::new(&source.name, engine, life.clone(), realm);
         life.spawn(bridge.clone().serve(requests))?;
-        let why = match cancel.run_until_cancelled(Self::mount(bridge.clone(), source, config)).await {
+        let why = match cancel
+            .run_until_cancelled(Self::mount(bridge.clone(), source, config))
+            .await
+        {
             Some(Ok(running)) => return Ok(running),
             Some(Err(fault)) => fault.to_string(),
             None => ScriptError::interrupted().message,
@@ -81,7 +94,9 @@ impl Running {
             inject.push(key);
         }
         let activated = bridge.clone();
-        let plugin = Definition::from_fn("script", inject, move |ctx, config| activate(activated.clone(), ctx, config));
+        let plugin = Definition::from_fn("script", inject, move |ctx, config| {
+            activate(activated.clone(), ctx, config)
+        });
         let fiber = ctx.mount(source.name.clone(), plugin, config)?;
         ctx.settled().await;
         if let State::Failed(why) = fiber.state() {
@@ -90,7 +105,10 @@ impl Running {
         let watched = bridge.clone();
         ctx.spawn(async move {
             let why = watched.engine.halted().await;
-            Notice::warn(&watched.life, format!("plugin {} was stopped: {why}", watched.name));
+            Notice::warn(
+                &watched.life,
+                format!("plugin {} was stopped: {why}", watched.name),
+            );
             watched.life.dispose().await;
         })?;
         Ok(Self { bridge, fiber })
@@ -119,13 +137,20 @@ impl Running {
 async fn activate(bridge: Arc<Bridge>, ctx: Ctx, config: Value) -> Result {
     let engine = bridge.engine.clone();
     // Registered first, so that it runs last, when no event can reach the plugin any more.
-    ctx.effect(async move { _ = tokio::time::timeout(CLEANUP, engine.call::<()>("dispose", Value::Null)).await })?;
+    ctx.effect(async move {
+        _ = tokio::time::timeout(CLEANUP, engine.call::<()>("dispose", Value::Null)).await
+    })?;
     bridge.activate(ctx);
     Ok(patiently(bridge.engine.call("apply", config)).await?)
 }
 
 async fn patiently<T>(work: impl Future<Output = Answer<T>>) -> Answer<T> {
-    let late = |_| ScriptError::new(ScriptError::TIMEOUT, format!("it did not answer within {} s", PATIENCE.as_secs()));
+    let late = |_| {
+        ScriptError::new(
+            ScriptError::TIMEOUT,
+            format!("it did not answer within {} s", PATIENCE.as_secs()),
+        )
+    };
     tokio::time::timeout(PATIENCE, work).await.map_err(late)?
 }
 
@@ -138,11 +163,16 @@ pub struct Callback {
 
 impl Callback {
     async fn invoke<T: DeserializeOwned>(&self, payload: impl Serialize) -> Answer<T> {
-        self.bridge.engine.call("invoke", json!({ "id": self.id, "payload": payload })).await
+        self.bridge
+            .engine
+            .call("invoke", json!({ "id": self.id, "payload": payload }))
+            .await
     }
 
     fn observe(&self, payload: impl Serialize) {
-        self.bridge.engine.notify("observe", json!({ "id": self.id, "payload": payload }));
+        self.bridge
+            .engine
+            .notify("observe", json!({ "id": self.id, "payload": payload }));
     }
 }
 

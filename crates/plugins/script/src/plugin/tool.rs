@@ -43,15 +43,24 @@ impl Declaration {
     /// The shapes of its arguments and of its value.
     pub fn check(&self) -> Result<(Shape, Option<Shape>)> {
         let name = &self.name;
-        if !(1..=64).contains(&name.len()) || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b)) {
+        if !(1..=64).contains(&name.len())
+            || !name
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+        {
             return Err("a tool's name is 1 to 64 letters, digits, `_` or `-`".into());
         } else if self.description.trim().is_empty() {
             return Err(format!("tool `{name}` needs a description").into());
         } else if json!(self).to_string().len() > MAX_PROMPT_BYTES {
-            return Err(format!("tool `{name}` takes more than {} KiB to describe", MAX_PROMPT_BYTES >> 10).into());
+            return Err(format!(
+                "tool `{name}` takes more than {} KiB to describe",
+                MAX_PROMPT_BYTES >> 10
+            )
+            .into());
         }
         let bad = |part: &str, why| format!("tool `{name}` has a bad schema in {part}: {why}");
-        let arguments = Shape::parse_object(&self.parameters).map_err(|why| bad("`parameters`", why))?;
+        let arguments =
+            Shape::parse_object(&self.parameters).map_err(|why| bad("`parameters`", why))?;
         let value = self.output_schema.as_ref().map(Shape::parse).transpose();
         Ok((arguments, value.map_err(|why| bad("`output`", why))?))
     }
@@ -74,23 +83,43 @@ struct Executed {
 
 impl ScriptTool {
     /// A name in use is refused: what the user approves as `bash` must be `bash`.
-    pub fn register(ctx: &Ctx, tools: Arc<Tools>, mut declaration: Declaration, body: Callback) -> Result<Effect> {
+    pub fn register(
+        ctx: &Ctx,
+        tools: Arc<Tools>,
+        mut declaration: Declaration,
+        body: Callback,
+    ) -> Result<Effect> {
         let (arguments, value) = declaration.check()?;
         let name = &declaration.name;
         if name == RUN_CODE || tools.list_in(ctx.scope()).contains_key(name.as_str()) {
-            return Err(format!("there is already a tool named `{name}`; choose another name").into());
+            return Err(
+                format!("there is already a tool named `{name}`; choose another name").into(),
+            );
         }
         // Some providers refuse an object schema that lacks this.
         if declaration.parameters["properties"].is_null() {
             declaration.parameters["properties"] = json!({});
         }
         let returns = type_of(declaration.output_schema.as_ref().unwrap_or(&Value::Null));
-        Ok(tools.register(ctx, Self { declaration, arguments, value, returns, tools: tools.clone(), body })?)
+        Ok(tools.register(
+            ctx,
+            Self {
+                declaration,
+                arguments,
+                value,
+                returns,
+                tools: tools.clone(),
+                body,
+            },
+        )?)
     }
 
     fn present(&self, Executed { value, text }: Executed) -> Result<Output, ToolError> {
         if let Some(Err(why)) = self.value.as_ref().map(|shape| shape.check(&value)) {
-            return Err(ToolError::new("INVALID_TOOL_OUTPUT", format!("the tool's value does not fit its schema: {why}")));
+            return Err(ToolError::new(
+                "INVALID_TOOL_OUTPUT",
+                format!("the tool's value does not fit its schema: {why}"),
+            ));
         }
         let text = text.unwrap_or_else(|| match &value {
             Value::Null => "(no output)".into(),
@@ -133,20 +162,32 @@ impl Tool for ScriptTool {
         self.arguments.check(&args).map_err(ToolError::invalid)?;
         let execute = |queue| async move {
             let open = self.body.bridge.calls.open(queue);
-            let (names, cwd) = (subcalls::names(&self.tools, call), call.agent.cwd().to_string_lossy());
+            let (names, cwd) = (
+                subcalls::names(&self.tools, call),
+                call.agent.cwd().to_string_lossy(),
+            );
             let payload = json!({ "args": args, "call": open.id, "names": names, "sessionId": call.agent.id(), "cwd": cwd });
             self.body.invoke(payload).await
         };
         let (answer, leftovers) = subcalls::serve(&self.tools, call, execute).await;
-        Ok(leftovers.attach(answer.map_err(failure).and_then(|it| self.present(it)).unwrap_or_else(Output::from)))
+        Ok(leftovers.attach(
+            answer
+                .map_err(failure)
+                .and_then(|it| self.present(it))
+                .unwrap_or_else(Output::from),
+        ))
     }
 }
 
 fn failure(error: ScriptError) -> ToolError {
     match &*error.code {
         ScriptError::ABORT => ToolError::aborted(),
-        ScriptError::TIMEOUT => ToolError::new("TOOL_TIMEOUT", format!("the plugin was stopped: {error}")),
-        ScriptError::INVALID_OUTPUT | ScriptError::OUTPUT_LIMIT => ToolError::new("INVALID_TOOL_OUTPUT", error.message),
+        ScriptError::TIMEOUT => {
+            ToolError::new("TOOL_TIMEOUT", format!("the plugin was stopped: {error}"))
+        }
+        ScriptError::INVALID_OUTPUT | ScriptError::OUTPUT_LIMIT => {
+            ToolError::new("INVALID_TOOL_OUTPUT", error.message)
+        }
         _ => ToolError::new("TOOL_FAILED", error.message),
     }
 }
@@ -167,7 +208,9 @@ impl OpenCalls {
     pub fn forward(&self, call: u64, asked: SubCall, reply: Reply) {
         match self.queues.lock().get(&call) {
             Some(queue) => _ = queue.send((asked, reply)),
-            None => reply.send(Err(ScriptError::exception("`tools` works only until its execute() has returned"))),
+            None => reply.send(Err(ScriptError::exception(
+                "`tools` works only until its execute() has returned",
+            ))),
         }
     }
 

@@ -35,7 +35,10 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { max_parallel_agents: const { NonZeroU8::new(16).unwrap() }, max_agents: 1000 }
+        Self {
+            max_parallel_agents: const { NonZeroU8::new(16).unwrap() },
+            max_agents: 1000,
+        }
     }
 }
 
@@ -63,11 +66,18 @@ pub struct Meta {
 
 impl Plugin for Workflow {
     const NAME: &'static str = "tool-workflow";
-    const INJECT: &'static [&'static str] = &[<Tools as Service>::NAME, <Subagents as Service>::NAME];
+    const INJECT: &'static [&'static str] =
+        &[<Tools as Service>::NAME, <Subagents as Service>::NAME];
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.require::<Tools>()?.register(&ctx, Self { subagents: ctx.require()?, config })?;
+        ctx.require::<Tools>()?.register(
+            &ctx,
+            Self {
+                subagents: ctx.require()?,
+                config,
+            },
+        )?;
         Ok(())
     }
 }
@@ -92,32 +102,55 @@ impl Tool for Workflow {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(Action::Delegate, args.meta["name"].as_str().unwrap_or_default())
+        Preview::new(
+            Action::Delegate,
+            args.meta["name"].as_str().unwrap_or_default(),
+        )
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         let invalid = |why| ToolError::new("META_INVALID", format!("invalid meta: {why}"));
         let meta: Meta = serde_path_to_error::deserialize(args.meta).map_err(invalid)?;
         let (name, run, session) = (meta.name.clone(), Run::new(self, call), &call.agent.session);
-        session.append(RunStart { run_id: run.id.clone(), meta })?;
-        let outcome = run.execute(json!({ "script": args.script, "args": args.args })).await;
-        session.append(RunEnd { run_id: run.id.clone(), stop_reason: End::of(outcome.is_ok(), &call.cancel) })?;
+        session.append(RunStart {
+            run_id: run.id.clone(),
+            meta,
+        })?;
+        let outcome = run
+            .execute(json!({ "script": args.script, "args": args.args }))
+            .await;
+        session.append(RunEnd {
+            run_id: run.id.clone(),
+            stop_reason: End::of(outcome.is_ok(), &call.cancel),
+        })?;
 
         let tally = run.tally.lock();
-        let agents = format!("{} agent{}", tally.started, if tally.started == 1 { "" } else { "s" });
+        let agents = format!(
+            "{} agent{}",
+            tally.started,
+            if tally.started == 1 { "" } else { "s" }
+        );
         let failures = list_failures(&tally.failures);
         let json = outcome.map_err(|ToolError { code, message }| {
-            let message = format!("workflow {name:?} failed ({code}) after {agents}: {message}{failures}");
+            let message =
+                format!("workflow {name:?} failed ({code}) after {agents}: {message}{failures}");
             ToolError { code, message }
         })?;
         let shown = match json.char_indices().nth(MAX_RESULT_CHARS) {
             Some((end, _)) => format!("{}\n… [truncated]", &json[..end]),
             None => json.clone(),
         };
-        let result: Value = serde_json::from_str(&json)
-            .map_err(|_| ToolError::new("RESULT_UNSERIALIZABLE", "the workflow's return value is nested too deeply"))?;
-        let text = format!("workflow {name:?} completed ({agents}).\nReturn value:\n{shown}{failures}");
-        Ok(Output::text(text).with_value(json!({ "runId": run.id, "agentsStarted": tally.started, "result": result })))
+        let result: Value = serde_json::from_str(&json).map_err(|_| {
+            ToolError::new(
+                "RESULT_UNSERIALIZABLE",
+                "the workflow's return value is nested too deeply",
+            )
+        })?;
+        let text =
+            format!("workflow {name:?} completed ({agents}).\nReturn value:\n{shown}{failures}");
+        Ok(Output::text(text).with_value(
+            json!({ "runId": run.id, "agentsStarted": tally.started, "result": result }),
+        ))
     }
 }
 
@@ -126,6 +159,13 @@ fn list_failures(failures: &[String]) -> String {
     if failures.is_empty() {
         return String::new();
     }
-    let listed = failures.iter().take(MAX_LISTED_FAILURES).map(|why| format!("\n- {why}"));
-    format!("\n{} failed and gave null:{}", failures.len(), String::from_iter(listed))
+    let listed = failures
+        .iter()
+        .take(MAX_LISTED_FAILURES)
+        .map(|why| format!("\n- {why}"));
+    format!(
+        "\n{} failed and gave null:{}",
+        failures.len(),
+        String::from_iter(listed)
+    )
 }

@@ -22,7 +22,11 @@ use crate::{
     engine::{Engine, Kind, Limits, Reply, ScriptError},
 };
 
-const LIMITS: Limits = Limits { memory_mb: 128, busy: Duration::from_secs(5), kind: Kind::Program };
+const LIMITS: Limits = Limits {
+    memory_mb: 128,
+    busy: Duration::from_secs(5),
+    kind: Kind::Program,
+};
 /// How long a cancelled agent is waited for.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -46,7 +50,10 @@ pub struct Tally {
 #[serde(rename_all = "camelCase")]
 enum Request {
     Log(String),
-    Agent { prompt: String, options: Value },
+    Agent {
+        prompt: String,
+        options: Value,
+    },
     /// A function given to `parallel` or `pipeline` threw this.
     Threw(String),
     Fail(ScriptError),
@@ -95,7 +102,10 @@ impl<'a> Run<'a> {
                 Request::Threw(why) => self.note_failure(&why),
                 Request::Fail(error) => break Err(ToolError::new(error.code, error.message)),
                 Request::Agent { .. } if asked == self.workflow.config.max_agents => {
-                    break Err(ToolError::new("AGENT_CAP", format!("a run may start at most {asked} agents")));
+                    break Err(ToolError::new(
+                        "AGENT_CAP",
+                        format!("a run may start at most {asked} agents"),
+                    ));
                 }
                 Request::Agent { prompt, options } => {
                     asked += 1;
@@ -116,15 +126,31 @@ impl<'a> Run<'a> {
 
     /// An error ends the run. An agent that merely fails gives the script null.
     async fn agent(&self, prompt: String, options: Options, reply: Reply) -> Result<(), ToolError> {
-        let Some(_seat) = self.seats.acquire().await.ok().filter(|_| !self.cancel.is_cancelled()) else {
+        let Some(_seat) = self
+            .seats
+            .acquire()
+            .await
+            .ok()
+            .filter(|_| !self.cancel.is_cancelled())
+        else {
             return Ok(());
         };
-        let Options { label, phase, schema, provider, model } = options;
+        let Options {
+            label,
+            phase,
+            schema,
+            provider,
+            model,
+        } = options;
         let label = abridge(label.as_ref().unwrap_or(&prompt), 48);
         let task = Task {
             call_id: Some(self.call.id.clone()),
             schema,
-            route: Route { provider, model, max_tokens: None },
+            route: Route {
+                provider,
+                model,
+                max_tokens: None,
+            },
             ..Task::new(&self.call.agent, &label, prompt, &self.cancel)
         };
         let seq = {
@@ -133,7 +159,13 @@ impl<'a> Run<'a> {
             tally.started
         };
         let session = &self.call.agent.session;
-        session.append(AgentStart { run_id: self.id.clone(), seq, label: label.clone(), phase, child_id: task.id.clone() })?;
+        session.append(AgentStart {
+            run_id: self.id.clone(),
+            seq,
+            label: label.clone(),
+            phase,
+            child_id: task.id.clone(),
+        })?;
         let overdue = async {
             self.cancel.cancelled().await;
             tokio::time::sleep(GRACE).await;
@@ -143,7 +175,11 @@ impl<'a> Run<'a> {
             () = overdue => Ok(Outcome::stopped(Stop::Aborted, "")),
         };
         let completed = outcome.as_ref().is_ok_and(|it| it.stop == Stop::Completed);
-        session.append(AgentEnd { run_id: self.id.clone(), seq, outcome: End::of(completed, &self.cancel) })?;
+        session.append(AgentEnd {
+            run_id: self.id.clone(),
+            seq,
+            outcome: End::of(completed, &self.cancel),
+        })?;
         let outcome = outcome.map_err(|fault| ToolError::new("AGENT_START", describe(&*fault)))?;
         reply.send(Ok(match outcome.failure() {
             None => outcome.structured.unwrap_or(outcome.text.into()),
@@ -166,7 +202,10 @@ fn read_options(options: Value) -> Result<Options, ToolError> {
     let options: Options = serde_path_to_error::deserialize(options)
         .map_err(|why| ToolError::new("UNSUPPORTED_OPTION", format!("agent(): {why}")))?;
     if let Some(Err(why)) = options.schema.as_ref().map(Shape::parse_object) {
-        return Err(ToolError::new("UNSUPPORTED_SCHEMA", format!("agent() schema: {why}")));
+        return Err(ToolError::new(
+            "UNSUPPORTED_SCHEMA",
+            format!("agent() schema: {why}"),
+        ));
     }
     Ok(options)
 }
