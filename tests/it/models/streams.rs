@@ -210,6 +210,33 @@ fn f4_a_stream_that_stays_silent_fails_after_bounded_retries() {
 }
 
 #[test]
+fn a_request_that_is_interrupted_is_still_paid_for() {
+    let desk = super::desk();
+    let cached = Reply {
+        prompt_tokens: 50_000,
+        cached_tokens: 40_000,
+        ..Reply::bash("true")
+    };
+    desk.model.reply([
+        cached,
+        Reply::done().delivered(Delivery::After(Gate::default())),
+    ]);
+    let running = desk.start(&["-p", "Go."]);
+    desk.model.wait_for(2);
+    running.signal(dsh_support::Signal::SIGINT);
+    running.wait().exits(130);
+    let spent = &desk.logged("llm/spend")[1];
+    assert_eq!(
+        json!([spent["estimated"], spent["usage"]["cacheReadTokens"]]),
+        json!([true, 50_000])
+    );
+    assert!(
+        spent["cost"].as_f64() > Some(0.0) && spent["usage"]["inputTokens"].as_u64() < Some(200),
+        "{spent}"
+    );
+}
+
+#[test]
 fn f5_arguments_that_were_cut_never_return_to_the_server() {
     on_each_wire(|desk, model| {
         ask(

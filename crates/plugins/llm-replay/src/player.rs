@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use dsh_agent::event::{SessionStarted, TurnStopping};
 use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_llm::{
-    Adapter, Block, BlockType, Chunk, ChunkStream, Failure, Finish, Message, ModelInfo, Purpose,
-    Request, SessionId, text_of,
+    Adapter, Block, BlockType, Chunk, ChunkStream, Failure, Finish, Message, ModelInfo, Price,
+    Purpose, Request, SessionId, text_of,
 };
 use dsh_runtime::{Ctx, Host, Result};
 use futures::{StreamExt, stream};
@@ -213,7 +213,11 @@ fn chunks(blocks: Vec<Block>) -> Vec<Chunk> {
 #[async_trait]
 impl Adapter for Player {
     async fn model(&self, _: &str) -> ModelInfo {
-        ModelInfo::default()
+        // Free, rather than of unknown price, so that a configured cost limit does not refuse it.
+        ModelInfo {
+            price: Some(Price::default()),
+            ..ModelInfo::default()
+        }
     }
 
     fn stream(&self, request: Request) -> ChunkStream {

@@ -3,12 +3,17 @@ use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http_body::{Frame, SizeHint};
+
+/// Shorter slices are cheaper to copy than to send one by one.
+const MIN_SHARED_BYTES: usize = 512;
 
 /// A request body made of slices that it shares with earlier requests.
 pub struct Body {
     slices: VecDeque<Bytes>,
+    /// The short slices that follow them.
+    tail: BytesMut,
     /// Whether the innermost open list has an item.
     in_list: bool,
 }
@@ -17,13 +22,19 @@ impl Body {
     pub(super) fn new(start: Bytes, in_list: bool) -> Self {
         Self {
             slices: [start].into(),
+            tail: BytesMut::new(),
             in_list,
         }
     }
 
     /// Adds bytes as they are.
     pub(super) fn push(&mut self, bytes: impl Into<Bytes>) {
-        self.slices.push_back(bytes.into());
+        let bytes = bytes.into();
+        if bytes.len() < MIN_SHARED_BYTES {
+            return self.tail.extend_from_slice(&bytes);
+        }
+        let tail = self.take_tail();
+        self.slices.extend(tail.into_iter().chain([bytes]));
     }
 
     /// Adds items that come with a leading comma.
@@ -45,6 +56,10 @@ impl Body {
         self.push(end);
         self.in_list = true;
     }
+
+    fn take_tail(&mut self) -> Option<Bytes> {
+        (!self.tail.is_empty()).then(|| self.tail.split().freeze())
+    }
 }
 
 impl http_body::Body for Body {
@@ -55,10 +70,13 @@ impl http_body::Body for Body {
         mut self: Pin<&mut Self>,
         _: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.slices.pop_front().map(|slice| Ok(Frame::data(slice))))
+        let next = self.slices.pop_front().or_else(|| self.take_tail());
+        Poll::Ready(next.map(|slice| Ok(Frame::data(slice))))
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.slices.iter().map(|slice| slice.len() as u64).sum())
+        SizeHint::with_exact(
+            (self.slices.iter().map(Bytes::len).sum::<usize>() + self.tail.len()) as u64,
+        )
     }
 }
