@@ -118,7 +118,7 @@ impl Silenced {
     fn new() -> Option<Self> {
         let before = tcgetattr(io::stdin()).ok()?;
         let mut quiet = before.clone();
-        quiet.local_flags = (quiet.local_flags - LocalFlags::ECHO) | LocalFlags::ECHONL;
+        quiet.local_flags.remove(LocalFlags::ECHO);
         tcsetattr(io::stdin(), SetArg::TCSANOW, &quiet).ok()?;
         Some(Self(before))
     }
@@ -127,5 +127,7 @@ impl Silenced {
 impl Drop for Silenced {
     fn drop(&mut self) {
         _ = tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &self.0);
+        // Ends the prompt's line, whether by Enter or by a signal.
+        _ = writeln!(io::stderr());
     }
 }
