@@ -6,7 +6,7 @@ use std::{
 use dsh_agent::Agent;
 use dsh_runtime::{Ctx, Host, Result, Service};
 use dsh_sandbox::Sandbox;
-use dsh_world::{Fs, FsError, fs::FileKind};
+use dsh_world::{Fs, FsError, Policy, fs::FileKind};
 
 /// Larger instruction and skill files are refused.
 const MAX_BYTES: u64 = 1 << 20;
@@ -42,13 +42,18 @@ impl Files {
 
     /// The nearest folder with a `.git`, else the agent's own.
     pub async fn project_root(&self, agent: &Agent) -> PathBuf {
-        let policy = self.sandbox.policy(agent);
-        for folder in policy.workspace.ancestors() {
-            if self.fs.stat(&policy, &folder.join(".git")).await.is_ok() {
+        let workspace = self.workspace(agent);
+        for folder in workspace.ancestors() {
+            if self.exists(&folder.join(".git")).await {
                 return folder.into();
             }
         }
-        policy.workspace
+        workspace
+    }
+
+    /// Most paths that are tried do not exist, and working out a policy costs far more than a stat.
+    async fn exists(&self, path: &Path) -> bool {
+        self.fs.stat(&Policy::trusted("/"), path).await.is_ok()
     }
 
     /// The agent's folder as the world knows it, which may be on another machine.
@@ -59,6 +64,7 @@ impl Files {
     /// A folder's names in order, each with whether it is a folder. One that cannot be read has none.
     pub async fn list(&self, agent: &Agent, owner: Owner, folder: &Path) -> Vec<(String, bool)> {
         match owner {
+            Owner::Project if !self.exists(folder).await => Vec::new(),
             Owner::Project => {
                 let entries = self
                     .fs
