@@ -4,6 +4,7 @@
 //! whose names contain a NAME.
 
 mod files;
+mod long_run;
 mod one_shot;
 mod wires;
 
@@ -14,6 +15,8 @@ use dsh_support::Desk;
 /// Each group prints its own rows with [`row`].
 const GROUPS: &[(&str, fn())] = &[
     ("one-shot", one_shot::run),
+    ("long run", long_run::one_shot),
+    ("acp", long_run::acp),
     ("wires", wires::run),
     ("search", files::search),
     ("big-files", files::big_files),

@@ -1,6 +1,6 @@
 //! `dsh acp`, driven as an editor drives it.
 
-use dsh_support::{Delivery, Editor, Gate, Reply, Value, json};
+use dsh_support::{Delivery, Editor, Gate, Reply, Value, json, until};
 
 use crate::desk;
 
@@ -20,16 +20,12 @@ fn work_streams_to_the_editor_and_loads_again_the_same() {
             json!({ "file_path": "a.txt", "old_string": "one", "new_string": "two" }),
         ),
         Reply::bash("echo '```'; exit 3"),
-        Reply {
-            piece: 2,
-            ..Reply::text("All 好.")
-        },
+        Reply::text("All 好."),
     ]);
     let mut live = Editor::start(&desk);
     let session = live.new_session(&desk);
     assert_eq!(live.prompt(&session, "Go."), "end_turn");
 
-    assert!(live.seen("agent_message_chunk").len() > 1);
     assert_eq!(live.seen("plan")[0]["entries"][0]["status"], "in_progress");
     let calls = Vec::from_iter(
         live.seen("tool_call")
@@ -133,14 +129,14 @@ fn a_question_becomes_buttons() {
 }
 
 #[test]
-fn a_cancel_stops_one_session_and_spares_the_other() {
+fn a_cancel_stops_one_session_in_mid_stream_and_spares_the_other() {
     let desk = desk();
-    desk.model
-        .reply([Reply::done().delivered(Delivery::After(Gate::default()))]);
+    let endless = Reply::text((0..200).map(|n| format!("{n} ")).collect::<String>());
+    desk.model.reply([endless.delivered(Delivery::PauseMidway(Gate::default()))]);
     let mut editor = Editor::start(&desk);
     let (slow, quick) = (editor.new_session(&desk), editor.new_session(&desk));
     editor.begin(&slow, "Go.");
-    desk.model.wait_for(1);
+    until("streamed text", || editor.process.out().contains("agent_message_chunk"));
     assert_eq!(editor.prompt(&quick, "Go."), "end_turn");
     editor.begin(&slow, "Again.");
     assert!(
@@ -236,4 +232,38 @@ fn bad_input_and_model_failures_are_errors_and_the_server_lives_on() {
     editor.begin(&session, "Go.");
     assert!(message(editor.next_message()).contains("AUTH"));
     assert_eq!(editor.prompt(&session, "Go."), "end_turn");
+}
+
+#[test]
+fn a_goal_keeps_its_prompt_open_until_it_stops() {
+    let desk = desk();
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.prompt(&session, "/goal get on with it");
+    assert_eq!(desk.model.requests().len(), 3);
+    assert!(editor.text("agent_message_chunk").contains("no-progress"), "{:?}", editor.updates);
+}
+
+#[test]
+fn the_editors_mcp_server_serves_only_its_session() {
+    const SERVER: &str = r#"
+import json, os, sys
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
+    "tools/list": {"tools": [{"name": "word", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": os.environ["WORD"]}]},
+}
+for request in filter(lambda it: "id" in it, map(json.loads, sys.stdin)):
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": results.get(request["method"], {})}), flush=True)
+"#;
+    let desk = desk();
+    let mut editor = Editor::start(&desk);
+    let server = json!({ "name": "ed", "command": "python3", "args": [desk.put("server.py", SERVER)], "env": [{ "name": "WORD", "value": "${as-is}" }] });
+    let opened = editor.call("session/new", json!({ "cwd": desk.work, "mcpServers": [server] }));
+    desk.model.reply([Reply::call("mcp__ed__word", json!({}))]);
+    editor.prompt(opened["result"]["sessionId"].as_str().unwrap(), "Go.");
+    assert_eq!(desk.model.last().results(), ["${as-is}"]);
+    let other = editor.new_session(&desk);
+    editor.prompt(&other, "Go.");
+    assert!(!desk.model.last().tools().contains(&"mcp__ed__word"));
 }

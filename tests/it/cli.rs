@@ -39,7 +39,10 @@ fn a_wrong_command_line_exits_2_and_says_what_to_do() {
         &["--dump-default-config", "--patch", "x.yml"],
         "cannot be used with",
     );
-    check(&["-p", "man"], "put `--` before it");
+    check(&["-p", "trust"], "put `--` before it");
+    check(&["--dump-config", "trust"], "takes no task");
+    check(&["doctr"], "did you mean `dsh doctor`?");
+    check(&["--profile", "tui"], "needs a terminal");
     assert!(desk.model.requests().is_empty());
 }
 

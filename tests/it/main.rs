@@ -11,6 +11,7 @@ mod layers;
 mod lsp;
 mod models;
 mod planning;
+mod reference;
 mod reload;
 mod shell;
 

@@ -1,9 +1,9 @@
 //! The command line.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::{Parser, ValueHint, builder::NonEmptyStringValueParser};
-use dsh_frontend::{Launch, Opening};
+use clap::{CommandFactory, Parser, ValueHint, builder::NonEmptyStringValueParser};
+use dsh_frontend::{Launch, Opening, Usage};
 
 use crate::{commands::Command, flags::Flags};
 
@@ -26,7 +26,7 @@ Exit codes:
 
 /// A terminal coding agent that you can leave alone with a goal.
 #[derive(Debug, Parser)]
-#[command(name = "dsh", version, after_help = EXAMPLES, disable_help_subcommand = true, args_override_self = true)]
+#[command(name = "dsh", version, after_help = EXAMPLES, args_override_self = true)]
 #[command(override_usage = "dsh [OPTIONS] [TASK]\n       dsh [OPTIONS] <COMMAND>")]
 pub struct Args {
     #[command(subcommand)]
@@ -107,8 +107,41 @@ pub struct ConfigArgs {
 }
 
 impl Args {
+    /// The profile whose front end suits these arguments, unless they contradict each other.
+    /// `attended` says whether both stdin and stdout are a terminal.
+    pub fn front_end(&self, attended: bool) -> Result<&'static str, Usage> {
+        let one_shot = self.print || self.json;
+        let plays = matches!(self.command, None | Some(Command::Demo | Command::Replay { .. }));
+        let stray = self.command.is_some() && (self.task.is_some() || self.dumps() || (one_shot && !plays));
+        let fault = match self.config.profile.as_deref() {
+            _ if stray => {
+                "a command takes no task, -p, --json or --dump flag; to send its name as the task, put `--` before it".into()
+            }
+            Some(profile @ ("tui" | "acp")) if one_shot => format!("-p and --json cannot go with --profile {profile}"),
+            Some("tui") if plays && !attended && !self.dumps() => "the terminal interface needs a terminal; use -p".into(),
+            None if !one_shot && let Some(command) = self.mistyped_command() => {
+                format!("did you mean `dsh {command}`? To send that word as a task, use -p")
+            }
+            _ if one_shot || !(attended || self.dumps()) => return Ok("headless"),
+            _ => return Ok("tui"),
+        };
+        Err(Usage(fault))
+    }
+
+    /// Whether config is to be printed instead of run.
+    pub fn dumps(&self) -> bool {
+        self.config.dump_config || self.config.dump_default_config || self.config.dump_config_schema
+    }
+
+    /// A slip such as `dsh doctr` must not become a paid request.
+    fn mistyped_command(&self) -> Option<String> {
+        let word = self.task.as_deref().filter(|task| (5..16).contains(&task.len()))?;
+        let is_near = |name: &&str| strsim::damerau_levenshtein(name, word) == 1;
+        Self::command().get_subcommands().map(clap::Command::get_name).find(is_near).map(String::from)
+    }
+
     /// The part of the command line that the front end reads.
-    pub fn launch(&self, cwd: &std::path::Path) -> Launch {
+    pub fn launch(&self, cwd: &Path) -> Launch {
         let opening = match &self.session {
             SessionArgs { latest: true, .. } => Opening::Latest,
             SessionArgs {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::CommandFactory;
 use dsh_config::Stack;
-use dsh_frontend::{Exit, Usage};
+use dsh_frontend::Exit;
 use dsh_llm_replay::Stage;
 use dsh_runtime::{Catalog, Result};
 use dsh_trust::Trust;
@@ -46,14 +46,7 @@ pub enum Command {
 
 pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
     let host = process::host(args.directory.as_deref())?;
-    let dumps = args.config.dump_config || args.config.dump_default_config;
-    let attended = io::stdin().is_terminal() && io::stdout().is_terminal();
-    let one_shot = args.print || args.json;
-    let front_end = if one_shot || !(attended || dumps) {
-        "headless"
-    } else {
-        "tui"
-    };
+    let front_end = args.front_end(io::stdin().is_terminal() && io::stdout().is_terminal())?;
     let setup = Setup::new(host, catalog, &args);
 
     let Some(command) = args.command.take() else {
@@ -62,7 +55,7 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 "{:#}\n",
                 dsh_config::schema(&setup.catalog, &setup.every_tree())
             ));
-        } else if !dumps {
+        } else if !args.dumps() {
             return setup.run_front_end(front_end);
         }
         let id = setup.front_end(front_end);
@@ -74,11 +67,6 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         };
         return print(profile.dump(&stack)?);
     };
-    if args.print || args.task.is_some() {
-        let advice =
-            "that word is one of dsh's commands; to send it as the task, put `--` before it";
-        return Err(Usage(advice.into()).into());
-    }
     match command {
         Command::Trust { revoke } => {
             let report = if revoke {

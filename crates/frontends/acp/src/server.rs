@@ -209,13 +209,13 @@ impl Server {
         servers: Vec<wire::McpServer>,
         client: &Client,
     ) -> Result<Arc<Conversation>, Error> {
-        match self.conversation(id) {
-            Ok(open) => Ok(open),
-            Err(_) => {
-                self.open(Seed::Resume(id.0.clone().into()), servers, client)
-                    .await
-            }
+        if let Ok(open) = self.conversation(id) {
+            return Ok(open);
         }
+        // This code lets a client fall back to a new session, as for one that never had a prompt.
+        let missing = |fault: Fault| explained(Error::resource_not_found(None), describe(&*fault));
+        let id = self.store()?.find(&id.0).await.map_err(missing)?;
+        self.open(Seed::Resume(id), servers, client).await
     }
 
     /// Gives the client's MCP servers to this agent alone.
