@@ -9,11 +9,19 @@ use crate::{desk, median_ms, row};
 pub fn one_shot() {
     for steps in [400, 4000] {
         let (desk, gate) = (desk(), Gate::default());
-        desk.model.reply(shell_steps(steps).chain([Reply::done().delivered(Delivery::After(gate.clone()))]));
+        desk.model.reply(
+            shell_steps(steps).chain([Reply::done().delivered(Delivery::After(gate.clone()))]),
+        );
         let running = desk.start(&["-p", "Go."]);
         // In stages, so that a slow machine does not run out of patience.
-        (1..=steps + 1).step_by(100).for_each(|count| drop(desk.model.wait_for(count)));
-        row(&format!("peak memory after {steps} shell steps"), running.peak_mb(), "MB");
+        (1..=steps + 1)
+            .step_by(100)
+            .for_each(|count| drop(desk.model.wait_for(count)));
+        row(
+            &format!("peak memory after {steps} shell steps"),
+            running.peak_mb(),
+            "MB",
+        );
         gate.open();
         running.wait().ok();
         report_steps(&desk, steps);
@@ -21,7 +29,11 @@ pub fn one_shot() {
     for deltas in [50_000, 500_000] {
         let desk = desk();
         desk.model.reply([long_stream(deltas)]);
-        row(&format!("a run that streams {deltas} deltas"), median_ms([desk.run(&["-p", "Go."]).ok().elapsed]), "ms");
+        row(
+            &format!("a run that streams {deltas} deltas"),
+            median_ms([desk.run(&["-p", "Go."]).ok().elapsed]),
+            "ms",
+        );
     }
 }
 
@@ -30,7 +42,11 @@ pub fn acp() {
     let started = Instant::now();
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
-    row("start to an open session (polled every 5 ms)", median_ms([started.elapsed()]), "ms");
+    row(
+        "start to an open session (polled every 5 ms)",
+        median_ms([started.elapsed()]),
+        "ms",
+    );
     row("its peak memory", editor.process.peak_mb(), "MB");
     desk.model.reply(shell_steps(400));
     editor.prompt(&session, "Go.");
@@ -39,7 +55,11 @@ pub fn acp() {
         desk.model.reply([long_stream(deltas)]);
         let started = Instant::now();
         editor.prompt(&session, "Go.");
-        row(&format!("a prompt that streams {deltas} deltas"), median_ms([started.elapsed()]), "ms");
+        row(
+            &format!("a prompt that streams {deltas} deltas"),
+            median_ms([started.elapsed()]),
+            "ms",
+        );
     }
 }
 
@@ -49,13 +69,31 @@ fn shell_steps(count: usize) -> impl Iterator<Item = Reply> {
 
 /// Numbered, or it would be cut off as a loop.
 fn long_stream(deltas: usize) -> Reply {
-    Reply { piece: 4, ..Reply::text((0..deltas / 2).map(|word| format!("{word:07} ")).collect::<String>()) }
+    Reply {
+        piece: 4,
+        ..Reply::text(
+            (0..deltas / 2)
+                .map(|word| format!("{word:07} "))
+                .collect::<String>(),
+        )
+    }
 }
 
 /// The time from a reply to the next request.
 fn report_steps(desk: &Desk, steps: usize) {
     let requests = desk.model.requests();
-    let gaps: Vec<Duration> = requests.windows(2).map(|pair| pair[1].arrived - *pair[0].answered.get().unwrap()).collect();
-    row("an early shell step", median_ms(gaps[2..22].iter().copied()), "ms");
-    row(&format!("shell step {steps}"), median_ms(gaps[steps - 20..steps].iter().copied()), "ms");
+    let gaps: Vec<Duration> = requests
+        .windows(2)
+        .map(|pair| pair[1].arrived - *pair[0].answered.get().unwrap())
+        .collect();
+    row(
+        "an early shell step",
+        median_ms(gaps[2..22].iter().copied()),
+        "ms",
+    );
+    row(
+        &format!("shell step {steps}"),
+        median_ms(gaps[steps - 20..steps].iter().copied()),
+        "ms",
+    );
 }

@@ -132,11 +132,14 @@ fn a_question_becomes_buttons() {
 fn a_cancel_stops_one_session_in_mid_stream_and_spares_the_other() {
     let desk = desk();
     let endless = Reply::text((0..200).map(|n| format!("{n} ")).collect::<String>());
-    desk.model.reply([endless.delivered(Delivery::PauseMidway(Gate::default()))]);
+    desk.model
+        .reply([endless.delivered(Delivery::PauseMidway(Gate::default()))]);
     let mut editor = Editor::start(&desk);
     let (slow, quick) = (editor.new_session(&desk), editor.new_session(&desk));
     editor.begin(&slow, "Go.");
-    until("streamed text", || editor.process.out().contains("agent_message_chunk"));
+    until("streamed text", || {
+        editor.process.out().contains("agent_message_chunk")
+    });
     assert_eq!(editor.prompt(&quick, "Go."), "end_turn");
     editor.begin(&slow, "Again.");
     assert!(
@@ -241,7 +244,11 @@ fn a_goal_keeps_its_prompt_open_until_it_stops() {
     let session = editor.new_session(&desk);
     editor.prompt(&session, "/goal get on with it");
     assert_eq!(desk.model.requests().len(), 3);
-    assert!(editor.text("agent_message_chunk").contains("no-progress"), "{:?}", editor.updates);
+    assert!(
+        editor.text("agent_message_chunk").contains("no-progress"),
+        "{:?}",
+        editor.updates
+    );
 }
 
 #[test]
@@ -259,7 +266,10 @@ for request in filter(lambda it: "id" in it, map(json.loads, sys.stdin)):
     let desk = desk();
     let mut editor = Editor::start(&desk);
     let server = json!({ "name": "ed", "command": "python3", "args": [desk.put("server.py", SERVER)], "env": [{ "name": "WORD", "value": "${as-is}" }] });
-    let opened = editor.call("session/new", json!({ "cwd": desk.work, "mcpServers": [server] }));
+    let opened = editor.call(
+        "session/new",
+        json!({ "cwd": desk.work, "mcpServers": [server] }),
+    );
     desk.model.reply([Reply::call("mcp__ed__word", json!({}))]);
     editor.prompt(opened["result"]["sessionId"].as_str().unwrap(), "Go.");
     assert_eq!(desk.model.last().results(), ["${as-is}"]);

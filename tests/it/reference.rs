@@ -14,32 +14,62 @@ use crate::desk;
 
 #[test]
 fn the_config_page_is_current() {
-    let schema: Value = serde_json::from_str(&desk().run(&["--dump-config-schema"]).ok().out).unwrap();
+    let schema: Value =
+        serde_json::from_str(&desk().run(&["--dump-config-schema"]).ok().out).unwrap();
     let mut page = "A row's `name` picks one of these plugins; see [config.md](../config.md). Defaults are the plugin's own,\n\
         and `dsh --dump-default-config` shows what the shipped rows set.\n".to_owned();
     let mut plain = Vec::new();
     for (plugin, config) in schema["$defs"].as_object().unwrap() {
         match table(config) {
-            Some(table) => page += &format!("\n## {plugin}\n\n{}{table}", paragraph(&config["description"])),
+            Some(table) => {
+                page += &format!(
+                    "\n## {plugin}\n\n{}{table}",
+                    paragraph(&config["description"])
+                )
+            }
             None => plain.push(format!("`{plugin}`")),
         }
     }
-    check("config", "Plugin settings", &format!("{page}\n## Plugins with no settings\n\n{}\n", plain.join(", ")));
+    check(
+        "config",
+        "Plugin settings",
+        &format!(
+            "{page}\n## Plugins with no settings\n\n{}\n",
+            plain.join(", ")
+        ),
+    );
 }
 
 #[test]
 fn the_tools_page_is_current() {
     let mut tools = BTreeMap::<_, (Value, Vec<&str>)>::new();
     let optional = "- { id: tool-terminal, disabled: false }\n- { id: subagent-codex, disabled: false }\n- { id: subagent-claude-code, disabled: false }";
-    for (label, preset) in [("`standard`", "standard"), ("`code`", "code"), ("`minimal`", "minimal"), ("`cordis`", "cordis"), ("a row that is off by default", "")] {
+    for (label, preset) in [
+        ("`standard`", "standard"),
+        ("`code`", "code"),
+        ("`minimal`", "minimal"),
+        ("`cordis`", "cordis"),
+        ("a row that is off by default", ""),
+    ] {
         let desk = desk();
-        desk.config(&if preset.is_empty() { optional.to_owned() } else { format!("- {{ id: agent-presets, config: {{ default: {preset} }} }}") });
+        desk.config(&if preset.is_empty() {
+            optional.to_owned()
+        } else {
+            format!("- {{ id: agent-presets, config: {{ default: {preset} }} }}")
+        });
         let mut editor = Editor::start(&desk);
         let session = editor.new_session(&desk);
         editor.prompt(&session, "Go.");
-        for tool in desk.model.last().body()["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]) {
+        for tool in desk.model.last().body()["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| &tool["function"])
+        {
             let key = (tool["name"].as_str().unwrap().to_owned(), tool.to_string());
-            let (_, labels) = tools.entry(key).or_insert_with(|| (tool.clone(), Vec::new()));
+            let (_, labels) = tools
+                .entry(key)
+                .or_insert_with(|| (tool.clone(), Vec::new()));
             if !preset.is_empty() || labels.is_empty() {
                 labels.push(label);
             }
@@ -48,7 +78,11 @@ fn the_tools_page_is_current() {
     let mut page = "Each tool as the model is told of it. Tools of MCP servers, language servers and plugins come on top.\n".to_owned();
     for ((name, _), (tool, labels)) in tools {
         let arguments = table(&tool["parameters"]).unwrap_or("It takes no arguments.\n".into());
-        page += &format!("\n## {name}\n\nIn {}.\n\n{}{arguments}", labels.join(", "), paragraph(&tool["description"]));
+        page += &format!(
+            "\n## {name}\n\nIn {}.\n\n{}{arguments}",
+            labels.join(", "),
+            paragraph(&tool["description"])
+        );
     }
     check("tools", "Tools", &page);
 }
@@ -57,28 +91,50 @@ fn the_tools_page_is_current() {
 #[test]
 fn the_events_page_is_current() {
     let mut events = BTreeMap::new();
-    for source in rust_files(&repository().join("crates")).iter().map(|path| fs::read_to_string(path).unwrap()) {
+    for source in rust_files(&repository().join("crates"))
+        .iter()
+        .map(|path| fs::read_to_string(path).unwrap())
+    {
         let source = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
-        events.extend(records(source).map(|(kind, name)| (kind.to_owned(), declaration(source, name))));
+        events.extend(
+            records(source).map(|(kind, name)| (kind.to_owned(), declaration(source, name))),
+        );
     }
     let desk = desk();
     desk.play([Reply::bash("true")]);
-    let logged = desk.log().into_iter().filter(|line| line["seq"].is_number());
-    logged.for_each(|line| assert!(events.contains_key(line["type"].as_str().unwrap()), "{} was not found", line["type"]));
+    let logged = desk
+        .log()
+        .into_iter()
+        .filter(|line| line["seq"].is_number());
+    logged.for_each(|line| {
+        assert!(
+            events.contains_key(line["type"].as_str().unwrap()),
+            "{} was not found",
+            line["type"]
+        )
+    });
 
     let page = "Each `type` of event in a session's log, and its `data`. [sessions.md](../sessions.md) describes the file.\n";
-    let sections: String = events.iter().map(|(kind, text)| format!("\n## {kind}\n\n{}\n", text.trim())).collect();
+    let sections: String = events
+        .iter()
+        .map(|(kind, text)| format!("\n## {kind}\n\n{}\n", text.trim()))
+        .collect();
     check("events", "Session events", &format!("{page}{sections}"));
 }
 
 fn check(name: &str, title: &str, body: &str) {
     let path = repository().join(format!("docs/reference/{name}.md"));
-    let page = format!("# {title}\n\n<!-- Generated by tests/it/reference.rs. Edit the types, not this page. -->\n\n{body}");
+    let page = format!(
+        "# {title}\n\n<!-- Generated by tests/it/reference.rs. Edit the types, not this page. -->\n\n{body}"
+    );
     if env::var_os("DSH_UPDATE_DOCS").is_some() {
         fs::write(&path, &page).unwrap();
     }
     let current = fs::read_to_string(&path).is_ok_and(|saved| saved == page);
-    assert!(current, "docs/reference/{name}.md is out of date; run: DSH_UPDATE_DOCS=1 cargo test -p dsh-cli --test it reference");
+    assert!(
+        current,
+        "docs/reference/{name}.md is out of date; run: DSH_UPDATE_DOCS=1 cargo test -p dsh-cli --test it reference"
+    );
 }
 
 fn repository() -> PathBuf {
@@ -86,11 +142,18 @@ fn repository() -> PathBuf {
 }
 
 fn paragraph(text: &Value) -> String {
-    text.as_str().map(|text| format!("{}\n\n", text.replace('<', "\\<"))).unwrap_or_default()
+    text.as_str()
+        .map(|text| format!("{}\n\n", text.replace('<', "\\<")))
+        .unwrap_or_default()
 }
 
 fn cell(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").replace('|', "\\|").replace("[`", "`").replace("`]", "`")
+    text.split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace('|', "\\|")
+        .replace("[`", "`")
+        .replace("`]", "`")
 }
 
 /// A row for each key of an object's schema, nested ones included.
@@ -104,15 +167,26 @@ fn add_rows(root: &Value, schema: &Value, path: &str, rows: &mut String) {
     for schema in forms(root, schema) {
         for (key, field) in schema["properties"].as_object().into_iter().flatten() {
             let path = format!("{path}.{key}");
-            let about = [field].into_iter().chain(forms(root, field)).find_map(|it| it["description"].as_str());
-            let required = schema["required"].as_array().is_some_and(|keys| keys.iter().any(|it| it == key));
+            let about = [field]
+                .into_iter()
+                .chain(forms(root, field))
+                .filter(|it| it["const"].is_null())
+                .find_map(|it| it["description"].as_str());
+            let required = schema["required"]
+                .as_array()
+                .is_some_and(|keys| keys.iter().any(|it| it == key));
             let note = match &field["default"] {
                 Value::Null if required => ", required".to_owned(),
                 Value::Null | Value::Object(_) => String::new(),
                 default if default.to_string().len() > 60 => String::new(),
                 default => format!(", default `{default}`"),
             };
-            *rows += &format!("| `{}` | {} | {} |\n", &path[1..], cell(&(kind(root, field) + &note)), cell(about.unwrap_or_default()));
+            *rows += &format!(
+                "| `{}` | {} | {} |\n",
+                &path[1..],
+                cell(&(kind(root, field) + &note)),
+                cell(about.unwrap_or_default())
+            );
             add_rows(root, field, &path, rows);
         }
         for (inner, mark) in [("items", "[]"), ("additionalProperties", ".*")] {
@@ -129,49 +203,110 @@ fn forms<'a>(root: &'a Value, schema: &'a Value) -> Vec<&'a Value> {
         return forms(root, root.pointer(&pointer[1..]).unwrap());
     }
     match schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-        Some(choices) => choices.iter().flat_map(|choice| forms(root, choice)).collect(),
+        Some(choices) => choices
+            .iter()
+            .flat_map(|choice| forms(root, choice))
+            .collect(),
         None => vec![schema],
     }
 }
 
 fn kind(root: &Value, schema: &Value) -> String {
-    let many = |value: &Value| value.as_array().cloned().unwrap_or_else(|| vec![value.clone()]).into_iter().filter(|it| !it.is_null());
+    let many = |value: &Value| {
+        value
+            .as_array()
+            .cloned()
+            .unwrap_or_else(|| vec![value.clone()])
+            .into_iter()
+            .filter(|it| !it.is_null())
+    };
     let names = forms(root, schema).into_iter().flat_map(|form| {
-        let values = Vec::from_iter(many(&form["enum"]).chain(many(&form["const"])).map(|value| format!("`{}`", value.to_string().trim_matches('"'))));
-        let types = many(&form["type"]).filter(|name| name != "null").map(|name| match name.as_str().unwrap() {
-            "array" => format!("list of {}", kind(root, &form["items"])),
-            name => name.to_owned(),
-        });
-        if values.is_empty() { types.collect() } else { values }
+        let values = Vec::from_iter(
+            many(&form["enum"])
+                .chain(many(&form["const"]))
+                .map(|value| format!("`{}`", value.to_string().trim_matches('"'))),
+        );
+        let types = many(&form["type"])
+            .filter(|name| name != "null")
+            .map(|name| match name.as_str().unwrap() {
+                "array" => format!("list of {}", kind(root, &form["items"])),
+                name => name.to_owned(),
+            });
+        if values.is_empty() {
+            types.collect()
+        } else {
+            values
+        }
     });
     let mut names = Vec::from_iter(names);
     names.dedup();
-    if names.is_empty() { "any".into() } else { names.join(" or ") }
+    if names.is_empty() {
+        "any".into()
+    } else {
+        names.join(" or ")
+    }
 }
 
 fn rust_files(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    let is_source = |path: &Path| path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs");
-    paths.flat_map(|path| if path.is_dir() { rust_files(&path) } else { Vec::from_iter(is_source(&path).then_some(path)) }).collect()
+    let paths = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let is_source =
+        |path: &Path| path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs");
+    paths
+        .flat_map(|path| {
+            if path.is_dir() {
+                rust_files(&path)
+            } else {
+                Vec::from_iter(is_source(&path).then_some(path))
+            }
+        })
+        .collect()
 }
 
 /// Each event type and its Rust type, from `records!` and from `impl Record`.
 fn records(source: &str) -> impl Iterator<Item = (&str, &str)> {
-    let lists = source.split("records!").skip(1).map(|rest| rest[..rest.find([')', '}']).unwrap_or(0)].trim_start_matches([' ', '(', '{']));
-    let listed = lists.flat_map(|list| list.split(',')).filter_map(|pair| pair.split_once(" = "));
-    let written = source.split("Record for ").skip(1).filter_map(|rest| rest.split_once(" {\n    const TYPE: &'static str = "));
-    let pairs = listed.chain(written).filter_map(|(name, rest)| Some((rest.split('"').nth(1)?, name.trim())));
-    pairs.filter(|(_, name)| ["struct", "enum"].iter().any(|item| source.contains(&format!("{item} {name}"))))
+    let lists = source
+        .split("records!")
+        .skip(1)
+        .map(|rest| rest[..rest.find([')', '}']).unwrap_or(0)].trim_start_matches([' ', '(', '{']));
+    let listed = lists
+        .flat_map(|list| list.split(','))
+        .filter_map(|pair| pair.split_once(" = "));
+    let written = source
+        .split("Record for ")
+        .skip(1)
+        .filter_map(|rest| rest.split_once(" {\n    const TYPE: &'static str = "));
+    let pairs = listed
+        .chain(written)
+        .filter_map(|(name, rest)| Some((rest.split('"').nth(1)?, name.trim())));
+    pairs.filter(|(_, name)| {
+        ["struct", "enum"]
+            .iter()
+            .any(|item| source.contains(&format!("{item} {name}")))
+    })
 }
 
 /// A type's doc comment, then its fields.
 fn declaration(source: &str, name: &str) -> String {
     let lines = Vec::from_iter(source.lines().map(str::trim));
-    let declares = |line: &&str| [" {", "("].iter().any(|end| line.contains(&format!("struct {name}{end}")) || line.contains(&format!("enum {name}{end}")));
+    let declares = |line: &&str| {
+        [" {", "("].iter().any(|end| {
+            line.contains(&format!("struct {name}{end}"))
+                || line.contains(&format!("enum {name}{end}"))
+        })
+    };
     let at = lines.iter().position(declares).unwrap();
-    let above = &lines[lines[..at].iter().rposition(|line| line.is_empty()).unwrap()..at];
-    let about = cell(&Vec::from_iter(above.iter().filter_map(|line| line.strip_prefix("///"))).join(" "));
-    if let Some(inner) = lines[at].strip_suffix(");").and_then(|line| line.split_once(&format!("{name}("))) {
+    let above = &lines[lines[..at]
+        .iter()
+        .rposition(|line| line.is_empty())
+        .unwrap()..at];
+    let about =
+        cell(&Vec::from_iter(above.iter().filter_map(|line| line.strip_prefix("///"))).join(" "));
+    if let Some(inner) = lines[at]
+        .strip_suffix(");")
+        .and_then(|line| line.split_once(&format!("{name}(")))
+    {
         return format!("{about} The data is a `{}`.", rust_type(inner.1));
     } else if !lines[at].contains("struct") || lines[at].ends_with('}') {
         return about;
@@ -179,7 +314,10 @@ fn declaration(source: &str, name: &str) -> String {
 
     let (mut rows, mut doc, mut attributes) = (String::new(), String::new(), String::new());
     for line in lines[at + 1..].iter().take_while(|line| **line != "}") {
-        match (line.strip_prefix("///"), line.split_once(": ").filter(|_| !line.contains('"'))) {
+        match (
+            line.strip_prefix("///"),
+            line.split_once(": ").filter(|_| !line.contains('"')),
+        ) {
             (Some(text), _) => doc += text,
             (None, Some((field, kind))) => {
                 let key = match attributes.split("rename = \"").nth(1) {
@@ -198,7 +336,10 @@ fn declaration(source: &str, name: &str) -> String {
 
 /// Without what only concerns memory.
 fn rust_type(text: &str) -> String {
-    let text = text.trim_start_matches("pub ").trim_end_matches(',').replace("Cow<'static, str>", "String");
+    let text = text
+        .trim_start_matches("pub ")
+        .trim_end_matches(',')
+        .replace("Cow<'static, str>", "String");
     match text.split_once("Arc<") {
         Some((before, rest)) => format!("{before}{}", rest.replacen('>', "", 1)),
         None => text,
@@ -208,5 +349,7 @@ fn rust_type(text: &str) -> String {
 fn camel_case(name: &str) -> String {
     let mut words = name.split('_');
     let first = words.next().unwrap().to_owned();
-    words.fold(first, |text, word| text + &word[..1].to_uppercase() + &word[1..])
+    words.fold(first, |text, word| {
+        text + &word[..1].to_uppercase() + &word[1..]
+    })
 }

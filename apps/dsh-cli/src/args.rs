@@ -111,8 +111,12 @@ impl Args {
     /// `attended` says whether both stdin and stdout are a terminal.
     pub fn front_end(&self, attended: bool) -> Result<&'static str, Usage> {
         let one_shot = self.print || self.json;
-        let plays = matches!(self.command, None | Some(Command::Demo | Command::Replay { .. }));
-        let stray = self.command.is_some() && (self.task.is_some() || self.dumps() || (one_shot && !plays));
+        let plays = matches!(
+            self.command,
+            None | Some(Command::Demo | Command::Replay { .. })
+        );
+        let stray =
+            self.command.is_some() && (self.task.is_some() || self.dumps() || (one_shot && !plays));
         let fault = match self.config.profile.as_deref() {
             _ if stray => {
                 "a command takes no task, -p, --json or --dump flag; to send its name as the task, put `--` before it".into()
@@ -135,9 +139,16 @@ impl Args {
 
     /// A slip such as `dsh doctr` must not become a paid request.
     fn mistyped_command(&self) -> Option<String> {
-        let word = self.task.as_deref().filter(|task| (5..16).contains(&task.len()))?;
+        let word = self
+            .task
+            .as_deref()
+            .filter(|task| (5..16).contains(&task.len()))?;
         let is_near = |name: &&str| strsim::damerau_levenshtein(name, word) == 1;
-        Self::command().get_subcommands().map(clap::Command::get_name).find(is_near).map(String::from)
+        Self::command()
+            .get_subcommands()
+            .map(clap::Command::get_name)
+            .find(is_near)
+            .map(String::from)
     }
 
     /// The part of the command line that the front end reads.

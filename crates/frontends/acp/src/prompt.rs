@@ -19,10 +19,7 @@ use dsh_session::{
 };
 use parking_lot::Mutex;
 
-use crate::{
-    server::{explained, internal},
-    update::Updates,
-};
+use crate::{server::internal, update::Updates};
 
 pub struct Conversation {
     pub agent: Arc<Agent>,
@@ -51,8 +48,8 @@ impl Conversation {
     pub fn claim(self: Arc<Self>) -> Result<Prompt, Error> {
         let cancel = match &mut *self.running.lock() {
             Some(_) => {
-                return Err(explained(
-                    Error::invalid_request(),
+                return Err(Error::new(
+                    wire::ErrorCode::InvalidRequest,
                     "a prompt is still running; wait for it, or cancel it",
                 ));
             }
@@ -174,7 +171,7 @@ struct Draft {
 impl Draft {
     fn of(blocks: Vec<ContentBlock>) -> Result<Self, Error> {
         let mut draft = Self::default();
-        let refused = |why: &str| Err(explained(Error::invalid_params(), why));
+        let refused = |why: &str| Err(Error::new(wire::ErrorCode::InvalidParams, why));
         for block in blocks {
             match block {
                 ContentBlock::Text(piece) => draft.say(&piece.text),

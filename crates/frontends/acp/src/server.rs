@@ -213,7 +213,8 @@ impl Server {
             return Ok(open);
         }
         // This code lets a client fall back to a new session, as for one that never had a prompt.
-        let missing = |fault: Fault| explained(Error::resource_not_found(None), describe(&*fault));
+        let missing =
+            |fault: Fault| Error::new(wire::ErrorCode::ResourceNotFound, describe(&*fault));
         let id = self.store()?.find(&id.0).await.map_err(missing)?;
         self.open(Seed::Resume(id), servers, client).await
     }
@@ -311,11 +312,12 @@ impl Server {
     }
 
     fn conversation(&self, id: &wire::SessionId) -> Result<Arc<Conversation>, Error> {
-        self.conversations
-            .lock()
-            .get(id)
-            .cloned()
-            .ok_or_else(|| explained(Error::invalid_params(), format!("session {id} is not open")))
+        self.conversations.lock().get(id).cloned().ok_or_else(|| {
+            Error::new(
+                wire::ErrorCode::InvalidParams,
+                format!("session {id} is not open"),
+            )
+        })
     }
 
     fn store(&self) -> Result<Arc<dyn SessionStore>, Error> {
@@ -326,13 +328,8 @@ impl Server {
 }
 
 /// Editors show an error's message and hide its data, so the cause goes in the message.
-pub fn explained(mut error: Error, message: impl ToString) -> Error {
-    error.message = message.to_string();
-    error
-}
-
 pub fn internal(fault: Fault) -> Error {
-    explained(Error::internal_error(), describe(&*fault))
+    Error::new(wire::ErrorCode::InternalError, describe(&*fault))
 }
 
 fn folder(cwd: &Path) -> Result<PathBuf, Error> {
@@ -341,8 +338,8 @@ fn folder(cwd: &Path) -> Result<PathBuf, Error> {
         .ok()
         .filter(|real| cwd.is_absolute() && real.is_dir());
     real.ok_or_else(|| {
-        explained(
-            Error::invalid_params(),
+        Error::new(
+            wire::ErrorCode::InvalidParams,
             format!(
                 "cwd must be the absolute path of a folder: {}",
                 cwd.display()
