@@ -94,6 +94,8 @@ rows:
   # Files, processes and the sandbox
   - id: spill-policy
   - id: world-local
+  - id: world-remote # what --remote turns on, in place of world-local
+    disabled: true
   - id: sandbox-policy
 
   # Goals and limits

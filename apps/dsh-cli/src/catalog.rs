@@ -9,6 +9,7 @@ pub const PROFILES: &[(&str, &str)] = &[
     ("headless", include_str!("../../../presets/headless.yml")),
     ("acp", include_str!("../../../presets/acp.yml")),
     ("base", include_str!("../../../presets/base.yml")),
+    ("world", include_str!("../../../presets/world.yml")),
 ];
 
 /// Agent presets, by id.
@@ -45,6 +46,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_tools::register,
     dsh_tui::register,
     dsh_world_local::register,
+    dsh_world_remote::register,
     dsh_jobs::register,
     dsh_tool_fs::register,
     dsh_tool_shell::register,

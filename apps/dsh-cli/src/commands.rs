@@ -34,6 +34,9 @@ pub enum Command {
     Sandbox(dsh_sandbox::try_out::Args),
     /// Check the sandbox, key, endpoint and terminal, and say how to fix them
     Doctor,
+    /// Be the far end of --remote
+    #[command(hide = true, long_flag = "serve-world")]
+    ServeWorld,
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -95,6 +98,9 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
             dsh_sandbox::try_out::run(args, ctx, stop).await.map(Exit)
         }),
         Command::Doctor => setup.run("base", async |ctx, stop| dsh_doctor::run(ctx, stop).await),
+        Command::ServeWorld => setup.run("world", async |ctx, stop| {
+            dsh_world_remote::serve(ctx, stop).await.map(|()| Exit::DONE)
+        }),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -40,6 +40,10 @@ pub struct Flags {
     #[arg(long, global = true, help_heading = "Sandbox")]
     no_network: bool,
 
+    /// Work on another machine: ssh://HOST/PATH, or a command such as "docker exec -i NAME"
+    #[arg(long, value_name = "TARGET", global = true, help_heading = "Sandbox")]
+    remote: Option<String>,
+
     /// A command that must pass before a goal counts as complete
     #[arg(long, value_name = "CMD", help_heading = "Goals and limits")]
     verify: Option<String>,
@@ -112,6 +116,7 @@ impl Flags {
         given
             .map(|(flag, row, key, value)| Layer::setting(flag, row, json!({ key: value })))
             .chain(self.model_layers())
+            .chain(self.remote.iter().flat_map(|target| remote_layers(target)))
             .collect()
     }
 
@@ -152,4 +157,12 @@ impl Flags {
         );
         layers
     }
+}
+
+fn remote_layers(target: &str) -> [Layer; 2] {
+    let swap = "[{ id: world-local, disabled: true }, { id: world-remote, disabled: false }]";
+    [
+        Layer::parse("--remote", swap).expect("the patch is well formed"),
+        Layer::setting("--remote", "world-remote", json!({ "target": target })),
+    ]
 }

@@ -18,7 +18,7 @@ use crate::link::{Link, mismatch};
 use crate::protocol::{Folders, Reply, Request};
 use crate::target::Target;
 
-pub struct RemoteWorld {
+pub(crate) struct RemoteWorld {
     ctx: Ctx,
     target: Target,
     link: tokio::sync::Mutex<Arc<Link>>,

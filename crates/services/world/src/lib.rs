@@ -5,6 +5,7 @@
 //! the work happens; file operations check it in process, and commands get it from the kernel.
 
 mod access;
+mod environment;
 pub mod frame;
 pub mod fs;
 pub mod git;
@@ -15,6 +16,7 @@ mod process;
 pub mod snapshot;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
+pub use environment::scrubbed;
 pub use fs::{Fs, FsError};
 pub use machine::{Machine, Remote};
 pub use paths::real_path;

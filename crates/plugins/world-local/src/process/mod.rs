@@ -2,7 +2,6 @@
 
 mod caches;
 mod capture;
-mod environment;
 mod input;
 mod pool;
 mod terminal;

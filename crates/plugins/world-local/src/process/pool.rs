@@ -12,7 +12,7 @@ use dsh_world::{
     Access, Confinement, Enforcement, Guard, Machine, Mode, Policy, ProcessError, Right,
 };
 
-use super::{caches, environment};
+use super::caches;
 use crate::confine::{Backend, Layout, Runner, own_program};
 use crate::supervisor::{Lifetime, Supervisor};
 use crate::{Config, SUPERVISOR_ARG, Warn};
@@ -203,7 +203,7 @@ impl Pool {
         command
             .args(&argv[1..])
             .env_clear()
-            .envs(environment::scrubbed(&self.host, &self.config.pass_env));
+            .envs(dsh_world::scrubbed(&self.host, &self.config.pass_env));
         for (name, value) in vars {
             // npm reads its variables in either case.
             command

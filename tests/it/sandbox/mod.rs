@@ -1,0 +1,10 @@
+//! The sandbox. Every file, socket and process that a test tries to reach is one that it made.
+#![cfg(target_os = "linux")]
+
+mod backends;
+mod launcher;
+mod permissions;
+mod policy;
+mod stage;
+
+pub use stage::is_locked;
