@@ -14,6 +14,8 @@ mod planning;
 mod reference;
 mod reload;
 mod shell;
+mod remote;
+mod sandbox;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

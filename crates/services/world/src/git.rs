@@ -200,6 +200,10 @@ impl Search<'_> {
 
     fn hooks(&mut self, base: &Path, name: &str) {
         let dir = self.add(base, name, Guard::GitHooks);
+        // Husky's hooks, in `.husky/_`, only run the scripts of the folder above.
+        if dir.ends_with("_") {
+            self.add(&dir, "..", Guard::GitHooks);
+        }
         // A hook is often a link to a script in the checkout.
         for hook in fs::read_dir(&dir).into_iter().flatten().flatten() {
             if hook.file_type().is_ok_and(|kind| kind.is_symlink()) {

@@ -77,7 +77,8 @@ impl Command {
 
     /// A script for a fresh `bash`, which is told that nobody watches its output.
     pub fn shell(script: &str, policy: Policy) -> Self {
-        Self::new(["bash", "-c", script], policy)
+        // Under sshd, bash would read `.bashrc` even for `-c`.
+        Self::new(["bash", "--norc", "-c", script], policy)
             .env("NO_COLOR", "1")
             .env("TERM", "dumb")
             .env("PAGER", "cat")
