@@ -6,6 +6,7 @@
 mod files;
 mod long_run;
 mod one_shot;
+mod sandbox;
 mod wires;
 
 use std::time::Duration;
@@ -20,6 +21,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("wires", wires::run),
     ("search", files::search),
     ("big-files", files::big_files),
+    ("sandbox", sandbox::steps),
+    ("remote", sandbox::remote),
     // One line for each group.
 ];
 

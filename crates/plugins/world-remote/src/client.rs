@@ -1,5 +1,6 @@
 //! The two seams, forwarded.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -21,6 +22,8 @@ use crate::target::Target;
 pub(crate) struct RemoteWorld {
     ctx: Ctx,
     target: Target,
+    /// It takes the place of every policy's workspace, which may name a folder of this machine.
+    workspace: PathBuf,
     link: tokio::sync::Mutex<Arc<Link>>,
     breaches: Arc<Mutex<Vec<Breach>>>,
     /// Held by every run in progress.
@@ -37,7 +40,7 @@ impl RemoteWorld {
             return Err(mismatch().into());
         };
         let Folders { workspace, home } = folders.map_err(|error| format!("cannot work on {name}: {error}"))?;
-        let world = Self { ctx, target, link: link.into(), breaches, running: Arc::default(), stirred: Arc::default() };
+        let world = Self { ctx, target, workspace: workspace.clone(), link: link.into(), breaches, running: Arc::default(), stirred: Arc::default() };
         Ok((world, Remote { name, workspace, home }))
     }
 
@@ -57,7 +60,8 @@ impl RemoteWorld {
 
 #[async_trait]
 impl Fs for RemoteWorld {
-    async fn call(&self, request: FsRequest) -> Result<FsReply, FsError> {
+    async fn call(&self, mut request: FsRequest) -> Result<FsReply, FsError> {
+        request.policy.workspace.clone_from(&self.workspace);
         let error = match self.ask(Request::Fs(request)).await {
             Ok(Reply::Fs(reply)) => return reply,
             Ok(_) => mismatch(),
@@ -73,7 +77,8 @@ impl Fs for RemoteWorld {
 
 #[async_trait]
 impl Processes for RemoteWorld {
-    async fn run(&self, command: Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+    async fn run(&self, mut command: Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+        command.policy.workspace.clone_from(&self.workspace);
         let cancelled = || ProcessError::NotStarted("it was cancelled".into());
         let link = cancel.run_until_cancelled(self.link()).await.ok_or_else(cancelled)??;
         let _running = self.running.clone();
@@ -88,7 +93,8 @@ impl Processes for RemoteWorld {
         if let Reply::Ran(outcome) = reply? { Ok(outcome) } else { Err(mismatch()) }
     }
 
-    async fn spawn(&self, command: Command, io: Io) -> Result<Child, ProcessError> {
+    async fn spawn(&self, mut command: Command, io: Io) -> Result<Child, ProcessError> {
+        command.policy.workspace.clone_from(&self.workspace);
         let link = self.link().await?;
         let mut pending = link.start(Request::Spawn { command, io }, None)?;
         let Reply::Pid(pid) = pending.reply().await? else { return Err(mismatch()) };
