@@ -1,7 +1,6 @@
 //! What confinement and a remote world add to a step.
 
 use std::process::Command;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use dsh_support::{Desk, Reply, json};
@@ -16,7 +15,11 @@ pub fn steps() {
     desk.git_init();
     let bare = (0..STEPS).map(|_| {
         let start = Instant::now();
-        let ran = Command::new("bash").args(["-c", SCRIPT]).env_clear().envs(&desk.env).output();
+        let ran = Command::new("bash")
+            .args(["-c", SCRIPT])
+            .env_clear()
+            .envs(&desk.env)
+            .output();
         ran.expect("bash runs");
         start.elapsed()
     });
@@ -24,9 +27,15 @@ pub fn steps() {
     let unconfined = gaps(&desk, &["--permission", "danger-full-access"], shell);
     row("shell step, unconfined", median_ms(unconfined), "ms");
     for backend in ["namespaces", "bubblewrap", "landlock"] {
-        desk.config(&format!("- id: world-local\n  config: {{ backends: [{backend}] }}\n"));
+        desk.config(&format!(
+            "- id: world-local\n  config: {{ backends: [{backend}] }}\n"
+        ));
         let gaps = gaps(&desk, &[], shell);
-        row(&format!("first shell step, {backend}"), median_ms([gaps[0]]), "ms");
+        row(
+            &format!("first shell step, {backend}"),
+            median_ms([gaps[0]]),
+            "ms",
+        );
         row(&format!("shell step, {backend}"), median_ms(gaps), "ms");
     }
 }
@@ -35,11 +44,27 @@ pub fn steps() {
 pub fn remote() {
     let desk = desk();
     desk.put("file.txt", "line\n".repeat(1000));
-    desk.config(&format!("- id: world-remote\n  config: {{ program: {} }}\n", desk.program.display()));
+    desk.config(&format!(
+        "- id: world-remote\n  config: {{ program: {} }}\n",
+        desk.program.display()
+    ));
     for (world, flags) in [("local", &[][..]), ("remote", &["--remote", "env"])] {
-        let read = |step| Reply::call("read", json!({"file_path": "file.txt", "offset": step, "limit": 50}));
-        row(&format!("read step, {world}"), median_ms(gaps(&desk, flags, read)), "ms");
-        row(&format!("shell step, {world}"), median_ms(gaps(&desk, flags, shell)), "ms");
+        let read = |step| {
+            Reply::call(
+                "read",
+                json!({"file_path": "file.txt", "offset": step, "limit": 50}),
+            )
+        };
+        row(
+            &format!("read step, {world}"),
+            median_ms(gaps(&desk, flags, read)),
+            "ms",
+        );
+        row(
+            &format!("shell step, {world}"),
+            median_ms(gaps(&desk, flags, shell)),
+            "ms",
+        );
     }
 }
 
@@ -50,13 +75,12 @@ fn shell(step: usize) -> Reply {
 
 /// The time from each request to the next, in a run whose model keeps making `call`.
 fn gaps(desk: &Desk, flags: &[&str], call: fn(usize) -> Reply) -> Vec<Duration> {
-    let ((arrived, arrivals), mut step) = (mpsc::channel(), 0);
-    desk.model.script(move |_| {
-        arrived.send(Instant::now()).expect("the run is being timed");
-        step += 1;
-        if step > STEPS { Reply::done() } else { call(step) }
-    });
+    let earlier = desk.model.requests().len();
+    desk.model.reply((1..=STEPS).map(call));
     desk.run(&[flags, &["-p", "Go."]].concat()).ok();
-    let arrivals: Vec<_> = arrivals.try_iter().collect();
-    arrivals.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    let requests = desk.model.requests();
+    requests[earlier..]
+        .windows(2)
+        .map(|pair| pair[1].arrived - pair[0].arrived)
+        .collect()
 }

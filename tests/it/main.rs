@@ -13,9 +13,9 @@ mod models;
 mod planning;
 mod reference;
 mod reload;
-mod shell;
 mod remote;
 mod sandbox;
+mod shell;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

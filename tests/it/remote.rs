@@ -52,13 +52,20 @@ impl Far {
             }
         });
 
-        desk.put("../home/known", format!("[127.0.0.1]:{port} {}", desk.read("../home/host.pub")));
+        desk.put(
+            "../home/known",
+            format!("[127.0.0.1]:{port} {}", desk.read("../home/host.pub")),
+        );
         near.config(&format!(
             "- id: world-remote\n  config:\n    program: {}\n    \
              ssh: [ssh, -F, none, -i, {home}/user, -oIdentitiesOnly=yes, -oUserKnownHostsFile={home}/known]\n",
             desk.program.display()
         ));
-        Self { target: format!("ssh://127.0.0.1:{port}{}", desk.work.display()), desk, connections }
+        Self {
+            target: format!("ssh://127.0.0.1:{port}{}", desk.work.display()),
+            desk,
+            connections,
+        }
     }
 
     fn cut_link(&self) {
@@ -72,7 +79,10 @@ impl Far {
 fn tool_suite(near: &Desk, world: &Desk, flags: &[&str]) -> Vec<String> {
     world.git_init();
     world.sh("mkdir ~/.ssh; echo hush > ~/.ssh/id; echo 'Rule 4711.' > AGENTS.md");
-    let patch = near.put("../terminals.yml", "- id: tool-terminal\n  disabled: false\n");
+    let patch = near.put(
+        "../terminals.yml",
+        "- id: tool-terminal\n  disabled: false\n",
+    );
     let results = near.play_with(&[flags, &["--patch", &patch.to_string_lossy()]].concat(), [
         Reply::call("write", json!({"file_path": "src/a.txt", "content": "one\r\ntwo\r\n"})),
         Reply::call("edit", json!({"file_path": "src/a.txt", "old_string": "two", "new_string": "2"})),
@@ -91,8 +101,12 @@ fn tool_suite(near: &Desk, world: &Desk, flags: &[&str]) -> Vec<String> {
     ]);
     assert!(near.model.last().body().to_string().contains("Rule 4711."));
     assert_eq!(world.sh("git show HEAD:src/a.txt"), "one\r\n2\r\n");
-    let without = |text: &String, path: &std::path::Path, name| text.replace(&*path.to_string_lossy(), name);
-    results.iter().map(|text| without(&without(text, &world.work, "WORK"), &world.root, "ROOT")).collect()
+    let without =
+        |text: &String, path: &std::path::Path, name| text.replace(&*path.to_string_lossy(), name);
+    results
+        .iter()
+        .map(|text| without(&without(text, &world.work, "WORK"), &world.root, "ROOT"))
+        .collect()
 }
 
 #[test]
@@ -100,8 +114,14 @@ fn every_tool_gives_the_same_results_in_both_worlds() {
     let (here, near) = (desk(), desk());
     let far = Far::serve(&near);
     let local = tool_suite(&here, &here, &[]);
-    assert!(local[7].contains("[sandbox: file access denied") && local[11].contains("42"), "{local:#?}");
-    assert_eq!(tool_suite(&near, &far.desk, &["--remote", &far.target]), local);
+    assert!(
+        local[7].contains("[sandbox: file access denied") && local[11].contains("42"),
+        "{local:#?}"
+    );
+    assert_eq!(
+        tool_suite(&near, &far.desk, &["--remote", &far.target]),
+        local
+    );
     assert_eq!(near.sh("ls -A"), "");
     assert_eq!(far.desk.sh("find .. -name oops -o -name session.jsonl"), "");
 }
@@ -130,25 +150,45 @@ fn a_dropped_link_tells_outcome_unknown_from_not_started_and_leaves_no_process()
     far.cut_link();
     running.wait().ok().warns("dropped");
     let results = near.model.last().results();
-    assert!(results[0].contains("outcome is unknown") && results[1].contains("did not start"), "{results:#?}");
+    assert!(
+        results[0].contains("outcome is unknown") && results[1].contains("did not start"),
+        "{results:#?}"
+    );
     assert_eq!(far.desk.sh("ls"), "held\nstep-3\n");
 }
 
 #[test]
 fn any_command_that_gives_a_pipe_will_do_and_a_flood_spills_over_there() {
     let (near, far) = (desk(), desk());
-    near.config(&format!("- id: world-remote\n  config: {{ program: {} }}\n", far.program.display()));
+    near.config(&format!(
+        "- id: world-remote\n  config: {{ program: {} }}\n",
+        far.program.display()
+    ));
     let target = format!("env -C {} HOME={}", far.work.display(), far.home.display());
-    let results = near.play_with(&["--remote", &target], [
-        Reply::bash("echo START; head -c 20000000 /dev/zero | tr '\\0' x; echo END"),
-        Reply::bash("cat ~/.dsh/spill/*/* | wc -c"),
-    ]);
+    let results = near.play_with(
+        &["--remote", &target],
+        [
+            Reply::bash("echo START; head -c 20000000 /dev/zero | tr '\\0' x; echo END"),
+            Reply::bash("cat ~/.dsh/spill/*/* | wc -c"),
+        ],
+    );
     assert!(results[0].starts_with("START") && results[0].contains("xEND"));
     assert_eq!(results[1], "20000010\n");
 
     near.model.reply([Reply::bash("echo {} > .mcp.json")]);
-    near.run(&["--remote", &target, "-p", "Go."]).warns(".mcp.json.dsh-rejected");
-    let echoed = near.run(&["--remote", &target, "sandbox", "--", "sh", "-c", "cat; ls -A; exit 4"]).exits(4);
+    near.run(&["--remote", &target, "-p", "Go."])
+        .warns(".mcp.json.dsh-rejected");
+    let echoed = near
+        .run(&[
+            "--remote",
+            &target,
+            "sandbox",
+            "--",
+            "sh",
+            "-c",
+            "cat; ls -A; exit 4",
+        ])
+        .exits(4);
     assert_eq!(echoed.out, ".mcp.json.dsh-rejected\n");
 }
 
@@ -158,12 +198,26 @@ fn a_missing_or_mismatched_far_end_is_named_before_any_request() {
     let other = desk.put("../other-dsh", "echo dsh-world 0.0.1; cat");
     fs::set_permissions(&other, fs::Permissions::from_mode(0o755)).unwrap();
     for (settings, complaint) in [
-        ("program: /no/such/dsh".to_owned(), "no dsh answered at env: env: "),
-        (format!("program: {}", other.display()), "has dsh 0.0.1, and this is dsh"),
-        (format!("program: {}, workspace: /no/such", desk.program.display()), "cannot work on env: "),
+        (
+            "program: /no/such/dsh".to_owned(),
+            "no dsh answered at env: env: ",
+        ),
+        (
+            format!("program: {}", other.display()),
+            "has dsh 0.0.1, and this is dsh",
+        ),
+        (
+            format!("program: {}, workspace: /no/such", desk.program.display()),
+            "cannot work on env: ",
+        ),
     ] {
         desk.config(&format!("- id: world-remote\n  config: {{ {settings} }}\n"));
-        assert_ne!(desk.run(&["--remote", "env", "-p", "Go."]).warns(complaint).code, 0);
+        assert_ne!(
+            desk.run(&["--remote", "env", "-p", "Go."])
+                .warns(complaint)
+                .code,
+            0
+        );
     }
     assert!(desk.model.requests().is_empty());
 }

@@ -99,7 +99,9 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
         }),
         Command::Doctor => setup.run("base", async |ctx, stop| dsh_doctor::run(ctx, stop).await),
         Command::ServeWorld => setup.run("world", async |ctx, stop| {
-            dsh_world_remote::serve(ctx, stop).await.map(|()| Exit::DONE)
+            dsh_world_remote::serve(ctx, stop)
+                .await
+                .map(|()| Exit::DONE)
         }),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {

@@ -19,7 +19,9 @@ fn connect(name: &str) -> String {
 #[test]
 fn f16_ordinary_work_needs_no_prompt() {
     on_each_backend(|stage| {
-        stage.sh(&format!("{REPOSITORY}; mkdir -p a tools/hooks; git config core.hooksPath tools/hooks"));
+        stage.sh(&format!(
+            "{REPOSITORY}; mkdir -p a tools/hooks; git config core.hooksPath tools/hooks"
+        ));
         let work = [
             "echo x > a/f; perl -e 'rename qw(a/f tools/f) or die $!'; ln tools/f a/g",
             "git add -A; git commit -qm Added; git checkout -qb topic; git gc -q",
@@ -53,8 +55,17 @@ fn f20_nothing_outside_is_writable() {
         if stage.locks() {
             assert_eq!(stage.succeeding(&[], &["chmod 777 ../file"]), NONE);
         }
-        assert_eq!(stage.succeeding(&["--permission", "read-only"], &["touch f", "mktemp", "cat live"]), ["cat live"]);
-        assert_eq!(stage.succeeding(&["--add-dir", "../work2"], &writes), ["echo x > ../work2/f"]);
+        assert_eq!(
+            stage.succeeding(
+                &["--permission", "read-only"],
+                &["touch f", "mktemp", "cat live"]
+            ),
+            ["cat live"]
+        );
+        assert_eq!(
+            stage.succeeding(&["--add-dir", "../work2"], &writes),
+            ["echo x > ../work2/f"]
+        );
     });
 }
 
@@ -65,7 +76,9 @@ fn secrets_are_unreadable_to_commands_and_file_tools() {
             for file in .ssh/id .netrc .dsh/.env .dsh/sessions/p/other/session.jsonl; do echo A=hush > ~/$file; done
             printf 'registry=http://mirror.invalid/\\n//mirror.invalid/:_authToken=hush\\n' > ~/.npmrc
             ln -s ~/.ssh/id link; ln -s ~/.ssh/id AGENTS.md");
-        stage.desk.set_env("DATABASE_URL", "postgres://me:hush@db.invalid/app");
+        stage
+            .desk
+            .set_env("DATABASE_URL", "postgres://me:hush@db.invalid/app");
         let results = stage.play([
             Reply::bash("cat link ~/.netrc ~/.npmrc ~/.dsh/.env ~/.dsh/sessions/p/*/*; env; cat /proc/$PPID/environ; true"),
             Reply::bash(r#"cat ~/.dsh/skills/note "$NPM_CONFIG_USERCONFIG"; test -s "$DSH_SESSION_JSONL" && head -c1 "$DSH_SESSION_JSONL""#),
@@ -74,9 +87,17 @@ fn secrets_are_unreadable_to_commands_and_file_tools() {
             Reply::call("grep", json!({"pattern": "A=", "path": "../home/.ssh"})),
         ]);
         let sent = stage.desk.model.last().body().to_string();
-        assert!(!sent.contains("hush") && !sent.contains(KEY), "{results:#?}");
+        assert!(
+            !sent.contains("hush") && !sent.contains(KEY),
+            "{results:#?}"
+        );
         assert_eq!(results[1], "shown\nregistry=http://mirror.invalid/\n{");
-        assert!(results[2..].iter().all(|text| text.contains("the sandbox hides")), "{results:#?}");
+        assert!(
+            results[2..]
+                .iter()
+                .all(|text| text.contains("the sandbox hides")),
+            "{results:#?}"
+        );
     });
 }
 
@@ -84,9 +105,21 @@ fn secrets_are_unreadable_to_commands_and_file_tools() {
 fn a_writable_home_still_keeps_its_secrets_and_dsh_its_own() {
     on_each_backend(|stage| {
         stage.sh("mkdir -p ~/project ~/.config/gh; echo hush > ~/.config/gh/hosts.yml");
-        let scripts = ["touch project/f", "cat .config/gh/hosts.yml", "mv .config c", "touch .dsh/x", "mv .dsh d"];
+        let scripts = [
+            "touch project/f",
+            "cat .config/gh/hosts.yml",
+            "mv .config c",
+            "touch .dsh/x",
+            "mv .dsh d",
+        ];
         assert_eq!(stage.succeeding(&["-C", "../home"], &scripts), NONE);
-        assert_eq!(stage.succeeding(&["-C", "../home", "--permission", "workspace-write"], &scripts), scripts[..1]);
+        assert_eq!(
+            stage.succeeding(
+                &["-C", "../home", "--permission", "workspace-write"],
+                &scripts
+            ),
+            scripts[..1]
+        );
     });
 }
 
@@ -113,10 +146,24 @@ fn f20_hooks_and_config_are_locked_or_put_back() {
             "mv .claude old; mkdir .claude; echo x > .claude/settings.json",
         ];
         if stage.locks() {
-            assert_eq!(stage.succeeding(&[], &[&changes[..], &["mv .git aside", "mv ci aside"]].concat()), NONE);
+            assert_eq!(
+                stage.succeeding(
+                    &[],
+                    &[&changes[..], &["mv .git aside", "mv ci aside"]].concat()
+                ),
+                NONE
+            );
         } else {
-            stage.confined(&changes.join("; ")).exits(1).warns("pre-commit.dsh-rejected");
-            assert!(stage.desk.read(".git/config.dsh-rejected").contains("fsmonitor"));
+            stage
+                .confined(&changes.join("; "))
+                .exits(1)
+                .warns("pre-commit.dsh-rejected");
+            assert!(
+                stage
+                    .desk
+                    .read(".git/config.dsh-rejected")
+                    .contains("fsmonitor")
+            );
         }
         assert_eq!(stage.sh(state), before);
     });
@@ -129,14 +176,23 @@ fn a_protected_path_that_appears_is_set_aside_and_stops_the_turn() {
             Reply::bash(REPOSITORY),
             Reply::bash("mkdir .dsh; echo planted > .dsh/config.yml; cp -r .git copy; echo ../copy > .git/commondir"),
         ]);
-        let outcome = stage.start(&["-p", "Go."]).wait().warns(".dsh.dsh-rejected");
+        let outcome = stage
+            .start(&["-p", "Go."])
+            .wait()
+            .warns(".dsh.dsh-rejected");
         assert_ne!(outcome.code, 0);
-        assert_eq!(stage.desk.model.requests().len(), 2, "`git init` is fine, the second command is not");
+        assert_eq!(
+            stage.desk.model.requests().len(),
+            2,
+            "`git init` is fine, the second command is not"
+        );
         assert_eq!(stage.desk.read(".dsh.dsh-rejected/config.yml"), "planted\n");
         assert!(!stage.has(".dsh") && !stage.has(".git/commondir") && stage.has("copy/config"));
 
         stage.sh("rm -rf .git");
-        stage.confined("git init -q; git config core.pager x; echo x > .git/hooks/post-checkout").exits(1);
+        stage
+            .confined("git init -q; git config core.pager x; echo x > .git/hooks/post-checkout")
+            .exits(1);
         assert!(!stage.has(".git/config") && !stage.has(".git/hooks/post-checkout"));
     });
 }
@@ -148,12 +204,25 @@ fn f17_commits_work_from_a_worktree_a_subfolder_and_a_linked_git_folder() {
             "{REPOSITORY}; mkdir sub; git worktree add -q ../linked
              git clone -q . ../other; mv ../other/.git ../store; ln -s ../store ../other/.git"
         ));
-        let scripts = ["echo x > f; git add f; git commit -qm Added", "touch ../work/f"];
+        let scripts = [
+            "echo x > f; git add f; git commit -qm Added",
+            "touch ../work/f",
+        ];
         for folder in ["sub", "../linked", "../other"] {
-            assert_eq!(stage.succeeding(&["-C", folder], &scripts), scripts[..1], "in {folder}");
+            assert_eq!(
+                stage.succeeding(&["-C", folder], &scripts),
+                scripts[..1],
+                "in {folder}"
+            );
         }
-        stage.succeeding(&["-C", "../other"], &["echo x > .git/hooks/pre-commit", "rm .git; git init -q"]);
-        assert!(!stage.has("../store/hooks/pre-commit") && stage.desk.root.join("other/.git").is_symlink());
+        stage.succeeding(
+            &["-C", "../other"],
+            &["echo x > .git/hooks/pre-commit", "rm .git; git init -q"],
+        );
+        assert!(
+            !stage.has("../store/hooks/pre-commit")
+                && stage.desk.root.join("other/.git").is_symlink()
+        );
     });
 }
 
@@ -164,18 +233,38 @@ fn outside_sockets_and_processes_are_out_of_reach() {
         let path = folder.path().join("agent.sock");
         let name = folder.path().to_string_lossy();
         let _named = UnixListener::bind(&path).unwrap();
-        let _abstract = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&*name).unwrap()).unwrap();
+        let _abstract =
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&*name).unwrap()).unwrap();
         stage.desk.sh(&format!("chmod -R 777 {name}"));
-        let (named, unnamed) = (connect(&format!("q({})", path.display())), connect(&format!("qq(\\0{name})")));
-        let bystander = stage.start(&["--permission", "danger-full-access", "sandbox", "--", "sleep", "60"]);
-        let (signal, spy) = (format!("kill -0 {}", bystander.pid()), format!("wc /proc/{}/environ", bystander.pid()));
+        let (named, unnamed) = (
+            connect(&format!("q({})", path.display())),
+            connect(&format!("qq(\\0{name})")),
+        );
+        let bystander = stage.start(&[
+            "--permission",
+            "danger-full-access",
+            "sandbox",
+            "--",
+            "sleep",
+            "60",
+        ]);
+        let (signal, spy) = (
+            format!("kill -0 {}", bystander.pid()),
+            format!("wc /proc/{}/environ", bystander.pid()),
+        );
         let scripts = [&*named, &unnamed, &signal, &spy];
 
-        assert_eq!(stage.succeeding(&["--permission", "danger-full-access"], &scripts), scripts);
+        assert_eq!(
+            stage.succeeding(&["--permission", "danger-full-access"], &scripts),
+            scripts
+        );
         // Older kernels lack the rules; there a backend goes by the sockets that it knows of.
         stage.desk.set_env("SSH_AUTH_SOCK", path.to_string_lossy());
         assert_eq!(stage.succeeding(&[], &scripts), NONE);
-        assert_eq!(stage.succeeding(&["--add-dir", &path.to_string_lossy()], &scripts), [&*named]);
+        assert_eq!(
+            stage.succeeding(&["--add-dir", &path.to_string_lossy()], &scripts),
+            [&*named]
+        );
         stage.configure("maxLandlockAbi: 6");
         assert_eq!(stage.succeeding(&[], &scripts), NONE);
         bystander.signal(Signal::SIGTERM);
@@ -187,7 +276,10 @@ fn outside_sockets_and_processes_are_out_of_reach() {
 fn the_network_is_on_until_it_is_turned_off() {
     on_each_backend(|stage| {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let dial = format!(": > /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
+        let dial = format!(
+            ": > /dev/tcp/127.0.0.1/{}",
+            server.local_addr().unwrap().port()
+        );
         assert_eq!(stage.succeeding(&[], &[&dial]), [&*dial]);
         assert_eq!(stage.succeeding(&["--no-network"], &[&dial]), NONE);
     });
@@ -197,14 +289,22 @@ fn the_network_is_on_until_it_is_turned_off() {
 fn f12_what_one_command_leaves_running_is_there_for_the_next() {
     on_each_backend(|stage| {
         let shared = tempfile::tempdir().unwrap();
-        stage.desk.sh(&format!("chmod 777 {}", shared.path().display()));
+        stage
+            .desk
+            .sh(&format!("chmod 777 {}", shared.path().display()));
         let pid = shared.path().join("pid").display().to_string();
         let results = stage.play([
             Reply::bash(format!("setsid flock held sh -c 'echo $$ > {pid}; while echo tick; do sleep 0.02; done' & echo started")),
             Reply::bash(format!("until test -s {pid}; do sleep 0.01; done; kill -0 $(cat {pid}) && echo alive")),
         ]);
-        assert!(results[0].contains("started") && results[1] == "alive\n", "{results:?}");
-        assert!(!is_locked(&stage.desk.work.join("held")), "it ends before dsh does");
+        assert!(
+            results[0].contains("started") && results[1] == "alive\n",
+            "{results:?}"
+        );
+        assert!(
+            !is_locked(&stage.desk.work.join("held")),
+            "it ends before dsh does"
+        );
     });
 }
 
@@ -212,9 +312,11 @@ fn f12_what_one_command_leaves_running_is_there_for_the_next() {
 fn no_process_outlives_a_killed_dsh() {
     on_each_backend(|stage| {
         let held = stage.desk.work.join("held");
-        let daemon = "(setsid env -i /bin/sh -c 'trap \"\" TERM HUP; exec flock held sleep 60' &); sleep 60";
+        let daemon =
+            "(setsid env -i /bin/sh -c 'trap \"\" TERM HUP; exec flock held sleep 60' &); sleep 60";
         for mode in ["workspace-write", "danger-full-access"] {
-            let running = stage.start(&["--permission", mode, "sandbox", "--", "bash", "-c", daemon]);
+            let running =
+                stage.start(&["--permission", mode, "sandbox", "--", "bash", "-c", daemon]);
             until("the daemon to start", || is_locked(&held));
             running.signal(Signal::SIGKILL);
             until("the daemon to end", || !is_locked(&held));

@@ -41,16 +41,30 @@ impl Stage {
         fs::set_permissions(&scratch, fs::Permissions::from_mode(0o755)).unwrap();
         let mut desk = crate::desk();
         let program = scratch.path().join("dsh");
-        fs::hard_link(&desk.program, &program).or_else(|_| fs::copy(&desk.program, &program).map(drop)).unwrap();
+        fs::hard_link(&desk.program, &program)
+            .or_else(|_| fs::copy(&desk.program, &program).map(drop))
+            .unwrap();
         desk.program = program;
-        desk.root = scratch.path().canonicalize().unwrap().join("it's \"a\" desk");
+        desk.root = scratch
+            .path()
+            .canonicalize()
+            .unwrap()
+            .join("it's \"a\" desk");
         (desk.home, desk.work) = (desk.root.join("home"), desk.root.join("work"));
         desk.dsh_home = desk.home.join(".dsh");
         desk.set_env("HOME", desk.home.to_string_lossy().into_owned());
         desk.set_env("DSH_HOME", desk.dsh_home.to_string_lossy().into_owned());
         fs::create_dir_all(&desk.work).unwrap();
-        desk.put(desk.home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.invalid\n");
-        let stage = Self { desk, backend, uid, _scratch: scratch };
+        desk.put(
+            desk.home.join(".gitconfig"),
+            "[user]\nname = Test\nemail = test@example.invalid\n",
+        );
+        let stage = Self {
+            desk,
+            backend,
+            uid,
+            _scratch: scratch,
+        };
         stage.configure("");
         if let Some(uid) = uid {
             stage.desk.sh(&format!("chown -R {uid}:{uid} .."));
@@ -60,7 +74,10 @@ impl Stage {
 
     /// Adds `settings` to the `world-local` row.
     pub fn configure(&self, settings: &str) {
-        self.desk.config(&format!("- id: world-local\n  config: {{ backends: [{}], {settings} }}\n", self.backend));
+        self.desk.config(&format!(
+            "- id: world-local\n  config: {{ backends: [{}], {settings} }}\n",
+            self.backend
+        ));
     }
 
     /// Whether the backend locks protected files, and does not only put them back.
@@ -72,7 +89,11 @@ impl Stage {
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let mut command = Command::new("bash");
-        command.args(["-ec", script]).current_dir(&self.desk.work).env_clear().envs(&self.desk.env);
+        command
+            .args(["-ec", script])
+            .current_dir(&self.desk.work)
+            .env_clear()
+            .envs(&self.desk.env);
         self.spawn(command).wait().ok().out
     }
 
@@ -87,10 +108,19 @@ impl Stage {
 
     /// Those of `scripts` that succeed in the sandbox.
     pub fn succeeding(&self, flags: &[&str], scripts: &[&str]) -> Vec<String> {
-        let each = r#"for script; do if bash -ec "$script" >&2; then echo "$script"; fi; done; echo end"#;
-        let outcome = self.start(&[flags, &["sandbox", "--", "bash", "-c", each, "-"], scripts].concat()).wait();
+        let each =
+            r#"for script; do if bash -ec "$script" >&2; then echo "$script"; fi; done; echo end"#;
+        let outcome = self
+            .start(&[flags, &["sandbox", "--", "bash", "-c", each, "-"], scripts].concat())
+            .wait();
         println!("{}", outcome.err);
-        outcome.out.strip_suffix("end\n").expect("the scripts ran").lines().map(String::from).collect()
+        outcome
+            .out
+            .strip_suffix("end\n")
+            .expect("the scripts ran")
+            .lines()
+            .map(String::from)
+            .collect()
     }
 
     /// Runs a task that must succeed, and returns the tool results.

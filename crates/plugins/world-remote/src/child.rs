@@ -19,8 +19,17 @@ pub fn attach(link: Arc<Link>, id: Id, pid: u32, stirred: Arc<AtomicBool>) -> Ch
     pumps.spawn(far.clone().feed(input, stirred));
     pumps.spawn(far.clone().drain(Stream::Stdout, output));
     pumps.spawn(far.clone().drain(Stream::Stderr, errors));
-    let control = Arc::new(Handle { far, pid, _pumps: pumps });
-    Child { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), control }
+    let control = Arc::new(Handle {
+        far,
+        pid,
+        _pumps: pumps,
+    });
+    Child {
+        stdin: Box::new(stdin),
+        stdout: Box::new(stdout),
+        stderr: Box::new(stderr),
+        control,
+    }
 }
 
 #[derive(Clone)]
@@ -31,21 +40,30 @@ struct Far {
 
 impl Far {
     async fn ask(&self, op: ChildOp) -> Result<Reply, ProcessError> {
-        self.link.ask(Request::Child(self.id, op)).await.map_err(|error| match error {
-            // The question was not sent, but the child had started long before.
-            ProcessError::NotStarted(cause) => ProcessError::OutcomeUnknown(cause),
-            other => other,
-        })
+        self.link
+            .ask(Request::Child(self.id, op))
+            .await
+            .map_err(|error| match error {
+                // The question was not sent, but the child had started long before.
+                ProcessError::NotStarted(cause) => ProcessError::OutcomeUnknown(cause),
+                other => other,
+            })
     }
 
     async fn group(&self, op: ChildOp) -> Result<u32, ProcessError> {
-        if let Reply::Pid(group) = self.ask(op).await? { Ok(group) } else { Err(mismatch()) }
+        if let Reply::Pid(group) = self.ask(op).await? {
+            Ok(group)
+        } else {
+            Err(mismatch())
+        }
     }
 
     async fn feed(self, mut input: DuplexStream, stirred: Arc<AtomicBool>) {
         loop {
             let mut bytes = BytesMut::with_capacity(CHUNK);
-            let Ok(1..) = input.read_buf(&mut bytes).await else { break };
+            let Ok(1..) = input.read_buf(&mut bytes).await else {
+                break;
+            };
             stirred.store(true, Relaxed);
             if self.ask(ChildOp::Write(bytes.freeze())).await.is_err() {
                 break;
@@ -79,7 +97,11 @@ impl Control for Handle {
     }
 
     async fn wait(&self) -> Result<Exit, ProcessError> {
-        if let Reply::Exited(exit) = self.far.ask(ChildOp::Wait).await? { Ok(exit) } else { Err(mismatch()) }
+        if let Reply::Exited(exit) = self.far.ask(ChildOp::Wait).await? {
+            Ok(exit)
+        } else {
+            Err(mismatch())
+        }
     }
 
     async fn foreground(&self) -> Result<u32, ProcessError> {

@@ -36,19 +36,42 @@ impl RemoteWorld {
     pub async fn connect(ctx: Ctx, target: Target) -> Result<(Self, Remote)> {
         let (name, breaches) = (target.name.clone(), Arc::default());
         let link = Link::open(&ctx, &target, Arc::clone(&breaches)).await?;
-        let Reply::Opened(folders) = link.ask(Request::Open { workspace: target.workspace.clone() }).await? else {
+        let Reply::Opened(folders) = link
+            .ask(Request::Open {
+                workspace: target.workspace.clone(),
+            })
+            .await?
+        else {
             return Err(mismatch().into());
         };
-        let Folders { workspace, home } = folders.map_err(|error| format!("cannot work on {name}: {error}"))?;
-        let world = Self { ctx, target, workspace: workspace.clone(), link: link.into(), breaches, running: Arc::default(), stirred: Arc::default() };
-        Ok((world, Remote { name, workspace, home }))
+        let Folders { workspace, home } =
+            folders.map_err(|error| format!("cannot work on {name}: {error}"))?;
+        let world = Self {
+            ctx,
+            target,
+            workspace: workspace.clone(),
+            link: link.into(),
+            breaches,
+            running: Arc::default(),
+            stirred: Arc::default(),
+        };
+        Ok((
+            world,
+            Remote {
+                name,
+                workspace,
+                home,
+            },
+        ))
     }
 
     /// The link, made anew if it has dropped. Nothing that was sent on the old one is repeated.
     async fn link(&self) -> Result<Arc<Link>, ProcessError> {
         let mut link = self.link.lock().await;
         if !link.is_up() {
-            *link = Link::open(&self.ctx, &self.target, self.breaches.clone()).await.map_err(ProcessError::NotStarted)?;
+            *link = Link::open(&self.ctx, &self.target, self.breaches.clone())
+                .await
+                .map_err(ProcessError::NotStarted)?;
         }
         Ok(link.clone())
     }
@@ -69,7 +92,9 @@ impl Fs for RemoteWorld {
         };
         Err(FsError::Unavailable(match error {
             ProcessError::NotStarted(cause) => format!("the operation did not start: {cause}"),
-            ProcessError::OutcomeUnknown(cause) => format!("the operation's outcome is unknown: {cause}"),
+            ProcessError::OutcomeUnknown(cause) => {
+                format!("the operation's outcome is unknown: {cause}")
+            }
             other => other.to_string(),
         }))
     }
@@ -77,12 +102,28 @@ impl Fs for RemoteWorld {
 
 #[async_trait]
 impl Processes for RemoteWorld {
-    async fn run(&self, mut command: Command, limits: Limits, live: Option<LiveOutput>, cancel: CancellationToken) -> Result<Outcome, ProcessError> {
+    async fn run(
+        &self,
+        mut command: Command,
+        limits: Limits,
+        live: Option<LiveOutput>,
+        cancel: CancellationToken,
+    ) -> Result<Outcome, ProcessError> {
         command.policy.workspace.clone_from(&self.workspace);
         let cancelled = || ProcessError::NotStarted("it was cancelled".into());
-        let link = cancel.run_until_cancelled(self.link()).await.ok_or_else(cancelled)??;
+        let link = cancel
+            .run_until_cancelled(self.link())
+            .await
+            .ok_or_else(cancelled)??;
         let _running = self.running.clone();
-        let mut pending = link.start(Request::Run { command, limits, live: live.is_some() }, live)?;
+        let mut pending = link.start(
+            Request::Run {
+                command,
+                limits,
+                live: live.is_some(),
+            },
+            live,
+        )?;
         let reply = match cancel.run_until_cancelled(pending.reply()).await {
             Some(reply) => reply,
             None => {
@@ -90,20 +131,30 @@ impl Processes for RemoteWorld {
                 pending.reply().await
             }
         };
-        if let Reply::Ran(outcome) = reply? { Ok(outcome) } else { Err(mismatch()) }
+        if let Reply::Ran(outcome) = reply? {
+            Ok(outcome)
+        } else {
+            Err(mismatch())
+        }
     }
 
     async fn spawn(&self, mut command: Command, io: Io) -> Result<Child, ProcessError> {
         command.policy.workspace.clone_from(&self.workspace);
         let link = self.link().await?;
         let mut pending = link.start(Request::Spawn { command, io }, None)?;
-        let Reply::Pid(pid) = pending.reply().await? else { return Err(mismatch()) };
+        let Reply::Pid(pid) = pending.reply().await? else {
+            return Err(mismatch());
+        };
         self.stirred.store(true, Relaxed);
         Ok(child::attach(link, pending.id, pid, self.stirred.clone()))
     }
 
     async fn probe(&self) -> Result<Vec<Confinement>, ProcessError> {
-        if let Reply::Probed(found) = self.ask(Request::Probe).await? { Ok(found) } else { Err(mismatch()) }
+        if let Reply::Probed(found) = self.ask(Request::Probe).await? {
+            Ok(found)
+        } else {
+            Err(mismatch())
+        }
     }
 
     async fn check(&self) -> Result<(), ProcessError> {

@@ -49,14 +49,31 @@ pub struct Pending {
 
 impl Link {
     /// Connects, and serves the link from a task of `ctx`. The error names the cause and the way out.
-    pub async fn open(ctx: &Ctx, target: &Target, breaches: Arc<Mutex<Vec<Breach>>>) -> Result<Arc<Self>, String> {
+    pub async fn open(
+        ctx: &Ctx,
+        target: &Target,
+        breaches: Arc<Mutex<Vec<Breach>>>,
+    ) -> Result<Arc<Self>, String> {
         let (name, program) = (&target.name, &target.argv[0]);
         let mut command = Command::new(program);
-        command.args(&target.argv[1..]).env_clear().envs(target.env.clone());
+        command
+            .args(&target.argv[1..])
+            .env_clear()
+            .envs(target.env.clone());
         // In a group of its own, so that Ctrl+C stops the turn and not the link.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let mut carrier = command.spawn().map_err(|error| format!("cannot run {program}: {error}"))?;
-        let (Some(stdin), Some(stdout), Some(mut stderr)) = (carrier.stdin.take(), carrier.stdout.take(), carrier.stderr.take()) else {
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0);
+        let mut carrier = command
+            .spawn()
+            .map_err(|error| format!("cannot run {program}: {error}"))?;
+        let (Some(stdin), Some(stdout), Some(mut stderr)) = (
+            carrier.stdin.take(),
+            carrier.stdout.take(),
+            carrier.stderr.take(),
+        ) else {
             unreachable!("all three streams are piped");
         };
         let (mut stdout, mut complaint) = (BufReader::new(stdout), Vec::new());
@@ -68,7 +85,9 @@ impl Link {
             let _ = carrier.start_kill();
             let _ = timeout(LAST_WORDS, keep_tail(&mut stderr, &mut complaint)).await;
             return Err(match greeting {
-                Some(version) => format!("{name} has dsh {version}, and this is dsh {VERSION}; install the same version on both"),
+                Some(version) => format!(
+                    "{name} has dsh {version}, and this is dsh {VERSION}; install the same version on both"
+                ),
                 None => format!(
                     "no dsh answered at {name}{}\nCheck that you can reach it without a prompt, and that dsh {VERSION} is \
                      on its PATH or named by `program` in the world-remote row",
@@ -79,7 +98,12 @@ impl Link {
 
         let (frames, queued) = mpsc::unbounded_channel();
         let waiting = Mutex::new(Some(HashMap::new()));
-        let link = Arc::new(Self { name: name.clone(), frames, next_id: AtomicU64::new(0), waiting });
+        let link = Arc::new(Self {
+            name: name.clone(),
+            frames,
+            next_id: AtomicU64::new(0),
+            waiting,
+        });
         let (served, notices) = (link.clone(), ctx.clone());
         // When this task is dropped, the far end sees its input close, ends its processes and exits.
         let serving = async move {
@@ -91,7 +115,10 @@ impl Link {
             }
             served.waiting.lock().take();
             let _ = carrier.start_kill();
-            let news = format!("The link to {} dropped, and its processes end. The next operation reconnects", served.name);
+            let news = format!(
+                "The link to {} dropped, and its processes end. The next operation reconnects",
+                served.name
+            );
             Notice::warn(&notices, news + &quoted(&complaint));
         };
         ctx.spawn(serving).map_err(|error| error.to_string())?;
@@ -103,15 +130,28 @@ impl Link {
     }
 
     /// Sends a request. An error here means that the far end never got it.
-    pub fn start(self: &Arc<Self>, request: Request, live: Option<LiveOutput>) -> Result<Pending, ProcessError> {
+    pub fn start(
+        self: &Arc<Self>,
+        request: Request,
+        live: Option<LiveOutput>,
+    ) -> Result<Pending, ProcessError> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let frame = frame::encode(&ToServer::Request(id, Box::new(request)));
         let frame = frame.map_err(|error| ProcessError::NotStarted(error.to_string()))?;
         let (reply, replied) = oneshot::channel();
         let down = || ProcessError::NotStarted(format!("the link to {} is down", self.name));
-        self.waiting.lock().as_mut().ok_or_else(down)?.insert(id, Waiter { reply, live });
+        self.waiting
+            .lock()
+            .as_mut()
+            .ok_or_else(down)?
+            .insert(id, Waiter { reply, live });
         self.frames.send(frame).map_err(|_| down())?;
-        Ok(Pending { id, link: self.clone(), reply: replied, answered: false })
+        Ok(Pending {
+            id,
+            link: self.clone(),
+            reply: replied,
+            answered: false,
+        })
     }
 
     /// Sends a request and waits for its reply.
@@ -125,7 +165,12 @@ impl Link {
         }
     }
 
-    async fn receive(&self, mut stdout: BufReader<ChildStdout>, ctx: &Ctx, breaches: &Mutex<Vec<Breach>>) -> io::Result<()> {
+    async fn receive(
+        &self,
+        mut stdout: BufReader<ChildStdout>,
+        ctx: &Ctx,
+        breaches: &Mutex<Vec<Breach>>,
+    ) -> io::Result<()> {
         let mut received = Vec::new();
         loop {
             match protocol::receive(&mut stdout, &mut received).await? {
@@ -135,7 +180,11 @@ impl Link {
                     }
                 }
                 ToClient::Output(id, stream, bytes) => {
-                    let live = self.waiting.lock().as_ref().and_then(|it| it.get(&id)?.live.clone());
+                    let live = self
+                        .waiting
+                        .lock()
+                        .as_ref()
+                        .and_then(|it| it.get(&id)?.live.clone());
                     live.iter().for_each(|live| live(stream, &bytes));
                 }
                 ToClient::Breaches(found) => breaches.lock().extend(found),
@@ -187,8 +236,12 @@ async fn greeting(stdout: &mut BufReader<ChildStdout>) -> Option<String> {
     }
 }
 
-async fn send(mut stdin: ChildStdin, mut queued: mpsc::UnboundedReceiver<Vec<u8>>) -> io::Result<()> {
-    let mut heartbeat = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
+async fn send(
+    mut stdin: ChildStdin,
+    mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
+) -> io::Result<()> {
+    let mut heartbeat =
+        tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
     loop {
         let frame = tokio::select! {
             Some(frame) = queued.recv() => frame,

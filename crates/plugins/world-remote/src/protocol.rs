@@ -50,10 +50,19 @@ pub enum ToClient {
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    Open { workspace: PathBuf },
+    Open {
+        workspace: PathBuf,
+    },
     Fs(FsRequest),
-    Run { command: Command, limits: Limits, live: bool },
-    Spawn { command: Command, io: Io },
+    Run {
+        command: Command,
+        limits: Limits,
+        live: bool,
+    },
+    Spawn {
+        command: Command,
+        io: Io,
+    },
     Child(Id, ChildOp),
     Probe,
     Check,
@@ -94,7 +103,10 @@ pub struct Folders {
 }
 
 /// The next message. The end of the pipe and a long silence are both errors.
-pub async fn receive<T: DeserializeOwned>(pipe: &mut (impl AsyncRead + Unpin), received: &mut Vec<u8>) -> io::Result<T> {
+pub async fn receive<T: DeserializeOwned>(
+    pipe: &mut (impl AsyncRead + Unpin),
+    received: &mut Vec<u8>,
+) -> io::Result<T> {
     loop {
         if let Some(message) = frame::take(received)? {
             received.shrink_to(2 * CHUNK);

@@ -9,14 +9,19 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use bytes::{Bytes, BytesMut};
 use dsh_interaction::Notice;
 use dsh_runtime::{Ctx, Host, Result};
-use dsh_world::{Child, Control, Fs, FsError, LiveOutput, Policy, ProcessError, Processes, Stream, frame, real_path};
+use dsh_world::{
+    Child, Control, Fs, FsError, LiveOutput, Policy, ProcessError, Processes, Stream, frame,
+    real_path,
+};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Mutex as Exclusive, mpsc};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{self, CHUNK, ChildOp, Folders, GREETING, Id, Reply, Request, ToClient, ToServer, VERSION};
+use crate::protocol::{
+    self, CHUNK, ChildOp, Folders, GREETING, Id, Reply, Request, ToClient, ToServer, VERSION,
+};
 
 /// Live output is left out while more than this waits for the link. A run's result is not affected.
 const MAX_BACKLOG: usize = 1 << 20;
@@ -38,10 +43,14 @@ pub async fn serve(ctx: &Ctx, stop: CancellationToken) -> Result {
 
     let sending = async {
         let mut stdout = tokio::io::stdout();
-        stdout.write_all(format!("\n{GREETING}{VERSION}\n").as_bytes()).await?;
+        stdout
+            .write_all(format!("\n{GREETING}{VERSION}\n").as_bytes())
+            .await?;
         loop {
             stdout.flush().await?;
-            let Some(frame) = queued.recv().await else { return io::Result::Ok(()) };
+            let Some(frame) = queued.recv().await else {
+                return io::Result::Ok(());
+            };
             stdout.write_all(&frame).await?;
             server.backlog.fetch_sub(frame.len(), Relaxed);
         }
@@ -98,33 +107,64 @@ impl Server {
 
     async fn answer(self: Arc<Self>, id: Id, request: Request, cancel: CancellationToken) {
         // A cancelled run still has a result; nobody waits for any other request that is cancelled.
-        let abandon = if let Request::Run { .. } = request { CancellationToken::new() } else { cancel.clone() };
-        if let Some(reply) = abandon.run_until_cancelled(self.perform(id, request, cancel)).await
+        let abandon = if let Request::Run { .. } = request {
+            CancellationToken::new()
+        } else {
+            cancel.clone()
+        };
+        if let Some(reply) = abandon
+            .run_until_cancelled(self.perform(id, request, cancel))
+            .await
             && let Err(error) = self.send(&ToClient::Reply(id, Box::new(reply)))
         {
-            let unsent = ProcessError::OutcomeUnknown(format!("the reply could not be sent: {error}"));
+            let unsent =
+                ProcessError::OutcomeUnknown(format!("the reply could not be sent: {error}"));
             let _ = self.send(&ToClient::Reply(id, Box::new(Err(unsent))));
         }
         self.pending.lock().remove(&id);
     }
 
-    async fn perform(self: &Arc<Self>, id: Id, request: Request, cancel: CancellationToken) -> Result<Reply, ProcessError> {
+    async fn perform(
+        self: &Arc<Self>,
+        id: Id,
+        request: Request,
+        cancel: CancellationToken,
+    ) -> Result<Reply, ProcessError> {
         Ok(match request {
             Request::Open { workspace } => Reply::Opened(self.open(&workspace).await),
             Request::Fs(request) => Reply::Fs(self.fs.call(request).await),
-            Request::Run { command, limits, live } => {
+            Request::Run {
+                command,
+                limits,
+                live,
+            } => {
                 let confined = !command.policy.is_trusted();
-                let outcome = self.processes.run(command, limits, live.then(|| self.relay(id)), cancel).await;
+                let outcome = self
+                    .processes
+                    .run(command, limits, live.then(|| self.relay(id)), cancel)
+                    .await;
                 if confined {
                     self.report_breaches().await;
                 }
                 Reply::Ran(outcome?)
             }
             Request::Spawn { command, io } => {
-                let Child { stdin, stdout, stderr, control } = self.processes.spawn(command, io).await?;
+                let Child {
+                    stdin,
+                    stdout,
+                    stderr,
+                    control,
+                } = self.processes.spawn(command, io).await?;
                 let (pid, outputs) = (control.pid(), [stdout, stderr].map(|it| Some(it).into()));
                 if !cancel.is_cancelled() {
-                    self.children.lock().insert(id, Arc::new(Served { stdin: Some(stdin).into(), outputs, control }));
+                    self.children.lock().insert(
+                        id,
+                        Arc::new(Served {
+                            stdin: Some(stdin).into(),
+                            outputs,
+                            control,
+                        }),
+                    );
                 }
                 Reply::Pid(pid)
             }
@@ -143,9 +183,14 @@ impl Server {
 
     async fn open(&self, workspace: &Path) -> Result<Folders, FsError> {
         let home = real_path(&self.host.user_home);
-        let path = workspace.strip_prefix("~").map_or_else(|_| self.host.cwd.join(workspace), |rest| home.join(rest));
+        let path = workspace
+            .strip_prefix("~")
+            .map_or_else(|_| self.host.cwd.join(workspace), |rest| home.join(rest));
         self.fs.list(&Policy::trusted("/"), &path).await?;
-        Ok(Folders { workspace: real_path(&path), home })
+        Ok(Folders {
+            workspace: real_path(&path),
+            home,
+        })
     }
 
     fn relay(self: &Arc<Self>, id: Id) -> LiveOutput {
@@ -159,7 +204,11 @@ impl Server {
                 0 => String::new(),
                 count => format!("\n[{count} bytes came faster than the link could carry them]\n"),
             };
-            let _ = server.send(&ToClient::Output(id, stream, [note.as_bytes(), bytes].concat().into()));
+            let _ = server.send(&ToClient::Output(
+                id,
+                stream,
+                [note.as_bytes(), bytes].concat().into(),
+            ));
         })
     }
 
@@ -183,13 +232,21 @@ impl Served {
         match op {
             ChildOp::Write(bytes) => {
                 let mut stdin = self.stdin.lock().await;
-                stdin.as_mut().ok_or(ProcessError::Gone)?.write_all(&bytes).await.map_err(|_| ProcessError::Gone)?;
+                stdin
+                    .as_mut()
+                    .ok_or(ProcessError::Gone)?
+                    .write_all(&bytes)
+                    .await
+                    .map_err(|_| ProcessError::Gone)?;
             }
             ChildOp::CloseInput => *self.stdin.lock().await = None,
             ChildOp::Read(stream) => {
                 let mut data = BytesMut::with_capacity(CHUNK);
                 if let Some(output) = &mut *output(stream).lock().await {
-                    output.read_buf(&mut data).await.map_err(|_| ProcessError::Gone)?;
+                    output
+                        .read_buf(&mut data)
+                        .await
+                        .map_err(|_| ProcessError::Gone)?;
                 }
                 return Ok(Reply::Data(Bytes::from(data)));
             }
