@@ -7,6 +7,7 @@ mod files;
 mod long_run;
 mod one_shot;
 mod sandbox;
+mod terminal;
 mod wires;
 
 use std::time::Duration;
@@ -18,6 +19,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("one-shot", one_shot::run),
     ("long run", long_run::one_shot),
     ("acp", long_run::acp),
+    ("terminal", terminal::run),
     ("wires", wires::run),
     ("search", files::search),
     ("big-files", files::big_files),

@@ -16,6 +16,7 @@ mod reload;
 mod remote;
 mod sandbox;
 mod shell;
+mod terminal;
 
 /// A fresh home, workspace and model for the binary under test.
 fn desk() -> dsh_support::Desk {

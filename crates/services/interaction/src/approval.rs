@@ -18,6 +18,8 @@ pub struct ApprovalRequest {
     /// The call that waits, whose preview shows the whole action.
     pub call_id: Option<CallId>,
     pub reason: String,
+    /// The reason in labelled parts, if it has any. A prompt with room shows these in its place.
+    pub parts: Vec<(&'static str, String)>,
     pub cancel: CancellationToken,
 }
 

@@ -1,6 +1,6 @@
 //! Carries out what the state asks for.
 
-use dsh_agent::{CancellationToken, Queue};
+use dsh_agent::Queue;
 use dsh_runtime::Result;
 use dsh_session::Turns;
 use dsh_session::record::Cause;
@@ -28,7 +28,7 @@ impl App {
                 _ = self.replies.remove(&id).map(|waiting| waiting.send(reply))
             }
             Action::Stop => {
-                std::mem::replace(&mut self.cancel, CancellationToken::new()).cancel();
+                self.stop_errands();
                 self.agent.cancel(Cause::User);
                 self.take_back()?;
             }
@@ -94,6 +94,7 @@ impl App {
                 .glob(&policy, ".".as_ref(), "**/*".into(), MAX_FILES)
                 .await?;
             let item = |path: &String| {
+let path = path.trim_start_matches("./");
                 let mention = dsh_text::one_line(path);
                 Item::new(
                     path,

@@ -16,6 +16,9 @@ use crate::state::{self, Action, Event, PromptId, Reply, Subagent};
 use crate::widgets::item::{Item, Tone};
 use crate::widgets::question::Questions;
 
+/// A running card shows a few lines, so a flood of output is not worth parsing whole.
+const PROGRESS_BYTES: usize = 2 << 10;
+
 pub enum Message {
     Event(Event),
     Do(Action),
@@ -31,9 +34,7 @@ pub enum Message {
 pub enum Request {
     Approval {
         tool: String,
-        call: Option<CallId>,
-        reason: String,
-    },
+        call: Option<CallId>, parts: Vec<(&'static str, String)> },
     Questions(Box<Questions>),
 }
 
@@ -74,9 +75,10 @@ impl Mailbox {
                  call_id,
                  text,
              }| {
-                agent
-                    .is_root()
-                    .then(|| Event::Progress(call_id.clone(), text.clone()).into())
+                {
+let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(PROGRESS_BYTES))..];
+agent.is_root().then(|| Event::Progress(call_id.clone(), tail.to_owned()).into())
+}
             },
         )?;
         sender.forward(ctx, |Failed { agent, failure }| {
@@ -163,18 +165,13 @@ impl Sender {
         ApprovalRequest {
             agent,
             tool_name,
-            call_id,
-            reason,
-            ..
-        }: ApprovalRequest,
-    ) -> Result<Approval> {
+            call_id, reason, parts, .. }: ApprovalRequest) -> Result<Approval> {
+let parts = if parts.is_empty() { vec![("Why", reason)] } else { parts };
         Ok(
             match self
                 .ask(Request::Approval {
                     tool: tool_name,
-                    call: call_id,
-                    reason,
-                })
+                    call: call_id, parts })
                 .await
             {
                 Some(Reply::Allowed) => Approval::AllowedOnce,

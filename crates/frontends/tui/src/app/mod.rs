@@ -75,8 +75,7 @@ impl App {
         stop: CancellationToken,
     ) -> Result {
         let (host, launch) = (ctx.require::<Host>()?, ctx.require::<Launch>()?);
-        // Raw mode comes first, so that keys typed from now on are kept and not echoed.
-        let terminal = Terminal::open(&host, config.theme)?;
+        
         let opening = if launch.opening == Opening::Pick {
             Opening::New
         } else {
@@ -89,6 +88,8 @@ impl App {
         .open(ctx)
         .await?;
         commands::register(ctx, &mailbox.sender)?;
+// Only now, or an early error would leave the terminal's answers to the shell.
+let terminal = Terminal::open(&host, config.theme)?;
         let mut app = Self {
             ctx: ctx.clone(),
             tools: ctx.require()?,
@@ -202,15 +203,11 @@ impl App {
     fn prompt(&mut self, request: Request) -> Prompt {
         match request {
             Request::Questions(questions) => Prompt::Questions(*questions),
-            Request::Approval { tool, call, reason } => {
+            Request::Approval { tool, call, mut parts } => {
                 let card = call.and_then(|call| self.state.transcript.card(&call));
                 let preview = card.map(|card| card.preview.clone()).unwrap_or_default();
-                Prompt::Approval(ApprovalPrompt::new(Proposal {
-                    tool,
-                    preview,
-                    folder: self.short(&self.workspace()),
-                    reason,
-                }))
+                parts.insert(0, ("In", self.short(&self.workspace())));
+Prompt::Approval(ApprovalPrompt::new(Proposal { tool, preview, parts }))
             }
         }
     }
@@ -276,7 +273,7 @@ impl App {
 
     /// Stops the work, and leaves the transcript, the cost and the way back on the screen.
     async fn end(&mut self, mailbox: &mut Mailbox) {
-        self.cancel.cancel();
+        self.stop_errands();
         self.agent.dispose().await;
         self.tasks.shutdown().await;
         while let Ok(message) = mailbox.receiver.try_recv() {
@@ -305,6 +302,10 @@ impl App {
     fn errand(&mut self, name: &str, task: impl Future<Output = Result> + Send + 'static) {
         self.errands
             .push((self.tasks.spawn(task).id(), name.to_owned(), now()));
+    }
+
+    fn stop_errands(&mut self) {
+        std::mem::take(&mut self.cancel).cancel();
     }
 
     /// A path with `~` for the user's home.

@@ -60,7 +60,8 @@ impl App {
             },
         };
         let agent = self.ctx.require::<Agents>()?.create(blueprint).await?;
-        self.agent.dispose().await;
+        self.stop_errands();
+self.agent.dispose().await;
         self.say_farewell();
         self.state.viewer = None;
         let finished = self
@@ -121,7 +122,7 @@ impl App {
         if session.read(|turns: &Turns| turns.count) > 0 {
             let way_back = store(&self.ctx)
                 .ok()
-                .map(|_| format!("Go on with: dsh --resume {}", session.id()));
+                .map(|_| format!("Go on with: dsh --resume {}", session.id().rsplit('-').next().unwrap_or_default()));
             let cost = facts::spent(&Meter::spend(session))
                 .map(|cost| format!("This session used {cost}"));
             self.note(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use dsh_llm::{CallId, Message, MessageId};
 use dsh_runtime::Result;
 use dsh_session::{View, now};
+use dsh_tools::event::Progress;
 use dsh_tools::{Action, Preview};
 use dsh_world::{Command, Ending, Exit, Limits, LiveOutput, Policy, Processes};
 

@@ -67,7 +67,11 @@ impl State {
                 Verdict::Unrelated => return None,
             },
             Prompt::Questions(questions) => match questions.input(input) {
-                Outcome::Done(answers) => Reply::Answers(answers),
+                Outcome::Done(answers) => {
+let words = answers.iter().flat_map(|answer| answer.selected.iter().chain(&answer.custom)).cloned();
+self.transcript.push(Item::Said(Vec::from_iter(words).join("; ")));
+Reply::Answers(answers)
+}
                 Outcome::Dismissed => Reply::Refused(None),
                 Outcome::Open => return Some(Vec::new()),
             },
@@ -217,8 +221,7 @@ mod tests {
         let proposal = Proposal {
             tool: "bash".into(),
             preview: Preview::default(),
-            folder: String::new(),
-            reason: String::new(),
+            parts: Vec::new(),
         };
         state.apply(
             Event::Prompt(1, Box::new(Prompt::Approval(ApprovalPrompt::new(proposal)))),

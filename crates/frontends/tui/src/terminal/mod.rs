@@ -109,10 +109,7 @@ impl Terminal {
             },
             () = until(self.decoder.deadline()) => self.decoder.flush(),
             _ = self.resized.recv() => {
-                self.settles = Some(Instant::now() + RESIZE_SETTLES);
-                self.size = window_size();
-                self.screen.disturb();
-                self.page = Buffer::default();
+                self.note_resize();
                 Vec::new()
             }
             () = until(self.settles) => {
@@ -141,18 +138,17 @@ impl Terminal {
     }
 
     /// False while the window is being resized; [`Self::read`] returns when that is over.
-    pub fn is_steady(&self) -> bool {
-        self.settles.is_none() && self.size == window_size()
-    }
+    pub fn is_steady(&mut self) -> bool {
+if self.size != window_size() { self.note_resize(); }
+self.settles.is_none() }
 
     /// Prints `finished` into the scrollback and shows `frame` below it.
     pub fn draw(&mut self, finished: &[Line<'_>], frame: Frame) -> io::Result<()> {
         if let Some(plain) = &mut self.plain {
             return send(plain.draw(finished, &frame.rows, &self.theme));
         }
-        if self.guard()?.alternate(false)? {
-            self.screen.disturb();
-        }
+        self.guard()?.alternate(false)?;
+self.page = Buffer::default();
         self.size = window_size();
         send(self.screen.draw(finished, frame, self.size, &self.theme))
     }
@@ -161,7 +157,12 @@ impl Terminal {
     pub fn draw_page(&mut self, rows: &[Line<'_>]) -> io::Result<()> {
         let mut page = Buffer::empty(Rect::from((Position::ORIGIN, self.size)));
         let mut backend = CrosstermBackend::new(io::stdout().lock());
-        if self.guard()?.alternate(true)? || self.page.area != page.area {
+        if !self.guard()?.is_alternate() {
+// A live region left on the hidden screen could not be followed through a resize.
+self.draw(&[], Frame::default())?;
+self.guard()?.alternate(true)?;
+}
+if self.page.area != page.area {
             backend.clear()?;
             self.page = page.clone();
         }
@@ -209,6 +210,12 @@ impl Terminal {
         self.title.clear();
         self.screen.disturb();
         Ok(result)
+    }
+
+    fn note_resize(&mut self) {
+        self.settles = Some(Instant::now() + RESIZE_SETTLES);
+        (self.size, self.page) = (window_size(), Buffer::default());
+        self.screen.disturb();
     }
 
     /// Takes the terminal back after a panic elsewhere restored it, leaving the message in place.

@@ -2,7 +2,7 @@
 
 /// A length of time, such as `4.1s`, `2m10s` or `1h05m`.
 pub fn duration(millis: i64) -> String {
-    match millis.max(0) {
+    match millis.max(100) {
         millis @ ..9_950 => format!("{:.1}s", millis as f64 / 1000.0),
         millis => clock(millis),
     }

@@ -14,8 +14,8 @@ use crate::text::{units, wrap};
 pub struct Proposal {
     pub tool: String,
     pub preview: Preview,
-    pub folder: String,
-    pub reason: String,
+    /// Where, with what access and why, each under a label.
+pub parts: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -54,16 +54,9 @@ impl Proposal {
                 .iter()
                 .flat_map(|change| diff::changes(change, Detail::Full, room)),
         );
-        rows.extend(wrap::paragraph(
-            "In: ".dim(),
-            dsh_text::reveal(&self.folder).into(),
-            room,
-        ));
-        rows.extend(wrap::paragraph(
-            "",
-            dsh_text::reveal(&self.reason).into(),
-            room,
-        ));
+        for (label, text) in &self.parts {
+ rows.extend(wrap::paragraph(format!("{label}: ").dim(), dsh_text::reveal(text).into(), room));
+}
         rows.into_iter().map(|row| wrap::join("  ", row)).collect()
     }
 }

@@ -18,6 +18,8 @@ const TYPED_LINES: usize = 40;
 const HEADER_ROWS: usize = 3;
 /// The rows that one long line of a failure's output may take.
 const ROWS_PER_LINE: usize = 4;
+/// An error of one line, up to this size, is prose.
+const SENTENCE_BYTES: usize = 1_000;
 
 #[derive(Debug, Clone)]
 pub struct Card {
@@ -133,17 +135,19 @@ impl Card {
         if detail == Detail::Full && (is_long || self.preview.subject.contains('\n')) {
             body = verbatim(&self.preview.subject, room);
         }
-        body.extend(match &result.view {
+        let text = result.output();
+body.extend(match &result.view {
             Some(View::Diff(change)) if !failed => diff::changes(change, detail, room),
             _ if self.tool.is_none() => {
-                tail(&result.text, TYPED_LINES, ROWS_PER_LINE, detail, room)
+                tail(text, TYPED_LINES, ROWS_PER_LINE, detail, room)
             }
-            _ if failed => tail(&result.text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
+            None if failed && text.len() < SENTENCE_BYTES && text.lines().count() == 1 => wrap::paragraph("", dsh_text::clean(text).into(), room),
+_ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
             view if detail == Detail::Full
                 || matches!(view, Some(View::Command { .. }))
                 || self.preview.action == Action::Execute =>
             {
-                tail(&result.text, SUCCESS_LINES, 1, detail, room)
+                tail(text, SUCCESS_LINES, 1, detail, room)
                     .into_iter()
                     .map(Stylize::dim)
                     .collect()
@@ -156,6 +160,15 @@ impl Card {
 }
 
 impl Finish {
+/// The text, without a last line that only repeats the header.
+fn output(&self) -> &str {
+    let text = self.text.trim_end();
+    match &self.view {
+        Some(View::Command { exit_code: Some(code), .. }) => text.strip_suffix(&format!("[exit code: {code}]")).unwrap_or(text),
+        _ => text,
+    }
+}
+
     fn failed(&self) -> bool {
         self.is_error
             || matches!(&self.view, Some(View::Command { exit_code, trouble }) if exit_code.unwrap_or(0) != 0 || trouble.is_some())

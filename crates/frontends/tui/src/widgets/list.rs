@@ -152,7 +152,7 @@ impl<T> List<T> {
             );
             let label = wrap::join(mark(&item.value), label);
             let label = if first + n == self.selected {
-                wrap::join("› ", label).cyan().bold()
+                wrap::join("→ ", label).cyan().bold()
             } else {
                 wrap::join("  ", label)
             };
