@@ -2,7 +2,7 @@
 
 use dsh_support::{Delivery, Gate, Reply};
 
-use super::{ESC, IDLE, WIDE, open};
+use super::{IDLE, WIDE, open};
 use crate::desk;
 
 #[test]
@@ -31,8 +31,7 @@ fn a_megabyte_is_sent_whole_and_shown_short() {
 fn f35_the_cursor_rests_at_the_caret_while_a_reply_streams() {
     let (desk, gate) = (desk(), Gate::default());
     desk.model.reply([Reply::text("word ".repeat(200)).delivered(Delivery::PauseMidway(gate))]);
-    let window = open(&desk, (20, 12));
-    window.submit("Go.");
+    let window = desk.window((20, 12), &["Go."]);
     window.shows("word").press("你好世界你好世界你好😀世界");
     window.press("\x1b[D\x1b[D\x7f");
     window.until("the caret after 好, with the emoji gone", |screen| {

@@ -9,6 +9,7 @@ mod sessions;
 use dsh_support::{Desk, Window};
 
 const WIDE: (u16, u16) = (80, 40);
+/// The Esc key, in the form that cannot begin a sequence.
 const ESC: &str = "\x1b[27u";
 /// The composer of an idle session with no draft.
 const IDLE: &str = "? keys";

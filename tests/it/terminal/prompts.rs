@@ -79,16 +79,16 @@ fn a_project_is_trusted_only_by_choice() {
 fn the_first_run_checks_a_masked_key_and_stores_it_privately() {
     let mut desk = desk();
     desk.env.remove("DEEPSEEK_API_KEY");
-    let answer = |reply: Reply| ["/user/balance", "/models"].map(|path| desk.model.page(path, reply.clone()));
+    desk.model.reply([Reply::error(401, "no"), Reply::error(402, "no balance")]);
     let window = desk.window(WIDE, &["Go."]);
-    answer(Reply::error(401, "no"));
+    
     window.shows("Setting DEEPSEEK_API_KEY").submit("sk-wrong-secret");
     window.shows("rejected that key");
-    answer(Reply::error(402, "no balance"));
+    
     window.submit("  sk-right-secret\n");
     window.shows("no balance").press("\r");
     window.shows("Stored as DEEPSEEK_API_KEY").shows("› Go.").submit("");
-    assert_eq!(desk.model.wait_for(1).headers["authorization"], "Bearer sk-right-secret");
+    assert_eq!(desk.model.wait_for(3).headers["authorization"], "Bearer sk-right-secret");
     window.shows("DONE").shows(IDLE).submit("/login sk-typed-secret");
     window.shows("Enter your API key");
 

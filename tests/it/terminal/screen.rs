@@ -2,7 +2,7 @@
 
 use dsh_support::{Delivery, Gate, Reply, json};
 
-use super::{IDLE, WIDE, open, steady};
+use super::{ESC, IDLE, WIDE, open, steady};
 use crate::desk;
 
 #[test]
@@ -31,7 +31,7 @@ fn f33_resizing_mid_stream_keeps_every_line_once() {
     let lines = String::from_iter((0..300).map(|n| format!("row-{n}-\n")));
     desk.model.reply([Reply::text(lines).delivered(Delivery::PauseMidway(gate.clone()))]);
     let window = desk.shell_window((100, 30), "seq -f history-%g- 0 59; exec \"$0\" Go.");
-    window.shows("row-120-");
+    window.shows("row-140-");
     window.resize((40, 12));
     window.hides("deepseek-flash");
     gate.open();
@@ -69,9 +69,7 @@ fn a_huge_line_and_a_tiny_window_are_survived() {
     let mut window = desk.window((10, 3), &["Go."]);
     desk.model.wait_for(2);
     window.shows("› / comma");
-    for keys in ["/", "\x03", "\x12", super::ESC, "\x14", "k", "q", "\x04"] {
-        window.press(keys);
-    }
+    window.press(&format!("/\x03\x12{ESC}\x14k\x14\x04"));
     assert_eq!(window.wait(), Some(0));
     assert!(window.text().contains("xxxxxxxxxx\n\nEND"));
 }
@@ -99,7 +97,7 @@ fn a_retry_counts_down_and_a_rejected_key_offers_login() {
     desk.model.reply([Reply::error(429, "slow down").header("retry-after", "200"), Reply::error(401, "bad key")]);
     let window = open(&desk, (120, 20));
     window.submit("Go.");
-    window.shows("retry 1 of").shows("slow down").press(super::ESC);
+    window.shows("retry 1 of").shows("slow down").press(ESC);
     window.shows(IDLE).submit("Again.");
     window.shows("error: AUTH").shows("/login");
 }
@@ -113,7 +111,7 @@ fn no_color_and_an_ascii_locale_are_obeyed() {
     let window = open(&desk, WIDE);
     window.submit("Go.");
     let received = window.shows("* item").shows(IDLE).received();
-    assert!(received.is_ascii() && !received.contains("38;5") && !received.contains("[31m"), "{received:?}");
+    assert!(received.is_ascii() && !received.contains("38;5") && !received.contains("\x1b[31m"), "{received:?}");
 }
 
 #[test]

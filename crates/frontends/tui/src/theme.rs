@@ -2,7 +2,7 @@
 //!
 //! Widgets use the terminal's own 16 colours and a few Unicode marks, and know nothing of themes.
 
-use ratatui::style::{Color, Style};
+use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,6 +28,7 @@ pub enum Choice {
 #[derive(Debug, Clone, Copy)]
 pub struct Theme {
     pub colour: bool,
+    pub true_colour: bool,
     pub unicode: bool,
     pub choice: Choice,
     /// What the terminal said of its background.
@@ -61,19 +62,26 @@ impl Theme {
             Choice::Dark => Some(Shade::Dark),
             Choice::Light => Some(Shade::Light),
         };
-        let tint = style.bg.zip(shade).and_then(|pair| match pair {
-            (Color::Green, Shade::Dark) => Some(22),
-            (Color::LightGreen, Shade::Dark) => Some(28),
-            (Color::Red, Shade::Dark) => Some(52),
-            (Color::LightRed, Shade::Dark) => Some(88),
-            (Color::Green, Shade::Light) => Some(194),
-            (Color::LightGreen, Shade::Light) => Some(157),
-            (Color::Red, Shade::Light) => Some(224),
-            (Color::LightRed, Shade::Light) => Some(217),
-            _ => None,
+        let tint = style.bg.zip(shade).filter(|_| self.colour);
+        style.bg = tint.and_then(|pair| {
+            let (nearest, exact) = match pair {
+                (Color::Green, Shade::Dark) => (22, 0x17_33_22),
+                (Color::LightGreen, Shade::Dark) => (28, 0x22_5c_35),
+                (Color::Red, Shade::Dark) => (52, 0x3f_1d_22),
+                (Color::LightRed, Shade::Dark) => (88, 0x74_2a_31),
+                (Color::Green, Shade::Light) => (194, 0xda_fb_e1),
+                (Color::LightGreen, Shade::Light) => (157, 0xa6_ec_b8),
+                (Color::Red, Shade::Light) => (224, 0xff_e9_e7),
+                (Color::LightRed, Shade::Light) => (217, 0xff_bd_b9),
+                _ => return None,
+            };
+            Some(if self.true_colour { Color::from_u32(exact) } else { Color::Indexed(nearest) })
         });
-        style.bg = tint.filter(|_| self.colour).map(Color::Indexed);
-        style.fg = style.fg.filter(|_| self.colour && tint.is_none());
+        // A tint takes the place of the colour and the reversal that stand in for it.
+        style.fg = style.fg.filter(|_| self.colour && style.bg.is_none());
+        if style.bg.is_some() {
+            style.add_modifier.remove(Modifier::REVERSED);
+        }
         style
     }
 }

@@ -22,6 +22,7 @@ const PROGRESS_BYTES: usize = 2 << 10;
 pub enum Message {
     Event(Event),
     Do(Action),
+    Notice(Item),
     /// Sends text as if the user had typed it.
     Submit(String),
     Logged(SessionId, Entry),
@@ -56,17 +57,7 @@ impl Mailbox {
         sender.forward(ctx, |_: &StatusChanged| Some(Message::Changed))?;
         sender.forward(ctx, |_: &dsh_jobs::Changed| Some(Message::Changed))?;
         sender.forward(ctx, |Notice { level, text }| {
-            Some(
-                Event::Show(Item::note(
-                    if *level == Level::Info {
-                        Tone::Quiet
-                    } else {
-                        Tone::Warning
-                    },
-                    text,
-                ))
-                .into(),
-            )
+            Some(Message::Notice(Item::note(if *level == Level::Info { Tone::Quiet } else { Tone::Warning }, text)))
         })?;
         sender.forward(
             ctx,

@@ -158,6 +158,11 @@ let terminal = Terminal::open(&host, config.theme)?;
         let actions = match message {
             Message::Event(event) => self.state.apply(event, now()),
             Message::Do(action) => vec![action],
+Message::Notice(item) => {
+    // It may tell of a reload, which may have changed the model.
+    self.follow_route();
+    self.state.apply(Event::Show(item), now())
+}
             Message::Submit(text) => self.state.submit(&text, Queue::NextTurn),
             Message::Logged(session, entry) => self.logged(&session, entry),
             Message::Ask(id, request, reply) => {

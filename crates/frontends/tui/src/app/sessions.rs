@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use dsh_agent::{Agent, Agents, Blueprint, Seed};
 use dsh_frontend::Opening;
-use dsh_interaction::{CommandDone, CommandRun, Question, Verdict};
+use dsh_interaction::{CommandDone, CommandRun, Notice, Question, Verdict};
 use dsh_llm::SessionId;
 use dsh_meter::{Meter, dollars};
 use dsh_runtime::{Ctx, Result};
@@ -162,14 +162,14 @@ self.agent.dispose().await;
 
         let (ctx, agent, sender) = (self.ctx.clone(), self.agent.clone(), self.sender.clone());
         self.tasks.spawn(async move {
-            match settle_trust(&ctx, &agent).await {
-                Ok(None) => {}
-                Ok(Some(warning)) => sender.note(Tone::Warning, warning),
-                Err(fault) => sender.note(Tone::Error, dsh_runtime::describe(&*fault)),
-            }
-            task.into_iter()
-                .for_each(|task| sender.send(Message::Submit(task)));
-            Ok(())
+            let granted = ask_for_trust(&ctx, &agent).await;
+match (task, &granted) {
+    (Some(task), Ok(false)) => sender.send(Message::Submit(task)),
+    // The project's config is only now being loaded, and the task must not run ahead of it.
+    (Some(task), _) => sender.send(Action::Recall(dsh_text::clean(&task))),
+    (None, _) => {}
+}
+granted.map(drop)
         });
         Ok(())
     }
@@ -203,15 +203,15 @@ self.agent.dispose().await;
     }
 }
 
-/// Asks whether the project's own config may load. Returns a warning if it is held back.
-async fn settle_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<Option<String>> {
+/// Asks whether the project's own config may load. Returns whether trust was granted just now.
+async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<bool> {
     const TRUST: &str = "Trust this project";
     let Some(trust) = ctx.get::<Trust>() else {
-        return Ok(None);
+        return Ok(false);
     };
     let project = trust.project(agent.cwd());
     let (files, since) = match &project.status {
-        Status::Plain | Status::Trusted => return Ok(None),
+        Status::Plain | Status::Trusted => return Ok(false),
         Status::Untrusted => (project.covered(), "This project has"),
         Status::Lapsed(changed) => (
             changed.clone(),
@@ -231,9 +231,10 @@ async fn settle_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<Option<String>> {
         .await
         .unwrap_or_default();
     if !answers.iter().any(|answer| answer.selected == [TRUST]) {
-        return Ok(project.warning());
+        Notice::warn(ctx, project.warning().unwrap_or_default());
+return Ok(false);
     }
     trust.grant(&project)?;
     ctx.emit(&TrustChanged);
-    Ok(None)
+    Ok(true)
 }

@@ -42,13 +42,8 @@ impl App {
             now(),
         ));
         let live: LiveOutput = {
-            let (sender, id) = (sender.clone(), id.clone());
-            Arc::new(move |_, bytes| {
-                sender.send(Event::Progress(
-                    id.clone(),
-                    String::from_utf8_lossy(bytes).into(),
-                ))
-            })
+            let (agent, id) = (agent.clone(), id.clone());
+Arc::new(move |_, bytes| agent.ctx.emit(&Progress { agent: agent.clone(), call_id: id.clone(), text: String::from_utf8_lossy(bytes).into() }))
         };
         self.errand("running", async move {
             let outcome = match processes.run(command, OUTPUT, Some(live), cancel).await {

@@ -169,8 +169,9 @@ impl State {
         match event {
             Event::Input(input) => return self.input(&input, now),
             Event::Logged(entry, preview) => {
-                self.transcript.apply(&entry, |_, _| preview);
-                return Vec::from_iter(self.news(&entry).map(Action::Notify));
+                let news = self.news(&entry);
+self.transcript.apply(&entry, |_, _| preview);
+return Vec::from_iter(news.map(Action::Notify));
             }
             Event::Progress(id, text) => self
                 .transcript
@@ -239,7 +240,7 @@ impl State {
         if let Some(Report { goal, .. }) = entry.get() {
             return (goal.phase != Phase::Paused).then(|| format!("the goal is {}", goal.phase));
         }
-        let is_long = entry.time - self.transcript.turn_began >= LONG_TURN_MILLIS;
+        let is_long = entry.time - self.transcript.turn_began? >= LONG_TURN_MILLIS;
         (entry.is::<TurnEnd>() && is_long && !self.transcript.in_round && !self.facts.goal_runs())
             .then(|| "the turn has ended".into())
     }

@@ -35,8 +35,8 @@ pub struct Transcript {
     pub drafting: Option<(String, usize)>,
     pub retry: Option<Retrying>,
     pub inbox: Inbox,
-    /// When the last turn began.
-    pub turn_began: i64,
+    /// When the open turn began.
+pub turn_began: Option<i64>,
     /// Whether the last turn was a round of a goal.
     pub in_round: bool,
     /// What may have kept the last request from the provider's cache.
@@ -195,11 +195,11 @@ impl Transcript {
     fn milestone(&mut self, entry: &Entry) {
         let now = entry.time;
         if entry.is::<TurnStart>() {
-            (self.turn_began, self.in_round, self.turn_first_item) = (now, false, self.items.len());
+            (self.turn_began, self.in_round, self.turn_first_item) = (Some(now), false, self.items.len());
         } else if let Some(TurnEnd { turn, reason }) = entry.get() {
             self.end_stream(now);
             self.end_glances();
-            self.retry = None;
+            (self.retry, self.turn_began) = (None, None);
             self.running.retain(|card| card.tool.is_none());
             self.items.extend(ending(reason));
             self.turns

@@ -83,3 +83,25 @@ pub fn send(text: impl AsRef<[u8]>) -> io::Result<()> {
     out.write_all(text.as_ref())?;
     out.flush()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs itself again, in a window, to panic there.
+    #[test]
+    fn a_panic_restores_the_terminal_before_its_message() {
+        if std::env::var_os("IN_WINDOW").is_some() {
+            let guard = Guard::enter().unwrap();
+            guard.alternate(true).unwrap();
+            std::mem::forget(guard);
+            panic!("on purpose");
+        }
+        let mut desk = dsh_support::Desk::new(std::env::current_exe().unwrap());
+        desk.set_env("IN_WINDOW", "1");
+        let window = desk.window((80, 40), &["a_panic_restores", "--nocapture"]);
+        let screen = window.shows("on purpose").screen();
+        assert!(!screen.hide_cursor() && !screen.alternate_screen() && !screen.bracketed_paste());
+        assert!(window.is_cooked());
+    }
+}

@@ -74,6 +74,7 @@ impl Terminal {
         let terminal = Self {
             theme: Theme {
                 colour: var("NO_COLOR").is_empty() && !is_dumb,
+true_colour: ["truecolor", "24bit"].contains(&var("COLORTERM")),
                 unicode,
                 choice,
                 reported: None,

@@ -17,9 +17,7 @@ const FAILURE_LINES: usize = 10;
 const TYPED_LINES: usize = 40;
 const HEADER_ROWS: usize = 3;
 /// The rows that one long line of a failure's output may take.
-const ROWS_PER_LINE: usize = 4;
-/// An error of one line, up to this size, is prose.
-const SENTENCE_BYTES: usize = 1_000;
+const ROWS_PER_LINE: usize = 6;
 
 #[derive(Debug, Clone)]
 pub struct Card {
@@ -141,7 +139,12 @@ body.extend(match &result.view {
             _ if self.tool.is_none() => {
                 tail(text, TYPED_LINES, ROWS_PER_LINE, detail, room)
             }
-            None if failed && text.len() < SENTENCE_BYTES && text.lines().count() == 1 => wrap::paragraph("", dsh_text::clean(text).into(), room),
+            // A tool's own error begins with its cause.
+None if failed => {
+    let (cause, rest) = text.split_once('
+').unwrap_or((text, ""));
+    [cause, rest].into_iter().flat_map(|part| tail(part, FAILURE_LINES, ROWS_PER_LINE, detail, room)).collect()
+}
 _ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
             view if detail == Detail::Full
                 || matches!(view, Some(View::Command { .. }))
@@ -228,7 +231,7 @@ fn tail(
         .chain(
             output
                 .lines()
-                .flat_map(|line| wrap::fold(&wrap::clip(line.clone(), room), width)),
+                .flat_map(|line| wrap::hanging("", wrap::clip(line.clone(), room), width)),
         )
         .collect()
 }

@@ -69,7 +69,7 @@ pub fn changes(diff: &FileDiff, detail: Detail, width: usize) -> Vec<Line<'stati
         for change in lines.iter_all_inline_changes_deadline(Some(deadline)) {
             let plain = Style::new();
             let (sign, style, word) = match change.tag() {
-                ChangeTag::Equal => (' ', plain, plain),
+                ChangeTag::Equal => (' ', plain.dim(), plain.dim()),
                 ChangeTag::Delete => ('-', plain.red().on_red(), plain.red().on_light_red()),
                 ChangeTag::Insert => (
                     '+',
@@ -91,7 +91,7 @@ pub fn changes(diff: &FileDiff, detail: Detail, width: usize) -> Vec<Line<'stati
                 Span::styled(
                     dsh_text::reveal(text),
                     if *changed {
-                        word.bold().underlined()
+                        word.reversed()
                     } else {
                         style
                     },

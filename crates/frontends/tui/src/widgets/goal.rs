@@ -97,12 +97,11 @@ pub fn round(
 }
 
 pub fn report(report: &Report) -> Item {
-    Item::note(
-        if report.goal.phase == Phase::Complete {
+    let text = report.to_string();
+let (outcome, figures) = text.split_once('\n').unwrap_or((&text, ""));
+Item::note(if report.goal.phase == Phase::Complete {
             Tone::Good
         } else {
             Tone::Warning
-        },
-        report.to_string(),
-    )
+        }, format!("{outcome}\n{}", figures.replace(" | ", " · ")))
 }
