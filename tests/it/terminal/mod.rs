@@ -23,7 +23,14 @@ fn open(desk: &Desk, size: (u16, u16)) -> Window {
 
 /// What the window has shown below its heading, without the figures that change from run to run.
 fn steady(desk: &Desk, window: &Window) -> String {
-    let text = window.text().replace(&*desk.work.to_string_lossy(), "[work]");
+    let text = window
+        .text()
+        .replace(&*desk.work.to_string_lossy(), "[work]");
     let figures = regex::Regex::new(r"\b\d+(\.\d)?s\b|\$0\.\d+").unwrap();
-    figures.replace_all(text.split_once("\n\n› ").map_or(&text, |(_, rest)| rest), "#").into_owned()
+    figures
+        .replace_all(
+            text.split_once("\n\n› ").map_or(&text, |(_, rest)| rest),
+            "#",
+        )
+        .into_owned()
 }

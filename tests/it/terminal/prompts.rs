@@ -25,7 +25,10 @@ fn only_a_lone_y_grants_an_approval() {
     let desk = desk();
     let window = asking_to_run(&desk, "touch ../granted # \x1b[8mhidden", WIDE);
     insta::assert_snapshot!(steady(&desk, &window));
-    assert!(window.received().contains("\x07\x1b]2;dsh: needs you"), "no bell");
+    assert!(
+        window.received().contains("\x07\x1b]2;dsh: needs you"),
+        "no bell"
+    );
     window.press("\r");
     window.paste("y");
     window.press("y");
@@ -53,22 +56,34 @@ fn questions_take_options_and_free_text() {
     let desk = desk();
     let options = json!([{ "label": "Red", "description": "warm" }, { "label": "Blue" }]);
     let questions = json!([{ "id": "a", "question": "Which colour?", "options": options }, { "id": "b", "question": "Its name?", "options": options }]);
-    desk.model.reply([Reply::call("ask_user_question", json!({ "questions": questions }))]);
+    desk.model.reply([Reply::call(
+        "ask_user_question",
+        json!({ "questions": questions }),
+    )]);
     let window = open(&desk, WIDE);
     window.submit("Go.");
     insta::assert_snapshot!(steady(&desk, window.shows(QUESTION)));
     window.press("\x1b[B\r");
     window.shows("Its name?").submit("Azure");
     let answer = desk.model.wait_for(2).results().concat();
-    assert!(answer.contains("Blue") && answer.contains("Azure") && !answer.contains("Red"), "{answer}");
+    assert!(
+        answer.contains("Blue") && answer.contains("Azure") && !answer.contains("Red"),
+        "{answer}"
+    );
 }
 
 #[test]
 fn a_project_is_trusted_only_by_choice() {
     let desk = desk();
-    desk.put(".dsh/config.yml", "- id: agent-default-model\n  config: { model: deepseek-v4-pro }\n");
+    desk.put(
+        ".dsh/config.yml",
+        "- id: agent-default-model\n  config: { model: deepseek-v4-pro }\n",
+    );
     let (declines, accepts) = (desk.window(WIDE, &["Go."]), desk.window(WIDE, &[]));
-    declines.shows(".dsh/config.yml").shows(QUESTION).press("\r");
+    declines
+        .shows(".dsh/config.yml")
+        .shows(QUESTION)
+        .press("\r");
     declines.shows("not trusted").shows("DONE");
     assert_eq!(desk.model.last().body()["model"], "deepseek-flash");
     accepts.shows(QUESTION).press("\x1b[B\r");
@@ -79,21 +94,39 @@ fn a_project_is_trusted_only_by_choice() {
 fn the_first_run_checks_a_masked_key_and_stores_it_privately() {
     let mut desk = desk();
     desk.env.remove("DEEPSEEK_API_KEY");
-    desk.model.reply([Reply::error(401, "no"), Reply::error(402, "no balance")]);
+    desk.model
+        .reply([Reply::error(401, "no"), Reply::error(402, "no balance")]);
     let window = desk.window(WIDE, &["Go."]);
-    
-    window.shows("Setting DEEPSEEK_API_KEY").submit("sk-wrong-secret");
+
+    window
+        .shows("Setting DEEPSEEK_API_KEY")
+        .submit("sk-wrong-secret");
     window.shows("rejected that key");
-    
+
     window.submit("  sk-right-secret\n");
     window.shows("no balance").press("\r");
-    window.shows("Stored as DEEPSEEK_API_KEY").shows("› Go.").submit("");
-    assert_eq!(desk.model.wait_for(3).headers["authorization"], "Bearer sk-right-secret");
-    window.shows("DONE").shows(IDLE).submit("/login sk-typed-secret");
+    window
+        .shows("Stored as DEEPSEEK_API_KEY")
+        .shows("› Go.")
+        .submit("");
+    assert_eq!(
+        desk.model.wait_for(3).headers["authorization"],
+        "Bearer sk-right-secret"
+    );
+    window
+        .shows("DONE")
+        .shows(IDLE)
+        .submit("/login sk-typed-secret");
     window.shows("Enter your API key");
 
     let store = desk.dsh_home.join(".credentials.yaml");
-    assert_eq!(store.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!(desk.sh("grep -rl -e -secret \"$DSH_HOME\"").trim(), store.to_string_lossy());
+    assert_eq!(
+        store.metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert_eq!(
+        desk.sh("grep -rl -e -secret \"$DSH_HOME\"").trim(),
+        store.to_string_lossy()
+    );
     assert!(!window.received().contains("-secret"));
 }

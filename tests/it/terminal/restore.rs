@@ -6,7 +6,9 @@ use super::{IDLE, WIDE, open};
 use crate::desk;
 
 fn assert_restored(window: &Window) {
-    window.until("a restored terminal", |screen| !screen.hide_cursor() && !screen.bracketed_paste() && !screen.alternate_screen());
+    window.until("a restored terminal", |screen| {
+        !screen.hide_cursor() && !screen.bracketed_paste() && !screen.alternate_screen()
+    });
     assert!(window.is_cooked());
 }
 
@@ -21,7 +23,12 @@ fn quitting_leaves_the_cost_and_a_command_that_resumes() {
     assert_restored(&window);
     let text = window.shows("This session used $").text();
     assert!(!text.contains(IDLE));
-    desk.window(WIDE, &["--resume", text.rsplit_once("--resume ").unwrap().1]).shows("› Go.").shows("DONE");
+    desk.window(
+        WIDE,
+        &["--resume", text.rsplit_once("--resume ").unwrap().1],
+    )
+    .shows("› Go.")
+    .shows("DONE");
 }
 
 #[test]

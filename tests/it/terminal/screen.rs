@@ -29,7 +29,8 @@ fn a_turn_in_a_wide_and_a_narrow_window() {
 fn f33_resizing_mid_stream_keeps_every_line_once() {
     let (desk, gate) = (desk(), Gate::default());
     let lines = String::from_iter((0..300).map(|n| format!("row-{n}-\n")));
-    desk.model.reply([Reply::text(lines).delivered(Delivery::PauseMidway(gate.clone()))]);
+    desk.model
+        .reply([Reply::text(lines).delivered(Delivery::PauseMidway(gate.clone()))]);
     let window = desk.shell_window((100, 30), "seq -f history-%g- 0 59; exec \"$0\" Go.");
     window.shows("row-140-");
     window.resize((40, 12));
@@ -39,7 +40,10 @@ fn f33_resizing_mid_stream_keeps_every_line_once() {
     window.resize((100, 30));
     window.shows("deepseek-flash");
     let text = window.text();
-    for line in (0..300).map(|n| format!("row-{n}-")).chain((0..60).map(|n| format!("history-{n}-"))) {
+    for line in (0..300)
+        .map(|n| format!("row-{n}-"))
+        .chain((0..60).map(|n| format!("history-{n}-")))
+    {
         assert_eq!(text.matches(&line).count(), 1, "{line} in:\n{text}");
     }
     assert_eq!(text.matches('›').count(), 2, "a stale composer in:\n{text}");
@@ -51,7 +55,10 @@ fn f15_untrusted_text_cannot_drive_the_terminal() {
     let sequences = "a\x1b]2;taken\x07b\x1b]52;c;aGk=\x07c\x1b[3J\x1b[2Jd&#27;[2J";
     desk.model.reply([
         Reply::bash(r"printf '10%%\r99%%\n\033[?1049h\377\033[31mred\n'"),
-        Reply { piece: 1, ..Reply::text(sequences).thinking(sequences) },
+        Reply {
+            piece: 1,
+            ..Reply::text(sequences).thinking(sequences)
+        },
     ]);
     let window = open(&desk, WIDE);
     window.submit("Go.");
@@ -65,7 +72,13 @@ fn f15_untrusted_text_cannot_drive_the_terminal() {
 #[test]
 fn a_huge_line_and_a_tiny_window_are_survived() {
     let desk = desk();
-    desk.model.reply([Reply::bash("printf %0100000d 1; false"), Reply { piece: 20_000, ..Reply::text("x".repeat(100_000) + "\n\nEND") }]);
+    desk.model.reply([
+        Reply::bash("printf %0100000d 1; false"),
+        Reply {
+            piece: 20_000,
+            ..Reply::text("x".repeat(100_000) + "\n\nEND")
+        },
+    ]);
     let mut window = desk.window((10, 3), &["Go."]);
     desk.model.wait_for(2);
     window.shows("› / comma");
@@ -77,7 +90,8 @@ fn a_huge_line_and_a_tiny_window_are_survived() {
 #[test]
 fn the_viewer_shows_and_finds_what_was_folded() {
     let desk = desk();
-    desk.model.reply([Reply::bash("seq -f line-%g- 200").thinking("a private thought")]);
+    desk.model
+        .reply([Reply::bash("seq -f line-%g- 200").thinking("a private thought")]);
     let window = open(&desk, (80, 12));
     window.submit("Go.");
     window.shows("DONE").shows(IDLE);
@@ -94,7 +108,10 @@ fn the_viewer_shows_and_finds_what_was_folded() {
 #[test]
 fn a_retry_counts_down_and_a_rejected_key_offers_login() {
     let desk = desk();
-    desk.model.reply([Reply::error(429, "slow down").header("retry-after", "200"), Reply::error(401, "bad key")]);
+    desk.model.reply([
+        Reply::error(429, "slow down").header("retry-after", "200"),
+        Reply::error(401, "bad key"),
+    ]);
     let window = open(&desk, (120, 20));
     window.submit("Go.");
     window.shows("retry 1 of").shows("slow down").press(ESC);
@@ -107,11 +124,17 @@ fn no_color_and_an_ascii_locale_are_obeyed() {
     let mut desk = desk();
     desk.set_env("NO_COLOR", "1");
     desk.set_env("LANG", "C");
-    desk.model.reply([Reply::bash(r"printf '\033[31mred'; false"), Reply::text("- `item`")]);
+    desk.model.reply([
+        Reply::bash(r"printf '\033[31mred'; false"),
+        Reply::text("- `item`"),
+    ]);
     let window = open(&desk, WIDE);
     window.submit("Go.");
     let received = window.shows("* item").shows(IDLE).received();
-    assert!(received.is_ascii() && !received.contains("38;5") && !received.contains("\x1b[31m"), "{received:?}");
+    assert!(
+        received.is_ascii() && !received.contains("38;5") && !received.contains("\x1b[31m"),
+        "{received:?}"
+    );
 }
 
 #[test]
@@ -129,7 +152,8 @@ fn a_dumb_terminal_gets_plain_lines() {
 fn diffs_are_tinted_once_the_background_is_known() {
     let desk = desk();
     let write = |name| Reply::call("write", json!({ "file_path": name, "content": "new\n" }));
-    desk.model.reply([write("a"), Reply::text("ONE"), write("b")]);
+    desk.model
+        .reply([write("a"), Reply::text("ONE"), write("b")]);
     let window = open(&desk, WIDE);
     window.submit("Go.");
     assert!(!window.shows("ONE").received().contains("48;5"));

@@ -15,8 +15,15 @@ fn new_and_resume_move_between_sessions() {
     window.shows("Go on with").submit("second-session");
     assert!(!desk.model.wait_for(2).said().contains("first-session"));
     window.shows("DONE").shows(IDLE).submit("/resume");
-    window.shows("just now").shows("1/1  about-lexers").press("\r");
-    window.until("the replay", |screen| screen.contents().matches("› first-session").count() == 2).submit("More.");
+    window
+        .shows("just now")
+        .shows("1/1  about-lexers")
+        .press("\r");
+    window
+        .until("the replay", |screen| {
+            screen.contents().matches("› first-session").count() == 2
+        })
+        .submit("More.");
     let said = desk.model.wait_for(3).said();
     assert!(said.contains("first-session") && !said.contains("second-session"));
 }
@@ -27,8 +34,12 @@ fn a_picker_runs_the_command_that_was_chosen() {
     let window = open(&desk, WIDE);
     window.submit("/model");
     window.shows("(current)").submit("v4-pro");
-    window.shows("deepseek-v4-pro · workspace-write").press("\x1b[Z");
-    window.shows("workspace-write · plan").submit("/permission danger-full-access");
+    window
+        .shows("deepseek-v4-pro · workspace-write")
+        .press("\x1b[Z");
+    window
+        .shows("workspace-write · plan")
+        .submit("/permission danger-full-access");
     window.shows("danger-full-access · plan");
 }
 
@@ -38,7 +49,12 @@ fn copy_sends_the_last_reply_to_the_clipboard() {
     let window = open(&desk, WIDE);
     window.submit("Go.");
     window.shows("DONE").submit("/copy");
-    assert!(window.shows("clipboard").received().contains("\x1b]52;c;RE9ORQ=="));
+    assert!(
+        window
+            .shows("clipboard")
+            .received()
+            .contains("\x1b]52;c;RE9ORQ==")
+    );
 }
 
 #[test]
@@ -46,18 +62,34 @@ fn esc_pauses_a_goal_of_instant_rounds_and_a_restart_does_not_run_it() {
     let (desk, mut count) = (desk(), 0);
     desk.model.script(move |_| {
         count += 1;
-        if count % 2 == 1 { Reply::bash(format!("echo {count} >> work")) } else { Reply::text("More.") }
+        if count % 2 == 1 {
+            Reply::bash(format!("echo {count} >> work"))
+        } else {
+            Reply::text("More.")
+        }
     });
     let mut window = open(&desk, WIDE);
     window.submit("/verify false");
     window.submit("/goal keep going");
-    window.shows("GOAL running").shows("keep going · check: false").shows("── round 2").press("\x1b");
-    window.shows("paused: /goal resume").shows(IDLE).submit("/goal resume");
-    window.shows("GOAL running").signal(dsh_support::Signal::SIGKILL);
+    window
+        .shows("GOAL running")
+        .shows("keep going · check: false")
+        .shows("── round 2")
+        .press("\x1b");
+    window
+        .shows("paused: /goal resume")
+        .shows(IDLE)
+        .submit("/goal resume");
+    window
+        .shows("GOAL running")
+        .signal(dsh_support::Signal::SIGKILL);
     window.wait();
     let requests = desk.model.requests().len();
     let again = desk.window((30, 12), &["-c"]);
-    again.shows("waiting: /goal resume").shows("GOAL ").shows(IDLE);
+    again
+        .shows("waiting: /goal resume")
+        .shows("GOAL ")
+        .shows(IDLE);
     assert!(desk.model.requests().len() <= requests + 1);
 }
 
@@ -65,7 +97,10 @@ fn esc_pauses_a_goal_of_instant_rounds_and_a_restart_does_not_run_it() {
 fn a_subagent_is_one_live_row() {
     let (desk, gate) = (desk(), Gate::default());
     desk.model.reply([
-        Reply::call("subagent", json!({ "description": "Survey", "prompt": "Look around." })),
+        Reply::call(
+            "subagent",
+            json!({ "description": "Survey", "prompt": "Look around." }),
+        ),
         Reply::bash("echo inner-$((1 + 1))"),
         Reply::text("Found it.").delivered(Delivery::After(gate.clone())),
     ]);
@@ -83,6 +118,9 @@ fn the_demo_plays_in_the_interface() {
     let window = desk.window((100, 40), &[]);
     window.shows("Enter your API key").press("\t");
     window.shows("Watch the demo").press("\r");
-    window.shows("Goal complete, verified").shows(IDLE).press("\x04");
+    window
+        .shows("Goal complete, verified")
+        .shows(IDLE)
+        .press("\x04");
     window.shows("Enter your API key");
 }

@@ -75,7 +75,11 @@ impl Theme {
                 (Color::LightRed, Shade::Light) => (217, 0xff_bd_b9),
                 _ => return None,
             };
-            Some(if self.true_colour { Color::from_u32(exact) } else { Color::Indexed(nearest) })
+            Some(if self.true_colour {
+                Color::from_u32(exact)
+            } else {
+                Color::Indexed(nearest)
+            })
         });
         // A tint takes the place of the colour and the reversal that stand in for it.
         style.fg = style.fg.filter(|_| self.colour && style.bg.is_none());

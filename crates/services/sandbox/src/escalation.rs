@@ -46,7 +46,10 @@ impl Sandbox {
             tool_name: call.name.clone(),
             call_id: Some(call.id.clone()),
             reason: format!("escalate sandbox to {mode}: {justification}"),
-parts: vec![("Access", format!("{} -> {mode}", policy.mode)), ("Model's reason", justification)],
+            parts: vec![
+                ("Access", format!("{} -> {mode}", policy.mode)),
+                ("Model's reason", justification),
+            ],
             cancel: call.cancel.clone(),
         };
         let refusal = match approve(request).await {

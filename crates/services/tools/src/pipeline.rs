@@ -32,7 +32,7 @@ impl Tools {
             Permission::Ask { reason } => {
                 let (tool_name, call_id) = (call.name.clone(), Some(call.id.clone()));
                 let request = ApprovalRequest {
-parts: Vec::new(),
+                    parts: Vec::new(),
                     agent: agent.clone(),
                     tool_name,
                     call_id,

@@ -21,7 +21,7 @@ impl App {
     pub(super) async fn act(&mut self, action: Action) -> Result {
         match action {
             Action::Send(text, queue) => self.send(text, queue).await?,
-            Action::Command(line) => self.command(line)?,
+            Action::Command(line) => self.command(&line)?,
             Action::Shell(script) => self.shell(script)?,
             Action::Remember(text) => self.remember(&text),
             Action::Reply(id, reply) => {
@@ -94,7 +94,7 @@ impl App {
                 .glob(&policy, ".".as_ref(), "**/*".into(), MAX_FILES)
                 .await?;
             let item = |path: &String| {
-let path = path.trim_start_matches("./");
+                let path = path.trim_start_matches("./");
                 let mention = dsh_text::one_line(path);
                 Item::new(
                     path,

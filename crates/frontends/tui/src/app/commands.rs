@@ -1,6 +1,5 @@
 //! Slash commands: running any of them, and the few that are about the screen.
 
-use dsh_agent::Status;
 use dsh_interaction::{Answer, Choice, Command, Commands, Invocation, parse_command};
 use dsh_runtime::{Ctx, Result};
 
@@ -114,23 +113,15 @@ async fn choose_theme(call: Invocation, sender: Sender) -> Result<Answer> {
 }
 
 impl App {
-    pub(super) fn command(&mut self, line: String) -> Result {
-        let (name, args) = parse_command(&line).ok_or("that is not a command")?;
+    pub(super) fn command(&mut self, line: &str) -> Result {
+        let (name, args) = parse_command(line).ok_or("that is not a command")?;
         let name = name.to_ascii_lowercase();
         // Whatever follows `/login` may be a key, so it is neither shown nor logged.
         let args = if name == "login" { "" } else { args }.to_owned();
         let (commands, agent) = (self.ctx.require::<Commands>()?, self.agent.clone());
-        let may_run = commands
-            .list(&agent)
-            .get(name.as_str())
-            .is_some_and(|command| command.during_turn || agent.status() == Status::Idle);
-        if may_run {
-            self.state
-                .transcript
-                .push(Item::Said(format!("/{name} {args}")));
-        } else {
-            self.state.composer.restore(&line);
-        }
+        self.state
+            .transcript
+            .push(Item::Said(format!("/{name} {args}")));
         let (sender, cancel, route) = (
             self.sender.clone(),
             self.cancel.clone(),

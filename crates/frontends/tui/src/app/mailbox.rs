@@ -35,7 +35,9 @@ pub enum Message {
 pub enum Request {
     Approval {
         tool: String,
-        call: Option<CallId>, parts: Vec<(&'static str, String)> },
+        call: Option<CallId>,
+        parts: Vec<(&'static str, String)>,
+    },
     Questions(Box<Questions>),
 }
 
@@ -57,7 +59,14 @@ impl Mailbox {
         sender.forward(ctx, |_: &StatusChanged| Some(Message::Changed))?;
         sender.forward(ctx, |_: &dsh_jobs::Changed| Some(Message::Changed))?;
         sender.forward(ctx, |Notice { level, text }| {
-            Some(Message::Notice(Item::note(if *level == Level::Info { Tone::Quiet } else { Tone::Warning }, text)))
+            Some(Message::Notice(Item::note(
+                if *level == Level::Info {
+                    Tone::Quiet
+                } else {
+                    Tone::Warning
+                },
+                text,
+            )))
         })?;
         sender.forward(
             ctx,
@@ -67,9 +76,12 @@ impl Mailbox {
                  text,
              }| {
                 {
-let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(PROGRESS_BYTES))..];
-agent.is_root().then(|| Event::Progress(call_id.clone(), tail.to_owned()).into())
-}
+                    let tail =
+                        &text[text.ceil_char_boundary(text.len().saturating_sub(PROGRESS_BYTES))..];
+                    agent
+                        .is_root()
+                        .then(|| Event::Progress(call_id.clone(), tail.to_owned()).into())
+                }
             },
         )?;
         sender.forward(ctx, |Failed { agent, failure }| {
@@ -156,13 +168,24 @@ impl Sender {
         ApprovalRequest {
             agent,
             tool_name,
-            call_id, reason, parts, .. }: ApprovalRequest) -> Result<Approval> {
-let parts = if parts.is_empty() { vec![("Why", reason)] } else { parts };
+            call_id,
+            reason,
+            parts,
+            ..
+        }: ApprovalRequest,
+    ) -> Result<Approval> {
+        let parts = if parts.is_empty() {
+            vec![("Why", reason)]
+        } else {
+            parts
+        };
         Ok(
             match self
                 .ask(Request::Approval {
                     tool: tool_name,
-                    call: call_id, parts })
+                    call: call_id,
+                    parts,
+                })
                 .await
             {
                 Some(Reply::Allowed) => Approval::AllowedOnce,

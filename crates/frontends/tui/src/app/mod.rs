@@ -75,7 +75,7 @@ impl App {
         stop: CancellationToken,
     ) -> Result {
         let (host, launch) = (ctx.require::<Host>()?, ctx.require::<Launch>()?);
-        
+
         let opening = if launch.opening == Opening::Pick {
             Opening::New
         } else {
@@ -88,8 +88,8 @@ impl App {
         .open(ctx)
         .await?;
         commands::register(ctx, &mailbox.sender)?;
-// Only now, or an early error would leave the terminal's answers to the shell.
-let terminal = Terminal::open(&host, config.theme)?;
+        // Only now, or an early error would leave the terminal's answers to the shell.
+        let terminal = Terminal::open(&host, config.theme)?;
         let mut app = Self {
             ctx: ctx.clone(),
             tools: ctx.require()?,
@@ -158,11 +158,11 @@ let terminal = Terminal::open(&host, config.theme)?;
         let actions = match message {
             Message::Event(event) => self.state.apply(event, now()),
             Message::Do(action) => vec![action],
-Message::Notice(item) => {
-    // It may tell of a reload, which may have changed the model.
-    self.follow_route();
-    self.state.apply(Event::Show(item), now())
-}
+            Message::Notice(item) => {
+                // It may tell of a reload, which may have changed the model.
+                self.follow_route();
+                self.state.apply(Event::Show(item), now())
+            }
             Message::Submit(text) => self.state.submit(&text, Queue::NextTurn),
             Message::Logged(session, entry) => self.logged(&session, entry),
             Message::Ask(id, request, reply) => {
@@ -208,11 +208,19 @@ Message::Notice(item) => {
     fn prompt(&mut self, request: Request) -> Prompt {
         match request {
             Request::Questions(questions) => Prompt::Questions(*questions),
-            Request::Approval { tool, call, mut parts } => {
+            Request::Approval {
+                tool,
+                call,
+                mut parts,
+            } => {
                 let card = call.and_then(|call| self.state.transcript.card(&call));
                 let preview = card.map(|card| card.preview.clone()).unwrap_or_default();
                 parts.insert(0, ("In", self.short(&self.workspace())));
-Prompt::Approval(ApprovalPrompt::new(Proposal { tool, preview, parts }))
+                Prompt::Approval(ApprovalPrompt::new(Proposal {
+                    tool,
+                    preview,
+                    parts,
+                }))
             }
         }
     }

@@ -61,7 +61,7 @@ impl App {
         };
         let agent = self.ctx.require::<Agents>()?.create(blueprint).await?;
         self.stop_errands();
-self.agent.dispose().await;
+        self.agent.dispose().await;
         self.say_farewell();
         self.state.viewer = None;
         let finished = self
@@ -120,9 +120,12 @@ self.agent.dispose().await;
     pub(super) fn say_farewell(&mut self) {
         let session = &self.agent.session;
         if session.read(|turns: &Turns| turns.count) > 0 {
-            let way_back = store(&self.ctx)
-                .ok()
-                .map(|_| format!("Go on with: dsh --resume {}", session.id().rsplit('-').next().unwrap_or_default()));
+            let way_back = store(&self.ctx).ok().map(|_| {
+                format!(
+                    "Go on with: dsh --resume {}",
+                    session.id().rsplit('-').next().unwrap_or_default()
+                )
+            });
             let cost = facts::spent(&Meter::spend(session))
                 .map(|cost| format!("This session used {cost}"));
             self.note(
@@ -163,13 +166,13 @@ self.agent.dispose().await;
         let (ctx, agent, sender) = (self.ctx.clone(), self.agent.clone(), self.sender.clone());
         self.tasks.spawn(async move {
             let granted = ask_for_trust(&ctx, &agent).await;
-match (task, &granted) {
-    (Some(task), Ok(false)) => sender.send(Message::Submit(task)),
-    // The project's config is only now being loaded, and the task must not run ahead of it.
-    (Some(task), _) => sender.send(Action::Recall(dsh_text::clean(&task))),
-    (None, _) => {}
-}
-granted.map(drop)
+            match (task, &granted) {
+                (Some(task), Ok(false)) => sender.send(Message::Submit(task)),
+                // The project's config is only now being loaded, and the task must not run ahead of it.
+                (Some(task), _) => sender.send(Action::Recall(dsh_text::clean(&task))),
+                (None, _) => {}
+            }
+            granted.map(drop)
         });
         Ok(())
     }
@@ -232,7 +235,7 @@ async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<bool> {
         .unwrap_or_default();
     if !answers.iter().any(|answer| answer.selected == [TRUST]) {
         Notice::warn(ctx, project.warning().unwrap_or_default());
-return Ok(false);
+        return Ok(false);
     }
     trust.grant(&project)?;
     ctx.emit(&TrustChanged);

@@ -43,7 +43,13 @@ impl App {
         ));
         let live: LiveOutput = {
             let (agent, id) = (agent.clone(), id.clone());
-Arc::new(move |_, bytes| agent.ctx.emit(&Progress { agent: agent.clone(), call_id: id.clone(), text: String::from_utf8_lossy(bytes).into() }))
+            Arc::new(move |_, bytes| {
+                agent.ctx.emit(&Progress {
+                    agent: agent.clone(),
+                    call_id: id.clone(),
+                    text: String::from_utf8_lossy(bytes).into(),
+                })
+            })
         };
         self.errand("running", async move {
             let outcome = match processes.run(command, OUTPUT, Some(live), cancel).await {

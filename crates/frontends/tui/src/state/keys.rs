@@ -68,10 +68,14 @@ impl State {
             },
             Prompt::Questions(questions) => match questions.input(input) {
                 Outcome::Done(answers) => {
-let words = answers.iter().flat_map(|answer| answer.selected.iter().chain(&answer.custom)).cloned();
-self.transcript.push(Item::Said(Vec::from_iter(words).join("; ")));
-Reply::Answers(answers)
-}
+                    let words = answers
+                        .iter()
+                        .flat_map(|answer| answer.selected.iter().chain(&answer.custom))
+                        .cloned();
+                    self.transcript
+                        .push(Item::Said(Vec::from_iter(words).join("; ")));
+                    Reply::Answers(answers)
+                }
                 Outcome::Dismissed => Reply::Refused(None),
                 Outcome::Open => return Some(Vec::new()),
             },

@@ -170,8 +170,8 @@ impl State {
             Event::Input(input) => return self.input(&input, now),
             Event::Logged(entry, preview) => {
                 let news = self.news(&entry);
-self.transcript.apply(&entry, |_, _| preview);
-return Vec::from_iter(news.map(Action::Notify));
+                self.transcript.apply(&entry, |_, _| preview);
+                return Vec::from_iter(news.map(Action::Notify));
             }
             Event::Progress(id, text) => self
                 .transcript

@@ -36,7 +36,7 @@ pub struct Transcript {
     pub retry: Option<Retrying>,
     pub inbox: Inbox,
     /// When the open turn began.
-pub turn_began: Option<i64>,
+    pub turn_began: Option<i64>,
     /// Whether the last turn was a round of a goal.
     pub in_round: bool,
     /// What may have kept the last request from the provider's cache.
@@ -195,7 +195,8 @@ impl Transcript {
     fn milestone(&mut self, entry: &Entry) {
         let now = entry.time;
         if entry.is::<TurnStart>() {
-            (self.turn_began, self.in_round, self.turn_first_item) = (Some(now), false, self.items.len());
+            (self.turn_began, self.in_round, self.turn_first_item) =
+                (Some(now), false, self.items.len());
         } else if let Some(TurnEnd { turn, reason }) = entry.get() {
             self.end_stream(now);
             self.end_glances();

@@ -44,15 +44,18 @@ impl Guard {
         !ENTERED.load(Ordering::Relaxed)
     }
 
-    pub fn is_alternate(&self) -> bool { ALTERNATE.load(Ordering::Relaxed) }
+    pub fn is_alternate(&self) -> bool {
+        ALTERNATE.load(Ordering::Relaxed)
+    }
 
-/// Switches to or from the alternate screen.
-pub fn alternate(&self, on: bool) -> io::Result<()> {
-if ALTERNATE.swap(on, Ordering::Relaxed) != on {
+    /// Switches to or from the alternate screen.
+    pub fn alternate(&self, on: bool) -> io::Result<()> {
+        if ALTERNATE.swap(on, Ordering::Relaxed) != on {
             send(if on {
                 "\x1b[?1049h\x1b[?25l"
             } else {
-                "\x1b[?1049l\x1b[?25h" })?;
+                "\x1b[?1049l\x1b[?25h"
+            })?;
         }
         Ok(())
     }

@@ -148,8 +148,8 @@ impl Decoder {
         self.in_burst = follows || !self.held.is_empty() || text.chars().nth(1).is_some();
         if !self.in_burst {
             inputs.extend(text.chars().map(|c| Input::Key(plain_key(c))));
-// Enter and Tab have acted by now, so what follows them starts afresh.
-self.last_text.take_if(|_| matches!(text, "\r" | "\t"));
+            // Enter and Tab have acted by now, so what follows them starts afresh.
+            self.last_text.take_if(|_| matches!(text, "\r" | "\t"));
             return;
         }
         self.held.push_str(text);

@@ -74,7 +74,7 @@ impl Terminal {
         let terminal = Self {
             theme: Theme {
                 colour: var("NO_COLOR").is_empty() && !is_dumb,
-true_colour: ["truecolor", "24bit"].contains(&var("COLORTERM")),
+                true_colour: ["truecolor", "24bit"].contains(&var("COLORTERM")),
                 unicode,
                 choice,
                 reported: None,
@@ -140,8 +140,11 @@ true_colour: ["truecolor", "24bit"].contains(&var("COLORTERM")),
 
     /// False while the window is being resized; [`Self::read`] returns when that is over.
     pub fn is_steady(&mut self) -> bool {
-if self.size != window_size() { self.note_resize(); }
-self.settles.is_none() }
+        if self.size != window_size() {
+            self.note_resize();
+        }
+        self.settles.is_none()
+    }
 
     /// Prints `finished` into the scrollback and shows `frame` below it.
     pub fn draw(&mut self, finished: &[Line<'_>], frame: Frame) -> io::Result<()> {
@@ -149,7 +152,7 @@ self.settles.is_none() }
             return send(plain.draw(finished, &frame.rows, &self.theme));
         }
         self.guard()?.alternate(false)?;
-self.page = Buffer::default();
+        self.page = Buffer::default();
         self.size = window_size();
         send(self.screen.draw(finished, frame, self.size, &self.theme))
     }
@@ -159,11 +162,11 @@ self.page = Buffer::default();
         let mut page = Buffer::empty(Rect::from((Position::ORIGIN, self.size)));
         let mut backend = CrosstermBackend::new(io::stdout().lock());
         if !self.guard()?.is_alternate() {
-// A live region left on the hidden screen could not be followed through a resize.
-self.draw(&[], Frame::default())?;
-self.guard()?.alternate(true)?;
-}
-if self.page.area != page.area {
+            // A live region left on the hidden screen could not be followed through a resize.
+            self.draw(&[], Frame::default())?;
+            self.guard()?.alternate(true)?;
+        }
+        if self.page.area != page.area {
             backend.clear()?;
             self.page = page.clone();
         }

@@ -245,7 +245,9 @@ fn activity(state: &State, now: i64) -> Line<'static> {
             format!("preparing {} {} kB", dsh_text::one_line(tool), size / 1000).into()
         }
         (_, _, Some((_, began)), _) => format!("thinking {}", since(*began)).into(),
-        _ if facts.in_turn => format!("working {}", since(transcript.turn_began.unwrap_or(now))).into(),
+        _ if facts.in_turn => {
+            format!("working {}", since(transcript.turn_began.unwrap_or(now))).into()
+        }
         (.., Some((name, began))) => format!("{name} {}", since(*began)).into(),
         _ if facts.status.jobs > 0 => "waiting for a job".into(),
         _ => "starting the next round".into(),

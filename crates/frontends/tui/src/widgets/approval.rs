@@ -15,7 +15,7 @@ pub struct Proposal {
     pub tool: String,
     pub preview: Preview,
     /// Where, with what access and why, each under a label.
-pub parts: Vec<(&'static str, String)>,
+    pub parts: Vec<(&'static str, String)>,
 }
 
 #[derive(Debug)]
@@ -55,8 +55,12 @@ impl Proposal {
                 .flat_map(|change| diff::changes(change, Detail::Full, room)),
         );
         for (label, text) in &self.parts {
- rows.extend(wrap::paragraph(format!("{label}: ").dim(), dsh_text::reveal(text).into(), room));
-}
+            rows.extend(wrap::paragraph(
+                format!("{label}: ").dim(),
+                dsh_text::reveal(text).into(),
+                room,
+            ));
+        }
         rows.into_iter().map(|row| wrap::join("  ", row)).collect()
     }
 }

@@ -134,18 +134,18 @@ impl Card {
             body = verbatim(&self.preview.subject, room);
         }
         let text = result.output();
-body.extend(match &result.view {
+        body.extend(match &result.view {
             Some(View::Diff(change)) if !failed => diff::changes(change, detail, room),
-            _ if self.tool.is_none() => {
-                tail(text, TYPED_LINES, ROWS_PER_LINE, detail, room)
-            }
+            _ if self.tool.is_none() => tail(text, TYPED_LINES, ROWS_PER_LINE, detail, room),
             // A tool's own error begins with its cause.
-None if failed => {
-    let (cause, rest) = text.split_once('
-').unwrap_or((text, ""));
-    [cause, rest].into_iter().flat_map(|part| tail(part, FAILURE_LINES, ROWS_PER_LINE, detail, room)).collect()
-}
-_ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
+            None if failed => {
+                let (cause, rest) = text.split_once('\n').unwrap_or((text, ""));
+                [cause, rest]
+                    .into_iter()
+                    .flat_map(|part| tail(part, FAILURE_LINES, ROWS_PER_LINE, detail, room))
+                    .collect()
+            }
+            _ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
             view if detail == Detail::Full
                 || matches!(view, Some(View::Command { .. }))
                 || self.preview.action == Action::Execute =>
@@ -163,14 +163,19 @@ _ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
 }
 
 impl Finish {
-/// The text, without a last line that only repeats the header.
-fn output(&self) -> &str {
-    let text = self.text.trim_end();
-    match &self.view {
-        Some(View::Command { exit_code: Some(code), .. }) => text.strip_suffix(&format!("[exit code: {code}]")).unwrap_or(text),
-        _ => text,
+    /// The text, without a last line that only repeats the header.
+    fn output(&self) -> &str {
+        let text = self.text.trim_end();
+        match &self.view {
+            Some(View::Command {
+                exit_code: Some(code),
+                ..
+            }) => text
+                .strip_suffix(&format!("[exit code: {code}]"))
+                .unwrap_or(text),
+            _ => text,
+        }
     }
-}
 
     fn failed(&self) -> bool {
         self.is_error

@@ -90,11 +90,7 @@ pub fn changes(diff: &FileDiff, detail: Detail, width: usize) -> Vec<Line<'stati
                 };
                 Span::styled(
                     dsh_text::reveal(text),
-                    if *changed {
-                        word.reversed()
-                    } else {
-                        style
-                    },
+                    if *changed { word.reversed() } else { style },
                 )
             };
             let lead = vec![

@@ -98,10 +98,13 @@ pub fn round(
 
 pub fn report(report: &Report) -> Item {
     let text = report.to_string();
-let (outcome, figures) = text.split_once('\n').unwrap_or((&text, ""));
-Item::note(if report.goal.phase == Phase::Complete {
+    let (outcome, figures) = text.split_once('\n').unwrap_or((&text, ""));
+    Item::note(
+        if report.goal.phase == Phase::Complete {
             Tone::Good
         } else {
             Tone::Warning
-        }, format!("{outcome}\n{}", figures.replace(" | ", " · ")))
+        },
+        format!("{outcome}\n{}", figures.replace(" | ", " · ")),
+    )
 }

@@ -93,9 +93,12 @@ impl Item {
                     Tone::Plain => wrap::paragraph("", text.into(), width),
                     Tone::Quiet => wrap::paragraph(card::lead("•".dim(), width), text.dim(), width),
                     Tone::Good => {
- let (news, rest) = text.split_once('\n').unwrap_or((&text, ""));
- [news.green().bold(), rest.into()].into_iter().flat_map(|part| wrap::paragraph("", part, width)).collect()
-}
+                        let (news, rest) = text.split_once('\n').unwrap_or((&text, ""));
+                        [news.green().bold(), rest.into()]
+                            .into_iter()
+                            .flat_map(|part| wrap::paragraph("", part, width))
+                            .collect()
+                    }
                     Tone::Warning => wrap::paragraph("! ".yellow().bold(), text.yellow(), width),
                     Tone::Error => wrap::paragraph("error: ".red().bold(), text.into(), width),
                 }

@@ -64,11 +64,11 @@ impl Viewer {
                 _ => {}
             },
             // A key that is held down can look like a paste.
-(None, Input::Paste(text)) => {
-    let mut keys = text.chars().take(20).map(|c| Input::Key(Key::Char(c)));
-    return keys.all(|key| self.input(&key, items, width, height));
-}
-(None, _) => {}
+            (None, Input::Paste(text)) => {
+                let mut keys = text.chars().take(20).map(|c| Input::Key(Key::Char(c)));
+                return keys.all(|key| self.input(&key, items, width, height));
+            }
+            (None, _) => {}
         }
         true
     }

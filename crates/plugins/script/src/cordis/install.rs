@@ -84,6 +84,7 @@ impl Tool for ProposeInstall {
             }
         };
         let request = ApprovalRequest {
+            parts: Vec::new(),
             agent: call.agent.clone(),
             tool_name: call.name.clone(),
             call_id: Some(call.id.clone()),
