@@ -402,6 +402,7 @@ fn grep_groups_by_file_and_skips_hidden_ignored_and_binary_files() {
     let calls = [
         json!({"pattern": "needle"}),
         json!({"pattern": "(?i)needle$", "path": "./src", "include": "*.{rs,c}"}),
+        json!({"pattern": "needle", "path": "src", "include": "src/deep/*"}),
         json!({"pattern": "needle", "path": "run.log"}),
         json!({"pattern": "needle", "path": ".hidden"}),
         json!({"pattern": "needle", "path": "pipe.rs"}),
@@ -426,6 +427,11 @@ fn grep_groups_by_file_and_skips_hidden_ignored_and_binary_files() {
 
     src/old.rs
     Line 2: needle
+    ---
+    Found 1 match
+
+    src/deep/new.rs
+    Line 2: needle();
     ---
     Found 1 match
 

@@ -15,6 +15,7 @@ mod reference;
 mod reload;
 mod remote;
 mod sandbox;
+mod prompt;
 mod shell;
 mod terminal;
 

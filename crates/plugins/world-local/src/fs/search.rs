@@ -94,10 +94,13 @@ pub fn grep(
         .crlf(true)
         .build(&query.pattern);
     let matcher = matcher.map_err(|error| FsError::Pattern(error.to_string()))?;
-    let filter = query
-        .include
-        .as_deref()
-        .map(|glob| Filter::new(glob.trim_start_matches("./"), !glob.contains('/')));
+    let filter = query.include.as_deref().map(|glob| {
+        // The glob may start where `path` does, or below it.
+        let whole = Path::new(glob.trim_start_matches("./"));
+        let below = whole.strip_prefix(path.strip_prefix(".").unwrap_or(path)).ok();
+        let below = below.filter(|_| glob.contains('/')).unwrap_or(whole);
+        Filter::new(&below.to_string_lossy(), !glob.contains('/'))
+    });
     let walk = Walk::new(access, path, filter.transpose()?, cancel)?;
 
     let matches = Mutex::new(Matches::default());
