@@ -48,7 +48,7 @@ fn read_numbers_lines_and_says_how_to_go_on() {
     let window = |offset: u64| {
         Reply::call(
             "read",
-            json!({"file_path": "open-ended", "offset": offset, "limit": 1}),
+            json!({"file_path": "open-ended", "offset": offset, "limit": 1.0}),
         )
     };
     let results = desk.play([

@@ -16,7 +16,7 @@ echo >> starts; touch ../escaped
 while read -r _ length && read -r _; do
   body=$(dd bs=1 count=${length%$'\r'} 2>/dev/null)
   case $(field method) in
-    initialize) answer '{"capabilities":{"definitionProvider":true,"referencesProvider":{},"hoverProvider":true}}'
+    initialize) answer '{"capabilities":{"definitionProvider":true,"referencesProvider":{},"hoverProvider":true,"diagnosticProvider":'${ASK_ME:-false}'}}'
       say '{"id":"s","method":"workspace/configuration","params":{"items":[{"section":"toy.style"}]}}' ;;
     '') echo "$body" > asked ;;
     */didOpen | */didChange)
@@ -24,8 +24,9 @@ while read -r _ length && read -r _; do
       [[ $text == *crash* ]] && { echo 'out of cheese' >&2; exit 9; }
       [[ $text == *hang* ]] && exec sleep 300
       for word in $text; do [[ $word == bad* ]] && found+=",{\"range\":$(at 0 4),\"message\":\"$word\"}"; done
-      say "{\"method\":\"textDocument/publishDiagnostics\",\"params\":{\"uri\":\"$(field uri)\",\"diagnostics\":[${found#,}]}}" ;;
+      [[ $ASK_ME ]] || say "{\"method\":\"textDocument/publishDiagnostics\",\"params\":{\"uri\":\"$(field uri)\",\"diagnostics\":[${found#,}]}}" ;;
     */definition) answer "{\"uri\":\"$(field uri)\",\"range\":$(at $(field line) $(field character))}" ;;
+    */diagnostic) answer "{\"kind\":\"full\",\"items\":[${found#,}]}" ;;
     */references) answer '"nonsense"' ;;
     */hover) answer '{"contents":["a word",{"language":"toy","value":"its type"}]}' ;;
   esac
@@ -128,6 +129,14 @@ fn a_change_is_followed_by_the_diagnostics_that_it_brought() {
     ---
     Edited $WORK/a.toy
     "#);
+}
+
+#[test]
+fn a_server_that_waits_to_be_asked_for_diagnostics_is_asked() {
+    let mut desk = configured("diagnosticsTimeoutMs: 60000");
+    desk.set_env("ASK_ME", "true");
+    let results = desk.play([write("a.toy", "badWord")]);
+    assert!(results[0].ends_with("from toy:\n1:5 error: badWord"), "{results:?}");
 }
 
 #[test]

@@ -309,6 +309,15 @@ fn a_timeout_resets_the_persistent_shell() {
 }
 
 #[test]
+fn a_send_of_several_lines_waits_for_the_last() {
+    let desk = desk();
+    desk.config("- id: tool-terminal\n  disabled: false\n");
+    let lines = json!({"sessionId": "pty-1", "text": "true\nsleep 1; echo $((6 * 7))"});
+    let results = desk.play([Reply::call("terminal_open", json!({"type": "shell"})), Reply::call("terminal_send", lines)]);
+    assert!(results[1].contains("42\ndsh> \n[wait: stdin_read]"), "{results:?}");
+}
+
+#[test]
 fn a_terminal_runs_a_program_that_asks_questions() {
     let desk = desk();
     desk.config("- id: tool-terminal\n  disabled: false\n");

@@ -1,9 +1,9 @@
 //! `bash`: a fresh shell for each call.
 
-use std::{num::NonZeroU64, path::PathBuf, sync::Arc, time::Duration};
+use std::{num::NonZeroU64, path::PathBuf, pin::Pin, sync::Arc, time::Duration};
 
 use dsh_agent::CancellationToken;
-use dsh_jobs::{Backlog, Finish, Jobs, Lifespan, Spec};
+use dsh_jobs::{Backlog, Finish, JobId, Jobs, Lifespan, Spec};
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_sandbox::Escalation;
 use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools, View};
@@ -11,12 +11,15 @@ use dsh_world::{Captured, Ending, Exit, Limits, LiveOutput, Mode, Outcome, Proce
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_command};
 
 /// What is kept of each stream. One stream and its notes fit in a result without being spilled.
 const HEAD_BYTES: usize = 16_000;
 const TAIL_BYTES: usize = 32_000;
+/// Linux takes no argument that is much longer.
+const MAX_COMMAND_BYTES: usize = 128_000;
 
 pub struct Bash {
     ctx: Ctx,
@@ -106,103 +109,76 @@ impl Tool for Bash {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         require_command(&args.command)?;
-        let daemon = args.daemon == Some(true);
-        let background = (daemon || args.run_in_background == Some(true))
-            .then(|| self.jobs(call))
-            .transpose()?;
-        let policy = self.shells.sandbox.escalate(call, &args.escalation).await?;
-        let mode = policy.mode;
-        let mut command = self.shells.command(&call.agent, &args.command, policy);
-        command.cwd = args.workdir.unwrap_or_default();
-
-        let asked = args
-            .timeout_ms
-            .filter(|_| background.is_none())
-            .map(|ms| ms.get().min(self.config.max_timeout_ms));
-        let limits = Limits {
-            timeout: asked.map(Duration::from_millis),
-            head: HEAD_BYTES,
-            tail: TAIL_BYTES,
-            spill: true,
-        };
-        let (output, live, kill) = (
-            Backlog::default(),
-            Live::default(),
-            CancellationToken::new(),
-        );
-        let sinks = [output.clone(), live.0.clone()];
-        let feed: LiveOutput =
-            Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
-        let (processes, killed) = (self.shells.processes.clone(), kill.clone());
-        let mut running =
-            Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
-
-        let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
-        let (jobs, promoted) = match background {
-            Some(jobs) => (jobs, false),
-            None => {
-                let stopped = tokio::select! {
-                    outcome = &mut running => return Ok(report(&outcome.map_err(explain)?, mode, timeout_ms)),
-                    () = call.cancel.cancelled() => Err(Ending::Cancelled),
-                    () = tokio::time::sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => {
-                        self.jobs(call).map_err(|_| Ending::TimedOut)
-                    }
-                    never = live.show(call) => match never {},
-                };
-                match stopped {
-                    Ok(jobs) => (jobs, true),
-                    Err(ending) => {
-                        kill.cancel();
-                        return Ok(report(
-                            &Outcome {
-                                ending,
-                                ..running.await.map_err(explain)?
-                            },
-                            mode,
-                            timeout_ms,
-                        ));
-                    }
-                }
-            }
-        };
-
-        let mut text = output.take();
-        let label = args
-            .description
-            .filter(|_| args.command.contains('\n'))
-            .unwrap_or(args.command);
-        let lifespan = if daemon {
-            Lifespan::Endless
-        } else {
-            Lifespan::Unknown
-        };
-        let spec = Spec {
-            kind: "bash",
-            label,
-            lifespan,
-            output,
-            cancel: kill,
-        };
-        let id = &jobs
-            .start(
-                &call.agent,
-                spec,
-                async move { finish(running.await, mode) },
-            )?
-            .id;
-        if promoted {
-            push_line(
-                &mut text,
-                &format!("[still running after {timeout_ms}ms, now as background job {id}]"),
-            );
-        } else {
-            text = format!("started background job {id}");
+        if args.command.len() > MAX_COMMAND_BYTES {
+            return Err(ToolError::invalid("command is over 128 KB; put long text in a file with write"));
         }
-        Ok(Output::text(text).with_value(json!({"kind": "background", "jobId": id})))
+        if args.daemon == Some(true) || args.run_in_background == Some(true) {
+            let jobs = self.jobs(call)?;
+            let id = self.start(&args, call, None).await?.detach(&jobs, call, args)?;
+            return Ok(job_result(format!("started background job {id}"), id));
+        }
+
+        let asked = args.timeout_ms.map(|ms| ms.get().min(self.config.max_timeout_ms));
+        let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
+        let mut run = self.start(&args, call, asked).await?;
+        let ending = tokio::select! {
+            outcome = &mut run.outcome => return Ok(report(&outcome.map_err(explain)?, run.mode, timeout_ms)),
+            never = run.live.show(call) => match never {},
+            () = call.cancel.cancelled() => Ending::Cancelled,
+            () = sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => Ending::TimedOut,
+        };
+        if ending == Ending::TimedOut && let Ok(jobs) = self.jobs(call) {
+            let mut text = run.output.take();
+            let id = run.detach(&jobs, call, args)?;
+            push_line(&mut text, &format!("[still running after {timeout_ms}ms, now as background job {id}]"));
+            return Ok(job_result(text, id));
+        }
+        run.kill.cancel();
+        let outcome = run.outcome.await.map_err(explain)?;
+        Ok(report(&Outcome { ending, ..outcome }, run.mode, timeout_ms))
+    }
+}
+
+/// A command that runs while `outcome` is polled, whether by its call or by a job.
+struct Run {
+    outcome: Pin<Box<dyn Future<Output = Result<Outcome, ProcessError>> + Send>>,
+    mode: Mode,
+    kill: CancellationToken,
+    /// Both streams as they came, in case it becomes a job.
+    output: Backlog,
+    live: Live,
+}
+
+impl Run {
+    fn detach(self, jobs: &Jobs, call: &Call, args: Args) -> Result<JobId, ToolError> {
+        let Self { outcome, mode, kill, output, .. } = self;
+        let label = args.description.filter(|_| args.command.contains('\n'));
+        let lifespan = match args.daemon {
+            Some(true) => Lifespan::Endless,
+            Some(false) | None => Lifespan::Unknown,
+        };
+        let spec = Spec { kind: "bash", label: label.unwrap_or(args.command), lifespan, output, cancel: kill };
+        let work = async move { finish(outcome.await, mode) };
+        Ok(jobs.start(&call.agent, spec, work)?.id.clone())
     }
 }
 
 impl Bash {
+    async fn start(&self, args: &Args, call: &Call, timeout_ms: Option<u64>) -> Result<Run, ToolError> {
+        let policy = self.shells.sandbox.escalate(call, &args.escalation).await?;
+        let mode = policy.mode;
+        let mut command = self.shells.command(&call.agent, &args.command, policy);
+        command.cwd = args.workdir.clone().unwrap_or_default();
+        let limits = Limits { timeout: timeout_ms.map(Duration::from_millis), head: HEAD_BYTES, tail: TAIL_BYTES, spill: true };
+        let (output, live) = (Backlog::new(HEAD_BYTES, TAIL_BYTES), Live::default());
+        let sinks = [output.clone(), live.0.clone()];
+        let feed: LiveOutput = Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
+        let kill = CancellationToken::new();
+        let (processes, killed) = (self.shells.processes.clone(), kill.clone());
+        let outcome = Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
+        Ok(Run { outcome, mode, kill, output, live })
+    }
+
     /// The job service, if this agent can start a job and read it later.
     fn jobs(&self, call: &Call) -> Result<Arc<Jobs>, ToolError> {
         let readable = self
@@ -220,6 +196,10 @@ impl Bash {
         jobs.check_room(&call.agent)?;
         Ok(jobs)
     }
+}
+
+fn job_result(text: String, id: JobId) -> Output {
+    Output::text(text).with_value(json!({"kind": "background", "jobId": id}))
 }
 
 /// A command that fails is still a result, not an error.

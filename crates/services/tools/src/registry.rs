@@ -98,7 +98,20 @@ impl Tools {
 fn parse(arguments: &str) -> Value {
     match arguments.trim() {
         "" => json!({}),
-        text => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+        text => serde_json::from_str(text).map_or_else(|_| text.into(), whole_numbers),
+    }
+}
+
+/// To JSON Schema `2.0` is an integer, and some models write every number that way.
+fn whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(whole_numbers).collect(),
+        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, whole_numbers(value))).collect(),
+        Value::Number(number) => match number.as_f64() {
+            Some(float) if float == f64::from(float as i32) => (float as i32).into(),
+            _ => number.into(),
+        },
+        other => other,
     }
 }
 

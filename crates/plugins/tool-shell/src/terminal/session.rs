@@ -128,9 +128,8 @@ impl Terminal {
     /// Waits until it seems to want input, or for a while at most.
     pub async fn settle(&self) -> Wait {
         let asks = |text: &str| {
-            text.strip_suffix(' ')
-                .unwrap_or(text)
-                .ends_with(['>', '$', '#', ':', '?', ']', ')'])
+            let mark = text.strip_suffix(' ').unwrap_or(text);
+            !text.ends_with(PROMPT) && mark.ends_with(['>', '$', '#', ':', '?', ']', ')'])
         };
         tokio::select! {
             wait = self.back_at_prompt() => wait,
