@@ -136,7 +136,10 @@ fn a_server_that_waits_to_be_asked_for_diagnostics_is_asked() {
     let mut desk = configured("diagnosticsTimeoutMs: 60000");
     desk.set_env("ASK_ME", "true");
     let results = desk.play([write("a.toy", "badWord")]);
-    assert!(results[0].ends_with("from toy:\n1:5 error: badWord"), "{results:?}");
+    assert!(
+        results[0].ends_with("from toy:\n1:5 error: badWord"),
+        "{results:?}"
+    );
 }
 
 #[test]

@@ -11,11 +11,11 @@ mod layers;
 mod lsp;
 mod models;
 mod planning;
+mod prompt;
 mod reference;
 mod reload;
 mod remote;
 mod sandbox;
-mod prompt;
 mod shell;
 mod terminal;
 

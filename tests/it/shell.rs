@@ -313,8 +313,14 @@ fn a_send_of_several_lines_waits_for_the_last() {
     let desk = desk();
     desk.config("- id: tool-terminal\n  disabled: false\n");
     let lines = json!({"sessionId": "pty-1", "text": "true\nsleep 1; echo $((6 * 7))"});
-    let results = desk.play([Reply::call("terminal_open", json!({"type": "shell"})), Reply::call("terminal_send", lines)]);
-    assert!(results[1].contains("42\ndsh> \n[wait: stdin_read]"), "{results:?}");
+    let results = desk.play([
+        Reply::call("terminal_open", json!({"type": "shell"})),
+        Reply::call("terminal_send", lines),
+    ]);
+    assert!(
+        results[1].contains("42\ndsh> \n[wait: stdin_read]"),
+        "{results:?}"
+    );
 }
 
 #[test]

@@ -50,7 +50,9 @@ impl Tool for Write {
 
     async fn run(&self, args: WriteArgs, call: &Call) -> Result<Output, ToolError> {
         if args.file_path.to_string_lossy().ends_with('/') {
-            return Err(ToolError::invalid("file_path names a folder; give the file's name too"));
+            return Err(ToolError::invalid(
+                "file_path names a folder; give the file's name too",
+            ));
         }
         let policy = self.0.sandbox.escalate(call, &args.escalation).await?;
         let (changed, adapted) = self

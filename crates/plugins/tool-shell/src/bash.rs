@@ -110,15 +110,22 @@ impl Tool for Bash {
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         require_command(&args.command)?;
         if args.command.len() > MAX_COMMAND_BYTES {
-            return Err(ToolError::invalid("command is over 128 KB; put long text in a file with write"));
+            return Err(ToolError::invalid(
+                "command is over 128 KB; put long text in a file with write",
+            ));
         }
         if args.daemon == Some(true) || args.run_in_background == Some(true) {
             let jobs = self.jobs(call)?;
-            let id = self.start(&args, call, None).await?.detach(&jobs, call, args)?;
+            let id = self
+                .start(&args, call, None)
+                .await?
+                .detach(&jobs, call, args)?;
             return Ok(job_result(format!("started background job {id}"), id));
         }
 
-        let asked = args.timeout_ms.map(|ms| ms.get().min(self.config.max_timeout_ms));
+        let asked = args
+            .timeout_ms
+            .map(|ms| ms.get().min(self.config.max_timeout_ms));
         let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
         let mut run = self.start(&args, call, asked).await?;
         let ending = tokio::select! {
@@ -127,10 +134,15 @@ impl Tool for Bash {
             () = call.cancel.cancelled() => Ending::Cancelled,
             () = sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => Ending::TimedOut,
         };
-        if ending == Ending::TimedOut && let Ok(jobs) = self.jobs(call) {
+        if ending == Ending::TimedOut
+            && let Ok(jobs) = self.jobs(call)
+        {
             let mut text = run.output.take();
             let id = run.detach(&jobs, call, args)?;
-            push_line(&mut text, &format!("[still running after {timeout_ms}ms, now as background job {id}]"));
+            push_line(
+                &mut text,
+                &format!("[still running after {timeout_ms}ms, now as background job {id}]"),
+            );
             return Ok(job_result(text, id));
         }
         run.kill.cancel();
@@ -151,32 +163,62 @@ struct Run {
 
 impl Run {
     fn detach(self, jobs: &Jobs, call: &Call, args: Args) -> Result<JobId, ToolError> {
-        let Self { outcome, mode, kill, output, .. } = self;
+        let Self {
+            outcome,
+            mode,
+            kill,
+            output,
+            ..
+        } = self;
         let label = args.description.filter(|_| args.command.contains('\n'));
         let lifespan = match args.daemon {
             Some(true) => Lifespan::Endless,
             Some(false) | None => Lifespan::Unknown,
         };
-        let spec = Spec { kind: "bash", label: label.unwrap_or(args.command), lifespan, output, cancel: kill };
+        let spec = Spec {
+            kind: "bash",
+            label: label.unwrap_or(args.command),
+            lifespan,
+            output,
+            cancel: kill,
+        };
         let work = async move { finish(outcome.await, mode) };
         Ok(jobs.start(&call.agent, spec, work)?.id.clone())
     }
 }
 
 impl Bash {
-    async fn start(&self, args: &Args, call: &Call, timeout_ms: Option<u64>) -> Result<Run, ToolError> {
+    async fn start(
+        &self,
+        args: &Args,
+        call: &Call,
+        timeout_ms: Option<u64>,
+    ) -> Result<Run, ToolError> {
         let policy = self.shells.sandbox.escalate(call, &args.escalation).await?;
         let mode = policy.mode;
         let mut command = self.shells.command(&call.agent, &args.command, policy);
         command.cwd = args.workdir.clone().unwrap_or_default();
-        let limits = Limits { timeout: timeout_ms.map(Duration::from_millis), head: HEAD_BYTES, tail: TAIL_BYTES, spill: true };
+        let limits = Limits {
+            timeout: timeout_ms.map(Duration::from_millis),
+            head: HEAD_BYTES,
+            tail: TAIL_BYTES,
+            spill: true,
+        };
         let (output, live) = (Backlog::new(HEAD_BYTES, TAIL_BYTES), Live::default());
         let sinks = [output.clone(), live.0.clone()];
-        let feed: LiveOutput = Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
+        let feed: LiveOutput =
+            Arc::new(move |_, bytes| sinks.iter().for_each(|sink| sink.push(bytes)));
         let kill = CancellationToken::new();
         let (processes, killed) = (self.shells.processes.clone(), kill.clone());
-        let outcome = Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
-        Ok(Run { outcome, mode, kill, output, live })
+        let outcome =
+            Box::pin(async move { processes.run(command, limits, Some(feed), killed).await });
+        Ok(Run {
+            outcome,
+            mode,
+            kill,
+            output,
+            live,
+        })
     }
 
     /// The job service, if this agent can start a job and read it later.

@@ -106,7 +106,10 @@ fn parse(arguments: &str) -> Value {
 fn whole_numbers(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(whole_numbers).collect(),
-        Value::Object(fields) => fields.into_iter().map(|(key, value)| (key, whole_numbers(value))).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .map(|(key, value)| (key, whole_numbers(value)))
+            .collect(),
         Value::Number(number) => match number.as_f64() {
             Some(float) if float == f64::from(float as i32) => (float as i32).into(),
             _ => number.into(),

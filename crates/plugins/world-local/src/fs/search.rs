@@ -97,7 +97,9 @@ pub fn grep(
     let filter = query.include.as_deref().map(|glob| {
         // The glob may start where `path` does, or below it.
         let whole = Path::new(glob.trim_start_matches("./"));
-        let below = whole.strip_prefix(path.strip_prefix(".").unwrap_or(path)).ok();
+        let below = whole
+            .strip_prefix(path.strip_prefix(".").unwrap_or(path))
+            .ok();
         let below = below.filter(|_| glob.contains('/')).unwrap_or(whole);
         Filter::new(&below.to_string_lossy(), !glob.contains('/'))
     });
