@@ -3,3 +3,6 @@ extends: base
 rows:
   - id: acp
   - id: hot-reload
+patch:
+  - id: session-title
+    config: { askModel: true }

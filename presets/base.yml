@@ -90,6 +90,11 @@ rows:
 
   # The session log
   - id: session-store
+  - id: session-title
+  - id: session-fork
+  - id: session-export
+  - id: checkpoint
+  - id: context-command
 
   # Files, processes and the sandbox
   - id: spill-policy

@@ -3,3 +3,6 @@ extends: base
 rows:
   - id: tui
   - id: hot-reload
+patch:
+  - id: session-title
+    config: { askModel: true }

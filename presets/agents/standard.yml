@@ -27,6 +27,7 @@ rows:
   - id: tool-goal
 
   # Compaction
+  - id: compaction-basic
 
   # Delegation
   - id: tool-subagent

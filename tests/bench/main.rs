@@ -7,6 +7,7 @@ mod files;
 mod long_run;
 mod one_shot;
 mod sandbox;
+mod sessions;
 mod terminal;
 mod wires;
 
@@ -20,6 +21,9 @@ const GROUPS: &[(&str, fn())] = &[
     ("long run", long_run::one_shot),
     ("acp", long_run::acp),
     ("terminal", terminal::run),
+    ("resume", sessions::resume),
+    ("session-list", sessions::list),
+    ("snapshots", sessions::snapshots),
     ("wires", wires::run),
     ("search", files::search),
     ("big-files", files::big_files),

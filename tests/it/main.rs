@@ -16,6 +16,7 @@ mod reference;
 mod reload;
 mod remote;
 mod sandbox;
+mod sessions;
 mod shell;
 mod terminal;
 

@@ -80,6 +80,10 @@ struct SessionArgs {
     /// Continue in a copy of a session
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     fork: Option<String>,
+
+    /// Start in a fresh git worktree, on a branch of its own
+    #[arg(long, conflicts_with = "remote")]
+    worktree: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -149,6 +153,10 @@ impl Args {
             .map(clap::Command::get_name)
             .find(is_near)
             .map(String::from)
+    }
+
+    pub fn wants_worktree(&self) -> bool {
+        self.session.worktree
     }
 
     /// The part of the command line that the front end reads.

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use clap::CommandFactory;
 use dsh_config::Stack;
-use dsh_frontend::Exit;
+use dsh_frontend::{Exit, Usage};
 use dsh_llm_replay::Stage;
 use dsh_runtime::{Catalog, Result};
 use dsh_trust::Trust;
@@ -27,6 +27,7 @@ pub enum Command {
         /// The session's session.jsonl
         log: std::path::PathBuf,
     },
+    Sessions(dsh_session_store::audit::Sessions),
     Login(dsh_model_control::Login),
     /// List providers and models, with their windows and prices
     Models,
@@ -50,7 +51,7 @@ pub enum Command {
 pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
     let host = process::host(args.directory.as_deref())?;
     let front_end = args.front_end(io::stdin().is_terminal() && io::stdout().is_terminal())?;
-    let setup = Setup::new(host, catalog, &args);
+    let mut setup = Setup::new(host, catalog, &args);
 
     let Some(command) = args.command.take() else {
         if args.config.dump_config_schema {
@@ -59,6 +60,13 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 dsh_config::schema(&setup.catalog, &setup.every_tree())
             ));
         } else if !args.dumps() {
+            if args.wants_worktree() {
+                let worktree = dsh_checkpoint::worktree::create(&setup.host)
+                    .map_err(|fault| Usage(fault.to_string()))?;
+                writeln!(io::stderr(), "dsh: {}", dsh_text::clean(&worktree.note))?;
+                std::env::set_current_dir(&worktree.cwd)?;
+                setup.host.cwd = worktree.cwd;
+            }
             return setup.run_front_end(front_end);
         }
         let id = setup.front_end(front_end);
@@ -90,6 +98,11 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
             let stage = Stage::replay(&setup.host, &log)?;
             setup.run_scripted(stage, front_end)
         }
+        Command::Sessions(sessions) => setup.run("base", async |ctx, _| {
+            let mut out = io::BufWriter::new(io::stdout());
+            sessions.run(ctx, &mut out).await?;
+            Ok(out.flush().map(|()| Exit::DONE)?)
+        }),
         Command::Login(login) => setup.run("base", async |ctx, stop| login.run(ctx, stop).await),
         Command::Models => setup.run("base", async |ctx, _| {
             dsh_model_control::list_models(ctx).await

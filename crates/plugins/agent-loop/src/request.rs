@@ -17,6 +17,8 @@ pub(crate) enum Answered {
     Whole(Arc<Message>),
     Truncated,
     Cancelled,
+    /// A listener wants it asked again in a new step.
+    Deferred,
 }
 
 /// What one attempt has received.
@@ -62,6 +64,7 @@ impl Turn<'_> {
                 .await?
             {
                 Recovery::Retry => {}
+                Recovery::NextStep => return Ok(Answered::Deferred),
                 Recovery::Fail(failure) => return Err(failure),
             }
         }

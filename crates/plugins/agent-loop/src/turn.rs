@@ -97,6 +97,7 @@ impl Turn<'_> {
         let sequel = match self.reply(at).await? {
             Answered::Whole(reply) => self.run_calls(at, reply.calls().collect()).await?,
             Answered::Truncated => Sequel::Truncated,
+            Answered::Deferred => Sequel::Continue,
             Answered::Cancelled => Sequel::Stop,
         };
         session.append(StepEnd(at))?;

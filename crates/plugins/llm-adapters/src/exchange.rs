@@ -59,6 +59,18 @@ pub fn stream(provider: Arc<Provider>, request: Request) -> ChunkStream {
     redacted.boxed()
 }
 
+/// The body that [`stream`] would send first.
+pub async fn encode(provider: Arc<Provider>, request: Request) -> Result<Vec<u8>, Failure> {
+    let info = provider.model(&request.header.config.model).await;
+    let exchange = Exchange {
+        provider,
+        request,
+        key: None,
+    };
+    let cap = exchange.output_cap(&info, exchange.prompt_size().1);
+    Ok(exchange.body(cap, info.takes_images).await?.into_bytes())
+}
+
 /// Tries a key on the smallest request that needs both a valid key and a balance.
 pub async fn check_key(provider: Arc<Provider>, key: SecretString) -> Result<(), Failure> {
     let known = provider.config.models.keys().next().cloned();
@@ -112,12 +124,6 @@ impl Exchange {
     async fn open(self) -> Result<Box<Reader>, Failure> {
         let (provider, model) = (&self.provider, &self.request.header.config.model);
         let info = provider.model(model).await;
-        let history: u64 = self
-            .request
-            .messages
-            .iter()
-            .map(|message| message.tokens())
-            .sum();
         let fixed = provider.prepare(&self.request.header).tokens;
         if let Some(window) = info.context_window.filter(|&window| fixed > window / 2) {
             let text = format!(
@@ -126,8 +132,8 @@ impl Exchange {
             );
             provider.warn_once("window", model, text);
         }
-        let estimate = fixed + history;
-        let cap = self.output_cap(&info, estimate + estimate / 8);
+        let (estimate, with_margin) = self.prompt_size();
+        let cap = self.output_cap(&info, with_margin);
         let response = match self.post(cap, info.takes_images).await {
             Err(failure) if failure.code == code::CONTEXT_WINDOW_EXCEEDED => {
                 let Overflow {
@@ -160,6 +166,18 @@ impl Exchange {
             response => response?,
         };
         Ok(Reader::new(self, response, estimate))
+    }
+
+    /// The prompt's estimated tokens, without and with a margin.
+    fn prompt_size(&self) -> (u64, u64) {
+        let history: u64 = self
+            .request
+            .messages
+            .iter()
+            .map(|message| message.tokens())
+            .sum();
+        let estimate = self.provider.prepare(&self.request.header).tokens + history;
+        (estimate, estimate + estimate / 8)
     }
 
     /// The output to ask for: what is configured, or less if the window has no room for it.

@@ -37,6 +37,10 @@ impl Adapter for HttpAdapter {
         exchange::stream(self.0.clone(), request)
     }
 
+    async fn encode(&self, request: Request) -> Result<Option<Vec<u8>>, Failure> {
+        exchange::encode(self.0.clone(), request).await.map(Some)
+    }
+
     async fn models(&self) -> Vec<(String, ModelInfo)> {
         self.0.models().await
     }

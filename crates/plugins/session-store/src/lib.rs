@@ -1,10 +1,13 @@
-//! Keeps each session as a file of JSON lines under `$DSH_HOME/sessions`.
+//! Keeps each session as a file of JSON lines under `$DSH_HOME/sessions`, and lets people look into
+//! those files with `dsh sessions` and `/export`.
 //!
-//! It shows the model nothing, and knows records only through the vocabulary. `docs/sessions.md`
+//! It shows the model nothing, and reads records only through the vocabulary. `docs/sessions.md`
 //! describes the format.
 
+pub mod audit;
 mod codec;
 mod error;
+mod export;
 mod journal;
 mod reader;
 mod recovery;
@@ -13,7 +16,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-/// Lists this crate's plugin.
+/// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
-    catalog.add::<store::Store>();
+    catalog.add::<store::Store>().add::<export::Export>();
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use dsh_sandbox::Escalation;
-use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, View, event::Usage};
+use dsh_tools::{Action, Call, FileDiff, Output, Preview, Tool, ToolError, View, event::Usage};
 use dsh_world::{
     Policy,
     fs::{self, Changed},
@@ -12,10 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{
-    diff::diff,
-    files::{Files, announce, framed, shorten},
-};
+use crate::files::{Files, announce, framed, shorten};
 
 const RETURNS: &str = r#"{path: string, operation: "create" | "update", before: string | null, after: string | null}"#;
 
@@ -125,7 +122,7 @@ pub fn proposal(path: &Path, old: &str, new: &str) -> Preview {
     let subject = path.display().to_string();
     Preview {
         action: Action::Edit,
-        diff: Some(diff(subject.clone(), old, new, usize::MAX)),
+        diff: Some(FileDiff::between(subject.clone(), old, new, usize::MAX)),
         subject,
     }
 }
@@ -140,7 +137,7 @@ pub async fn report(
     /// The log holds the call's text already, so it gets only as much diff as a person would read.
     const MAX_DIFF_BYTES: usize = 32_000;
     if let Some((before, after)) = &changed.texts {
-        output.view = Some(View::Diff(diff(
+        output.view = Some(View::Diff(FileDiff::between(
             shorten(policy, &changed.real),
             before,
             after,

@@ -10,7 +10,6 @@
 //! They reach files only through the world's file seam, under the agent's sandbox policy.
 
 mod change;
-mod diff;
 mod editor;
 mod files;
 mod read;

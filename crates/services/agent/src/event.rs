@@ -183,6 +183,9 @@ impl Waterfall for RequestFailed {
 pub enum Recovery {
     /// Build it again from the log, in the same step.
     Retry,
+    /// End the step and begin another. After history has changed, this lets `agent/pre-step`
+    /// listeners bring back the context that the model must have.
+    NextStep,
     Fail(Failure),
 }
 

@@ -54,14 +54,11 @@ impl Measure {
 
     /// An amount as people see it. [`Measure::parse`] reads it back, rounded.
     pub fn show(self, amount: f64) -> String {
-        let scaled =
-            |unit: f64, suffix| format!("{}{suffix}", (amount / unit * 10.0).round() / 10.0);
         match self {
             Self::Cost => dsh_meter::dollars(amount),
-            Self::Tokens if amount >= 1e6 => scaled(1e6, "M"),
-            Self::Tokens if amount >= 1e3 => scaled(1e3, "k"),
-            Self::Rounds | Self::Tokens => format!("{amount:.0}"),
-            Self::Time if amount < 10.0 => scaled(1.0, "s"),
+            Self::Tokens => dsh_meter::token_count(amount as u64),
+            Self::Rounds => format!("{amount:.0}"),
+            Self::Time if amount < 10.0 => format!("{}s", (amount * 10.0).round() / 10.0),
             Self::Time => {
                 let whole = amount as u64;
                 let seconds = if whole < 3600 { whole % 60 } else { 0 };

@@ -10,7 +10,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 
-use crate::{CallConfig, Chunk, Failure, ModelInfo, Request, code, short_name};
+use crate::{CallConfig, Chunk, Failure, Finish, ModelInfo, Reply, Request, code, short_name};
 
 /// A reply as it arrives. Dropping it cancels the request.
 pub type ChunkStream = BoxStream<'static, Chunk>;
@@ -23,6 +23,11 @@ pub trait Adapter: Send + Sync {
 
     /// Sends a request once. It does not retry, and every failure is a `finish` chunk.
     fn stream(&self, request: Request) -> ChunkStream;
+
+    /// The body that [`stream`](Self::stream) would send, if it sends one.
+    async fn encode(&self, _request: Request) -> Result<Option<Vec<u8>>, Failure> {
+        Ok(None)
+    }
 
     /// The models that it knows of, by id. It may ask its server.
     async fn models(&self) -> Vec<(String, ModelInfo)> {
@@ -150,6 +155,22 @@ impl Llm {
             .into_iter()
             .flatten()
             .collect()
+    }
+
+    /// Sends a request that nobody watches, and waits for all of its reply.
+    pub async fn complete(
+        self: &Arc<Self>,
+        scope: Option<&Scope>,
+        request: Request,
+    ) -> Result<Reply, Failure> {
+        let (mut chunks, mut reply) = (self.stream(scope, request).await, Reply::default());
+        while let Some(chunk) = chunks.next().await {
+            reply.push(&chunk)?;
+        }
+        match reply.finish {
+            Some(Finish::Error { failure } | Finish::Aborted { failure }) => Err(failure),
+            _ => Ok(reply),
+        }
     }
 
     /// Sends a request through `llm/stream` to its adapter.

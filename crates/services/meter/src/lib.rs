@@ -14,7 +14,7 @@ use dsh_session::{Session, Vocabulary};
 use futures::StreamExt;
 
 pub use crate::context::ContextSize;
-pub use crate::spend::{Spend, Spent, dollars};
+pub use crate::spend::{Spend, Spent, dollars, token_count};
 
 /// Reads a session's meters. That needs no mounted row, and costs the same at any length.
 pub struct Meter;

@@ -80,6 +80,17 @@ impl Fold for Spend {
     }
 }
 
+/// A number of tokens as users see it: `950`, `12.5k`, `1M`.
+pub fn token_count(tokens: u64) -> String {
+    let scaled =
+        |unit: f64, suffix| format!("{}{suffix}", (tokens as f64 / unit * 10.0).round() / 10.0);
+    match tokens {
+        ..1000 => tokens.to_string(),
+        1000..1_000_000 => scaled(1e3, "k"),
+        _ => scaled(1e6, "M"),
+    }
+}
+
 /// A cost as users see it, with a third decimal below ten cents.
 pub fn dollars(cost: f64) -> String {
     format!("${cost:.*}", if cost < 0.1 { 3 } else { 2 })

@@ -4,6 +4,7 @@
 //! vocabulary is open, and each crate defines its own records and folds. A live session keeps only
 //! its folds in memory; the entries themselves go to a [`Journal`].
 
+mod diff;
 mod entry;
 mod history;
 pub mod record;

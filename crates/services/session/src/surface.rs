@@ -91,7 +91,12 @@ impl Fold for Surface {
         let replaced = &self.nodes[self
             .span(start, end)
             .ok_or("it replaces a span that is not on the surface")?];
-        let cited = |node: &Node| entry.sources.runs().any(|run| run.contains(&node.seq));
+        let mut runs = Vec::from_iter(entry.sources.runs());
+        runs.sort_by_key(|run| *run.start());
+        let cited = |node: &Node| {
+            let begun = &runs[..runs.partition_point(|run| *run.start() <= node.seq)];
+            begun.iter().rev().any(|run| run.contains(&node.seq))
+        };
         require(
             replaced.iter().all(cited),
             "it does not cite all that it replaces",

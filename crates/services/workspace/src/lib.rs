@@ -6,7 +6,8 @@
 use async_trait::async_trait;
 use dsh_agent::Agent;
 use dsh_runtime::{Result, Service};
-pub use dsh_world::snapshot::{ChangeKind, FileChange, SnapshotId};
+pub use dsh_world::snapshot::{ChangeKind, SnapshotId};
+use serde::{Deserialize, Serialize};
 
 /// Takes and compares snapshots.
 #[async_trait]
@@ -25,4 +26,15 @@ pub trait Workspace: Send + Sync {
 
 impl Service for dyn Workspace {
     const NAME: &'static str = "workspace";
+}
+
+/// One file that differs between two snapshots.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    /// From the agent's folder.
+    pub path: String,
+    pub kind: ChangeKind,
+    /// Lines. Both counts are 0 for a file that is binary or large.
+    pub added: u64,
+    pub removed: u64,
 }

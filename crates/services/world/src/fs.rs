@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::snapshot::{Difference, Quota, Revert, Reverted, SnapshotId, Span};
 use crate::{Denied, Policy};
 
 /// The files of the machine where the agent works.
@@ -83,6 +84,15 @@ operations! {
     /// Saves text that is too long to show in a new private file, which tools can read, and says
     /// where. Here `path` is only a label for the file's name.
     Spill => fn spill(bytes: Bytes) -> PathBuf;
+    /// Saves the state of the folder `path` in a private store, for the session `owner`.
+    Snapshot => fn snapshot(owner: String, quota: Quota) -> SnapshotId;
+    /// Lists the files that differ between two snapshots, sorted by path.
+    Compare => fn compare(span: Span) -> Vec<Difference>;
+    /// Takes back changes in the folder `path`.
+    Revert => fn revert(revert: Revert) -> Reverted;
+    /// Removes what was kept for sessions that are gone: the snapshots that only these `owners`
+    /// had, and spill files, each named by the last two parts of its path.
+    Forget => fn forget(owners: Vec<String>, spills: Vec<String>) -> ();
 }
 
 /// What a path leads to.

@@ -1,4 +1,4 @@
-//! What the snapshot operations of [`Fs`](crate::Fs) take and give.
+//! What the snapshot operations of [`Fs`](crate::Fs) take and give. Paths start at the workspace.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,15 +6,20 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SnapshotId(pub String);
 
-/// One file that differs between two snapshots.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileChange {
-    /// From the workspace.
-    pub path: String,
-    pub kind: ChangeKind,
-    /// Lines. Both counts are 0 for a file that is binary, or too large to be saved.
-    pub added: u64,
-    pub removed: u64,
+/// How much disk snapshots may take.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Quota {
+    /// A larger file is not saved.
+    pub file_bytes: u64,
+    /// For the snapshots of all workspaces together. The oldest make way.
+    pub store_bytes: u64,
+}
+
+/// A state of the workspace, and a later one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Span {
+    pub before: SnapshotId,
+    pub after: SnapshotId,
 }
 
 /// What happened to a file.
@@ -24,4 +29,48 @@ pub enum ChangeKind {
     Added,
     Modified,
     Deleted,
+}
+
+/// A file or link that differs between two snapshots.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Difference {
+    pub path: String,
+    pub kind: ChangeKind,
+    /// Its text before and after, unless it is binary or large.
+    pub texts: Option<(String, String)>,
+}
+
+/// Changes to take back. No other path is touched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Revert {
+    /// Oldest first.
+    pub spans: Vec<Span>,
+    /// A snapshot that was just taken. Nothing is replaced that it does not hold.
+    pub present: SnapshotId,
+    /// What to do about paths that somebody else has changed too.
+    pub edited: OnEdited,
+}
+
+/// See [`Revert::edited`].
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OnEdited {
+    /// Change nothing at all.
+    Stop,
+    /// Leave those paths as they are.
+    Keep,
+    /// Replace those that are listed, and keep any others.
+    Replace(Vec<String>),
+}
+
+/// What a [`Revert`] did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reverted {
+    /// The files and links that were put back or removed.
+    pub restored: Vec<String>,
+    /// The paths that were left because somebody else had changed them.
+    pub edited: Vec<String>,
+    /// The paths that changed, but that snapshots do not cover.
+    pub uncovered: Vec<String>,
+    /// The paths that could not be restored, each with the reason.
+    pub failed: Vec<String>,
 }

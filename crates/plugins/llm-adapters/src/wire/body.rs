@@ -27,6 +27,12 @@ impl Body {
         }
     }
 
+    /// All of it in one piece.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.slices.push_back(self.tail.freeze());
+        self.slices.make_contiguous().concat()
+    }
+
     /// Adds bytes as they are.
     pub(super) fn push(&mut self, bytes: impl Into<Bytes>) {
         let bytes = bytes.into();

@@ -4,6 +4,7 @@ mod change;
 mod closest;
 mod lines;
 mod search;
+mod snapshot;
 pub(crate) mod spill;
 mod splice;
 mod target;
@@ -88,6 +89,21 @@ fn execute(
             &path,
             &bytes,
         )?),
+        FsOp::Snapshot { owner, quota } => FsReply::Snapshot(snapshot::take(
+            machine,
+            &readable()?.real,
+            &owner,
+            quota,
+            cancel,
+        )?),
+        FsOp::Compare { span } => FsReply::Compare(snapshot::compare(machine, &span)?),
+        FsOp::Revert { revert } => {
+            FsReply::Revert(snapshot::revert(machine, &writable()?.real, &revert)?)
+        }
+        FsOp::Forget { owners, spills } => {
+            spill::remove(&machine.spill_dir(&policy.workspace), &spills);
+            FsReply::Forget(snapshot::forget(machine, &owners)?)
+        }
     })
 }
 

@@ -36,6 +36,16 @@ pub fn save(folder: &Path, label: &Path, bytes: &[u8]) -> Result<PathBuf, FsErro
     file.into_temp_path().keep().at(folder)
 }
 
+/// Removes files from `folder` and the folders beside it, each given as `workspace/file`.
+pub fn remove(folder: &Path, files: &[String]) {
+    for file in files
+        .iter()
+        .filter(|file| !file.starts_with('/') && !file.contains(".."))
+    {
+        let _ = fs::remove_file(folder.with_file_name(file));
+    }
+}
+
 /// Removes old files from `folder` and from the other workspaces' folders beside it, once a run.
 pub fn remove_old(folder: &Path) {
     static SWEPT: Once = Once::new();

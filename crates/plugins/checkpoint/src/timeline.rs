@@ -1,0 +1,161 @@
+//! What the log says of each turn's snapshots, and of what has been taken back.
+
+use dsh_goal::Round;
+use dsh_llm::Message;
+use dsh_session::{
+    Entry, Fold, Seq, SurfaceOp,
+    record::{Rewound, TurnStart, UserMessage},
+    records,
+};
+use dsh_workspace::SnapshotId;
+use dsh_world::snapshot::Span;
+use serde::{Deserialize, Serialize};
+
+const LABEL_CHARS: usize = 60;
+
+/// The files before a turn's first call that could change them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Began {
+    pub turn: u32,
+    pub snapshot: SnapshotId,
+}
+
+/// The files after that turn. It is written soon after the turn's end.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Ended {
+    pub turn: u32,
+    pub snapshot: SnapshotId,
+}
+
+/// The user took something back. A `session/rewind` follows if messages are hidden.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Undone {
+    /// The turns whose messages are hidden.
+    pub hidden: Vec<u32>,
+    /// The turns whose changes were reverted.
+    pub reverted: Vec<u32>,
+    /// The files before and after that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<Span>,
+}
+
+/// The last [`Undone`] that still stood was itself taken back.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Redone {}
+
+records! {
+    Began = "checkpoint/begin",
+    Ended = "checkpoint/end",
+    Undone = "checkpoint/undo",
+    Redone = "checkpoint/redo",
+}
+
+#[derive(Clone, Default)]
+pub struct Timeline {
+    /// Every turn, from the first.
+    pub turns: Vec<Turn>,
+    /// What `/redo` can bring back, oldest first, each with its place in the log.
+    pub undone: Vec<(Seq, Undone)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Turn {
+    pub number: u32,
+    /// Its `turn/start`.
+    pub start: Seq,
+    /// The start of its first message; `None` if nothing entered it.
+    pub label: Option<String>,
+    pub round: Option<u64>,
+    pub before: Option<SnapshotId>,
+    /// Missing if dsh was killed in the turn.
+    pub after: Option<SnapshotId>,
+    pub hidden: bool,
+    pub reverted: bool,
+}
+
+impl Turn {
+    /// Whether the model sees it.
+    pub fn is_shown(&self) -> bool {
+        self.label.is_some() && !self.hidden
+    }
+
+    /// Whether it may have changed files that have not been put back.
+    pub fn has_changes(&self) -> bool {
+        self.before.is_some() && self.before != self.after && !self.reverted
+    }
+
+    fn hear(&mut self, message: &Message) {
+        if let Some(Ok(Round { round, .. })) = message.source.parse() {
+            (self.round, self.label) = (Some(round), Some(format!("goal round {round}")));
+        } else if self
+            .label
+            .as_ref()
+            .is_none_or(|label| label.is_empty() && message.is_human())
+        {
+            let text = if message.is_human() {
+                message.text()
+            } else {
+                String::new()
+            };
+            self.label = Some(text.trim().chars().take(LABEL_CHARS).collect());
+        }
+    }
+}
+
+impl Timeline {
+    /// What a turn did to the files. One with no end of its own reaches to the next snapshot.
+    pub fn span(&self, turn: &Turn, present: &SnapshotId) -> Option<Span> {
+        let next = || {
+            self.turns[turn.number as usize..]
+                .iter()
+                .find_map(|later| later.before.as_ref())
+        };
+        let after = turn.after.as_ref().or_else(next).unwrap_or(present);
+        Some(Span {
+            before: turn.before.clone()?,
+            after: after.clone(),
+        })
+    }
+
+    fn update(&mut self, numbers: &[u32], change: impl Fn(&mut Turn)) {
+        for number in numbers {
+            if let Some(turn) = self.turns.get_mut((*number as usize).wrapping_sub(1)) {
+                change(turn);
+            }
+        }
+    }
+}
+
+impl Fold for Timeline {
+    fn apply(&mut self, entry: &Entry) {
+        if let Some(TurnStart { turn }) = entry.get() {
+            self.turns.push(Turn {
+                number: *turn,
+                start: entry.seq,
+                ..Turn::default()
+            });
+        } else if let (Some(UserMessage(message)), Some(SurfaceOp::Append)) =
+            (entry.get(), entry.surface_op)
+        {
+            self.undone.clear();
+            self.turns
+                .last_mut()
+                .into_iter()
+                .for_each(|turn| turn.hear(message));
+        } else if let Some(Began { turn, snapshot }) = entry.get() {
+            self.update(&[*turn], |turn| turn.before = Some(snapshot.clone()));
+        } else if let Some(Ended { turn, snapshot }) = entry.get() {
+            self.update(&[*turn], |turn| turn.after = Some(snapshot.clone()));
+        } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {
+            self.update(hidden, |turn| turn.hidden = true);
+            self.update(shown, |turn| turn.hidden = false);
+        } else if let Some(undone) = entry.get::<Undone>() {
+            self.update(&undone.reverted, |turn| turn.reverted = true);
+            self.undone.push((entry.seq, undone.clone()));
+        } else if entry.is::<Redone>()
+            && let Some((_, undone)) = self.undone.pop()
+        {
+            self.update(&undone.reverted, |turn| turn.reverted = false);
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Takes changes back, path by path.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use dsh_world::real_path;
+use dsh_world::snapshot::{OnEdited, Revert, Reverted};
+use tempfile::NamedTempFile;
+
+use super::save::read;
+use super::store::{Store, hash};
+use super::tree::{Finder, Node, changes};
+
+/// One path to put back.
+struct Step {
+    path: PathBuf,
+    present: Option<Node>,
+    wanted: Option<Node>,
+}
+
+pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Reverted> {
+    let mut report = Reverted::default();
+    let steps = plan(store, revert, &mut report)?;
+    if revert.edited == OnEdited::Stop && !report.edited.is_empty() {
+        return Ok(report);
+    }
+    // Children leave before their folders, and come after them; a folder may end up read-only.
+    let mut outcomes = Vec::from_iter(steps.iter().rev().map(|step| step.clear(folder)));
+    outcomes.reverse();
+    for (step, outcome) in steps
+        .iter()
+        .zip(&mut outcomes)
+        .filter(|(_, outcome)| outcome.is_ok())
+    {
+        *outcome = step.write(store, folder);
+    }
+    for (step, outcome) in steps.iter().zip(&mut outcomes).rev() {
+        if let (Some(Node::Dir { mode, .. }), Ok(())) = (&step.wanted, &outcome) {
+            *outcome = fs::set_permissions(folder.join(&step.path), Permissions::from_mode(*mode));
+        }
+    }
+    for (
+        Step {
+            path,
+            present,
+            wanted,
+        },
+        outcome,
+    ) in steps.iter().zip(outcomes)
+    {
+        match outcome {
+            Err(error) => report.failed.push(format!("{}: {error}", path.display())),
+            Ok(()) if present.iter().chain(wanted).any(Node::is_leaf) => {
+                report.restored.push(path.to_string_lossy().into())
+            }
+            Ok(()) => {}
+        }
+    }
+    Ok(report)
+}
+
+/// The steps, parents first. What gets none is reported.
+fn plan(store: &Store, revert: &Revert, report: &mut Reverted) -> io::Result<Vec<Step>> {
+    // Each path's first and last state, and whether it also changed between two spans.
+    let mut paths = BTreeMap::new();
+    for span in &revert.spans {
+        for (path, [before, after]) in changes(store, span)? {
+            let (_, last, edited) = paths
+                .entry(path)
+                .or_insert_with(|| (before.clone(), before.clone(), false));
+            *edited |= *last != before;
+            *last = after;
+        }
+    }
+    let (mut finder, mut steps) = (Finder::new(store, &revert.present)?, Vec::new());
+    for (path, (wanted, last, edited)) in paths {
+        let (present, name) = (finder.find(&path)?, path.to_string_lossy().into_owned());
+        let may_replace =
+            || matches!(&revert.edited, OnEdited::Replace(allowed) if allowed.contains(&name));
+        if present == wanted {
+            continue;
+        } else if present.iter().chain(&wanted).any(Node::is_omitted) {
+            report.uncovered.push(name);
+        } else if (edited || present != last) && !may_replace() {
+            report.edited.push(name);
+        } else {
+            steps.push(Step {
+                path,
+                present,
+                wanted,
+            });
+        }
+    }
+    Ok(steps)
+}
+
+impl Step {
+    /// Removes what is in the way. A file that a file will replace stays until then.
+    fn clear(&self, folder: &Path) -> io::Result<()> {
+        let path = &folder.join(&self.path);
+        match (&self.present, &self.wanted) {
+            (None, _)
+            | (Some(Node::Dir { .. }), Some(Node::Dir { .. }))
+            | (Some(Node::File { .. }), Some(Node::File { .. })) => Ok(()),
+            (Some(Node::Dir { .. }), wanted) => match fs::remove_dir(self.check(path)?) {
+                // It holds something that is not ours to remove.
+                Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && wanted.is_none() => {
+                    Ok(())
+                }
+                removed => removed,
+            },
+            (Some(_), _) => fs::remove_file(self.check(path)?),
+        }
+    }
+
+    fn write(&self, store: &Store, folder: &Path) -> io::Result<()> {
+        let Some(wanted) = &self.wanted else {
+            return Ok(());
+        };
+        let path = folder.join(&self.path);
+        let parent = path.parent().expect("it lies in the workspace");
+        refuse_links(parent)?;
+        fs::create_dir_all(parent)?;
+        match wanted {
+            Node::Dir { .. } => refuse_links(&path).and_then(|()| fs::create_dir_all(&path)),
+            Node::Link { target } => symlink(OsStr::from_bytes(target), &path),
+            Node::File { mode, content, .. } => {
+                let mut file = NamedTempFile::new_in(parent)?;
+                file.write_all(&store.get(content)?)?;
+                file.as_file()
+                    .set_permissions(Permissions::from_mode(*mode))?;
+                match self.present {
+                    Some(Node::File { .. }) => file.persist(self.check(&path)?)?,
+                    _ => file.persist_noclobber(&path)?,
+                };
+                Ok(())
+            }
+            Node::OmittedFile { .. } | Node::OmittedDir => {
+                unreachable!("the plan leaves these out")
+            }
+        }
+    }
+
+    /// The path, if what lies there is still what the snapshot saved.
+    fn check<'a>(&self, path: &'a Path) -> io::Result<&'a Path> {
+        refuse_links(path.parent().expect("it lies in the workspace"))?;
+        let is_saved = match &self.present {
+            Some(Node::File { size, content, .. }) => {
+                read(path, *size).is_ok_and(|bytes| hash(&bytes) == *content)
+            }
+            Some(Node::Link { target }) => fs::read_link(path)?.as_os_str().as_bytes() == target,
+            _ => true,
+        };
+        if is_saved {
+            Ok(path)
+        } else {
+            Err(io::Error::other("it is being changed right now"))
+        }
+    }
+}
+
+/// A link in place of a folder could lead out of the workspace.
+fn refuse_links(path: &Path) -> io::Result<()> {
+    if real_path(path) == path {
+        Ok(())
+    } else {
+        Err(io::Error::other("a folder on its path has become a link"))
+    }
+}

@@ -1,0 +1,252 @@
+use dsh_support::{Desk, Reply, json, until};
+
+use super::{assert_strict, say};
+use crate::desk;
+
+/// Every path outside `.git`, with its mode, its target and a hash of its bytes.
+fn tree(desk: &Desk) -> String {
+    desk.sh("find . -name .git -prune -o -printf '%p %m %l\n' -type f -exec cksum {} + | sort")
+}
+
+/// One more turn, which runs a script.
+fn work(desk: &Desk, task: &str, script: &str) {
+    desk.model.reply([Reply::bash(script)]);
+    let resume = if desk.log_paths().is_empty() {
+        &[][..]
+    } else {
+        &["-c"]
+    };
+    desk.run(&[resume, &["-p", task]].concat()).ok();
+}
+
+/// What the model is told on the next turn.
+fn heard(desk: &Desk) -> String {
+    desk.play_with(&["-c"], []);
+    assert_strict(&desk.model.last());
+    desk.model.last().said()
+}
+
+#[test]
+fn undo_and_redo_cover_what_the_shell_did_byte_for_byte_and_spare_git() {
+    let desk = desk();
+    desk.git_init();
+    desk.sh(r"printf '.env\n' > .gitignore; printf '* text eol=lf\n' > .gitattributes; echo KEY=1 > .env; chmod 600 .env
+        printf 'a\r\n\xff\0' > raw; printf x > $'odd\xff\nname'; ln -s raw link; mkdir empty nested; git -C nested init -q; echo inner > nested/file");
+    let git = || desk.sh("find .git -type f -exec cksum {} + | sort");
+    let (before, git_before) = (tree(&desk), git());
+    work(
+        &desk,
+        "Wreck it.",
+        "rm -r .env odd* link empty; echo > raw; chmod +x raw; echo changed > nested/file; mkdir -p new/deep; touch new/deep/file",
+    );
+    let after = tree(&desk);
+    assert_ne!(after, before);
+
+    say(&desk, "/undo").ok();
+    assert_eq!((tree(&desk), git()), (before, git_before));
+    say(&desk, "/redo").ok();
+    assert_eq!(tree(&desk), after);
+    say(&desk, "/redo").exits(1).warns("nothing to redo");
+    assert!(heard(&desk).contains("Wreck it."));
+    desk.run(&["sessions", "verify"]).ok();
+}
+
+#[test]
+fn rewind_takes_back_only_the_paths_of_the_undone_turns() {
+    let desk = desk();
+    work(&desk, "First.", "echo 1 > a");
+    work(&desk, "Second.", "echo 2 > a; echo 2 > b");
+    desk.put("mine", "the user's own");
+    work(&desk, "Third.", "rm a");
+    let listed = say(&desk, "/rewind").ok().out;
+    assert_eq!(
+        Vec::from_iter(listed.lines().map(|line| &line[2..11])),
+        ["3  Third.", "2  Second", "1  First."]
+    );
+
+    let told = say(&desk, "/rewind 2").ok().out;
+    assert_eq!(
+        told,
+        "Went back to before turn 2. /redo returns.\nRestored: a, b\n"
+    );
+    assert_eq!(desk.sh("ls; cat a"), "a\nmine\n1\n");
+    let said = heard(&desk);
+    assert!(
+        said.contains("First.") && !said.contains("Second.") && !said.contains("Third."),
+        "{said}"
+    );
+    say(&desk, "/rewind 9").exits(1).warns("no turn 9");
+    say(&desk, "/rewind 1 everything")
+        .exits(1)
+        .warns("did not expect `everything`");
+}
+
+#[test]
+fn files_and_conversation_can_go_back_separately() {
+    let desk = desk();
+    work(&desk, "First.", "echo 1 > a");
+    say(&desk, "/undo files").ok();
+    let said = heard(&desk);
+    assert!(
+        said.contains("First.") && said.contains("The user undid your changes to these files: a."),
+        "{said}"
+    );
+    assert_eq!(desk.sh("ls"), "");
+
+    work(&desk, "Second.", "echo 2 > b");
+    say(&desk, "/undo conversation").ok();
+    assert!(!heard(&desk).contains("Second."));
+    assert_eq!(desk.read("b"), "2\n");
+}
+
+#[test]
+fn a_file_that_was_edited_since_is_replaced_only_on_request_and_can_come_back() {
+    let desk = desk();
+    desk.put("a", "old");
+    work(&desk, "Go.", "echo agent > a; echo agent > b");
+    desk.put("a", "the user's");
+    say(&desk, "/undo").exits(1).warns("Edited since: a.");
+    assert_eq!(desk.sh("cat a b"), "the user'sagent\n");
+    say(&desk, "/undo force").ok();
+    assert_eq!(desk.sh("ls; cat a"), "a\nold");
+    say(&desk, "/redo").ok();
+    assert_eq!(desk.sh("cat a b"), "the user'sagent\n");
+
+    let window = desk.window((100, 30), &["-c"]);
+    window.shows("DONE").submit("/undo");
+    window.shows("enter answers").press("\r");
+    window
+        .shows("Restored: b")
+        .shows("Kept, because they were edited since: a");
+    assert_eq!(desk.sh("ls; cat a"), "a\nthe user's");
+}
+
+#[test]
+fn a_rewind_reaches_behind_a_compaction_and_takes_the_to_dos_along() {
+    let desk = desk();
+    work(&desk, "First.", "seq 500");
+    let todos = json!({ "todos": [{ "content": "Port the lexer", "status": "pending" }] });
+    desk.play_with(&["-c"], [Reply::call("todo_write", todos)]);
+    desk.model.reply([Reply::text("The summary.")]);
+    say(&desk, "/compact").ok();
+    say(&desk, "/undo").ok();
+    let said = heard(&desk);
+    assert!(
+        said.contains("First.")
+            && !said.contains("The summary.")
+            && !said.contains("Port the lexer"),
+        "{said}"
+    );
+    desk.run(&["sessions", "verify"]).ok();
+}
+
+#[test]
+fn a_goal_round_can_be_taken_back_and_its_spend_stays() {
+    let desk = desk();
+    desk.model.reply([
+        Reply::bash("touch one"),
+        Reply::done(),
+        Reply::bash("touch two"),
+    ]);
+    desk.run(&["-p", "/goal make files", "--max-rounds", "2"])
+        .exits(3);
+    let spent = || {
+        desk.run(&["sessions", "list", "--json"]).ok().events()[0]["cost"]
+            .as_f64()
+            .unwrap()
+    };
+    let before = spent();
+    assert_eq!(
+        desk.run(&["-c", "-p", "/rewind round 2"]).out,
+        "Went back to before turn 2. /redo returns.\nRestored: two\n"
+    );
+    assert_eq!(
+        (desk.sh("ls"), spent(), desk.model.requests().len()),
+        ("one\n".into(), before, 4)
+    );
+}
+
+#[test]
+fn the_work_of_a_subagent_or_of_a_killed_turn_is_undone_too() {
+    let desk = desk();
+    desk.play([
+        Reply::call(
+            "subagent",
+            json!({ "description": "Touch", "prompt": "Touch it." }),
+        ),
+        Reply::bash("touch child"),
+    ]);
+    desk.model.reply([Reply::bash("touch begun; sleep 60")]);
+    let running = desk.start(&["-c", "-p", "More."]);
+    until("the call", || desk.work.join("begun").exists());
+    drop(running);
+    assert!(say(&desk, "/undo").ok().out.contains("cut off"));
+    assert_eq!(desk.sh("ls"), "child\n");
+    say(&desk, "/undo").ok();
+    assert_eq!(desk.sh("ls"), "");
+}
+
+#[test]
+fn f24_a_huge_file_is_not_saved_and_undo_says_so() {
+    let desk = desk();
+    desk.sh("truncate -s 3G huge");
+    work(&desk, "Go.", "truncate -s 1 huge; touch small");
+    let told = say(&desk, "/undo").ok().out;
+    assert!(
+        told.contains("Restored: small") && told.ends_with("git history: huge\n"),
+        "{told}"
+    );
+    assert_eq!(
+        desk.sh("du -sm $DSH_HOME/snapshots | cut -f1; wc -c < huge"),
+        "1\n1\n"
+    );
+}
+
+#[test]
+fn a_home_folder_gets_no_snapshots() {
+    let desk = desk();
+    desk.model.reply([Reply::bash("touch file")]);
+    desk.run(&["-C", desk.home.to_str().unwrap(), "-p", "Go."])
+        .ok()
+        .warns("no snapshots are taken of a home folder");
+    assert!(!desk.dsh_home.join("snapshots").exists() && !desk.home.join("file").exists());
+}
+
+#[test]
+fn diff_shows_the_session_or_one_turn() {
+    let desk = desk();
+    desk.put("a", "1\n");
+    work(&desk, "First.", "echo 2 >> a");
+    work(&desk, "Second.", "echo 3 >> a");
+    assert_eq!(
+        say(&desk, "/diff").ok().out,
+        "--- a/a\n+++ b/a\n@@ -1,1 +1,3 @@\n 1\n+2\n+3\n"
+    );
+    assert_eq!(
+        say(&desk, "/diff 1").ok().out,
+        "--- a/a\n+++ b/a\n@@ -1,1 +1,2 @@\n 1\n+2\n"
+    );
+}
+
+#[test]
+fn a_worktree_run_commits_on_its_own_branch_and_leaves_the_checkout_alone() {
+    let desk = desk();
+    desk.run(&["--worktree", "-p", "Go."])
+        .exits(2)
+        .warns("needs a git repository");
+    desk.git_init();
+    let results = desk.play_with(
+        &["--worktree"],
+        [Reply::bash(
+            "touch new && git add new && git commit -qm Added && ls",
+        )],
+    );
+    assert_eq!(results, ["new\n"]);
+    assert_eq!(
+        desk.sh("ls; git log --branches='dsh/*' --format=%s -1"),
+        "Added\n"
+    );
+    desk.run(&["--resume", &desk.session_id(), "-p", "/undo"])
+        .ok();
+    assert_eq!(desk.sh("ls $DSH_HOME/worktrees/*"), "");
+}
