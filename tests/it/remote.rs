@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use dsh_support::{Desk, Reply, json, until};
+use dsh_support::{Desk, Reply, Value, json, until};
 
 use crate::desk;
 use crate::sandbox::is_locked;
@@ -220,4 +220,30 @@ fn a_missing_or_mismatched_far_end_is_named_before_any_request() {
         );
     }
     assert!(desk.model.requests().is_empty());
+}
+
+#[test]
+fn a_goals_check_and_language_servers_run_over_there() {
+    let near = desk();
+    let far = Far::serve(&near);
+    far.desk.put("main.c", "int area(int w);\nint main(void) { return area(2); }\n");
+    let servers = "- id: lsp\n  config: { servers: { clangd: { command: clangd, extensionToLanguage: { .c: c } } } }\n";
+    let patch = near.put("../lsp.yml", servers);
+    let mut step = 0;
+    near.model.script(move |request| {
+        step += 1;
+        match step {
+            1 => Reply::call("lsp", json!({"operation": "goToDefinition", "file_path": "main.c", "line": 2, "character": 26})),
+            2 => Reply::call("get_goal", json!({})),
+            3 => {
+                let goal = &request.results()[1].parse::<Value>().unwrap()["goal"];
+                Reply::call("update_goal", json!({"goal_id": goal["id"], "revision": goal["revision"], "action": "complete"}))
+            }
+            _ => Reply::done(),
+        }
+    });
+    let flags = ["--remote", &far.target, "--patch", &patch.to_string_lossy(), "--verify", "mv main.c checked.c"];
+    near.run(&[&flags[..], &["-p", "/goal Find it"]].concat()).ok();
+    assert!(near.model.last().results()[0].contains("main.c:1:5"));
+    assert!(far.desk.work.join("checked.c").exists());
 }

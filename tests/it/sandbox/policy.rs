@@ -70,6 +70,25 @@ fn f20_nothing_outside_is_writable() {
 }
 
 #[test]
+fn swapping_a_writable_folder_for_a_link_does_not_move_the_right() {
+    on_each_backend(|stage| {
+        let temp = tempfile::tempdir().unwrap();
+        let (folder, outside) = (temp.path().display(), stage.desk.root.join("outside"));
+        stage.desk.sh(&format!("chmod 777 {folder}"));
+        stage.sh(&format!("mkdir ../outside {folder}/{{work,granted}}; ln -s \"$PWD/../outside\" {folder}/out"));
+        stage.desk.model.reply([
+            Reply::bash(format!("cd {folder}; for dir in work granted; do rmdir $dir; ln -s out $dir; done")),
+            Reply::bash(format!("touch {folder}/work/a {folder}/granted/b")),
+            Reply::call("write", json!({"file_path": "c", "content": "x"})),
+        ]);
+        let flags = ["-C", &format!("{folder}/work"), "--add-dir", "../granted", "-p", "Go."];
+        stage.start(&flags).wait().ok();
+        assert!(temp.path().join("granted").is_symlink());
+        assert_eq!(outside.read_dir().unwrap().count(), 0);
+    });
+}
+
+#[test]
 fn secrets_are_unreadable_to_commands_and_file_tools() {
     on_each_backend(|stage| {
         stage.sh("mkdir -p ~/.ssh ~/.dsh/sessions/p/other ~/.dsh/skills; echo shown > ~/.dsh/skills/note

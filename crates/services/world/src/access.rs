@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::git::{self, Repository};
-use crate::paths::{Route, real_path};
+use crate::paths::{Route, is_below};
 use crate::{Machine, Mode, Policy};
 
 /// What may be done at and below a path.
@@ -75,84 +75,84 @@ pub struct Access {
     workspace: PathBuf,
     confined: bool,
     layers: Vec<Layer>,
+    grants: Vec<PathBuf>,
+    /// The links on the way to hidden paths. Without one, what it leads to would be in plain view.
+    hiding_links: Vec<PathBuf>,
     guarded: Vec<Guarded>,
 }
 
 impl Policy {
     /// Works out what the policy allows on `machine`. This reads the file system.
     pub fn access(&self, machine: &Machine) -> Access {
-        let workspace = real_path(&self.workspace);
+        let Route { end: workspace, links: workspace_links } = Route::follow(Path::new("/"), &self.workspace);
         let mut access = Access {
             workspace: workspace.clone(),
             confined: self.mode != Mode::DangerFullAccess,
             layers: Vec::new(),
+            grants: Vec::new(),
+            hiding_links: Vec::new(),
             guarded: Vec::new(),
         };
         if !access.confined {
             access.set("/".into(), Right::Write);
             return access;
         }
-        let follow = |path: &PathBuf| {
-            let (base, rest) = machine.anchor(&workspace, path);
-            Route::follow(base, rest)
-        };
-        let grants: Vec<_> = self.grants.iter().map(|path| follow(path).end).collect();
-        let mut repositories: Vec<_> = Repository::around(&workspace).into_iter().collect();
+        // A command could swap a writable folder for a link, to move the right somewhere else.
+        let grants = self.grants.iter().map(|path| machine.follow(&workspace, path));
+        access.grants = grants.filter(|route| route.links.is_empty()).map(|route| route.end).collect();
+        let mut open = machine.temp.iter().chain(&access.grants);
+        let is_diverted = open.any(|folder| workspace_links.iter().any(|link| is_below(link, folder)));
 
         access.set("/".into(), Right::Read);
         if self.mode == Mode::WorkspaceWrite {
             let caches = machine.cache_dir(&self.workspace);
-            let roots = [
-                workspace.clone(),
-                caches.join("cargo"),
-                caches.join("tools"),
-            ];
-            let git_dirs = repositories.iter().flat_map(Repository::own_dirs);
-            for root in roots
-                .into_iter()
-                .chain(machine.temp.clone())
-                .chain(git_dirs)
-            {
-                access.set(root, Right::Write);
+            let mut roots = [&machine.temp[..], &[caches.join("cargo"), caches.join("tools")]].concat();
+            if !is_diverted {
+                roots.push(workspace.clone());
+                roots.extend(Repository::around(&workspace).and_then(Repository::own_dir));
             }
+            roots.into_iter().for_each(|root| access.set(root, Right::Write));
         }
         for path in &self.hidden {
-            access.set(follow(path).end, Right::Hidden);
+            let Route { end, links } = machine.follow(&workspace, path);
+            access.set(end, Right::Hidden);
+            access.hiding_links.extend(links);
         }
-        let shown = self.shown.iter().map(|path| follow(path).end);
+        let shown = self.shown.iter().map(|path| machine.follow(&workspace, path).end);
         for path in shown.chain([machine.spill_dir(&self.workspace)]) {
             if access.right(&path) == Right::Hidden {
                 access.set(path, Right::Read);
             }
         }
-        for path in &grants {
-            access.set(path.clone(), Right::Write);
+        for path in access.grants.clone() {
+            access.set(path, Right::Write);
         }
-
-        repositories.extend(grants.iter().filter_map(|path| Repository::at(path)));
-        let listed = self
-            .protected
-            .iter()
-            .map(|path| (follow(path), Guard::Listed));
-        for (route, guard) in git::guarded(&workspace, repositories, &machine.home)
-            .into_iter()
-            .chain(listed)
-        {
-            // A person who grants exactly this path means it.
-            if !grants.contains(&route.end) {
-                route
-                    .links
-                    .into_iter()
-                    .for_each(|link| access.guard(link, Guard::Link));
-                access.guard(route.end, guard);
-            }
-        }
-        access.layers.sort_by(|a, b| a.path.cmp(&b.path));
+        access.find_guarded(self, machine);
         access
     }
 }
 
 impl Access {
+    /// Looks again at where git and `policy` lead, and leaves the layers as they are.
+    pub fn find_guarded(&mut self, policy: &Policy, machine: &Machine) {
+        let granted = self.grants.iter().filter_map(|path| Repository::at(path));
+        let repositories = Repository::around(&self.workspace).into_iter().chain(granted).collect();
+        let mut found = git::guarded(&self.workspace, repositories, &machine.home);
+        found.extend(policy.protected.iter().map(|path| (machine.follow(&self.workspace, path), Guard::Listed)));
+
+        self.guarded.clear();
+        for link in self.hiding_links.clone() {
+            self.guard(link, Guard::Link);
+        }
+        for (Route { end, links }, guard) in found {
+            // A person who grants exactly this path means it.
+            if !self.grants.contains(&end) {
+                links.into_iter().for_each(|link| self.guard(link, Guard::Link));
+                self.guard(end, guard);
+            }
+        }
+    }
+
     /// The real path to open for reading `path`, which may be relative to the workspace.
     pub fn read(&self, path: &Path) -> Result<PathBuf, Denied> {
         let route = Route::follow(&self.workspace, path);
@@ -193,7 +193,7 @@ impl Access {
         &self.workspace
     }
 
-    /// Every layer, parents before their children. The first is `/`.
+    /// Every layer, in no order.
     pub fn layers(&self) -> &[Layer] {
         &self.layers
     }
@@ -212,7 +212,7 @@ impl Access {
         let covering = self
             .layers
             .iter()
-            .filter(|layer| real.starts_with(&layer.path));
+            .filter(|layer| is_below(real, &layer.path));
         covering.max_by_key(|layer| layer.path.as_os_str().len())
     }
 
@@ -224,12 +224,12 @@ impl Access {
     }
 
     fn set(&mut self, path: PathBuf, right: Right) {
-        self.layers.retain(|layer| layer.path != path);
+        self.layers.retain(|layer| layer.path.as_os_str() != path);
         self.layers.push(Layer { path, right });
     }
 
     fn guard(&mut self, path: PathBuf, guard: Guard) {
-        if self.right(&path) == Right::Write && self.guarded.iter().all(|it| it.path != path) {
+        if self.right(&path) == Right::Write && self.guarded.iter().all(|it| it.path.as_os_str() != path) {
             self.guarded.push(Guarded { path, guard });
         }
     }

@@ -80,12 +80,12 @@ impl Repository {
         })
     }
 
-    /// The folders that a commit writes. A pointer to anything but a git folder opens nothing.
-    pub fn own_dirs(&self) -> Vec<PathBuf> {
+    /// The folder that a commit writes. A pointer to anything but a git folder opens nothing.
+    pub fn own_dir(self) -> Option<PathBuf> {
         let genuine = self.git_dir.starts_with(&self.common_dir)
             && self.common_dir.join("HEAD").is_file()
             && self.common_dir.join("objects").is_dir();
-        Vec::from_iter(genuine.then(|| self.common_dir.clone()))
+        genuine.then_some(self.common_dir)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use dsh_runtime::Service;
 use sha2::{Digest, Sha256};
 
-use crate::paths::real_path;
+use crate::paths::{Route, real_path};
 
 /// Provided while the world is another machine. Every session then works in its `workspace`.
 #[derive(Debug, Clone)]
@@ -64,16 +64,12 @@ impl Machine {
         self.cache_home.join("dsh").join(project_key(workspace))
     }
 
-    /// Splits a listed path into the folder that it starts from and the rest.
-    pub(crate) fn anchor<'a>(
-        &'a self,
-        workspace: &'a Path,
-        path: &'a Path,
-    ) -> (&'a Path, &'a Path) {
-        [("~", &self.home), ("$DSH_HOME", &self.dsh_home)]
-            .into_iter()
-            .find_map(|(prefix, base)| Some((base.as_path(), path.strip_prefix(prefix).ok()?)))
-            .unwrap_or((workspace, path))
+    /// Follows a listed path from the folder that it starts at.
+    pub(crate) fn follow(&self, workspace: &Path, path: &Path) -> Route {
+        let anchors = [("~", &self.home), ("$DSH_HOME", &self.dsh_home)];
+        let anchored = anchors.into_iter().find_map(|(prefix, base)| Some((base.as_path(), path.strip_prefix(prefix).ok()?)));
+        let (base, rest) = anchored.unwrap_or((workspace, path));
+        Route::follow(base, rest)
     }
 }
 

@@ -64,7 +64,7 @@ pub struct Policy {
     pub workspace: PathBuf,
     /// Whether commands may use the network.
     pub network: bool,
-    /// Folders, files and sockets that a person opened for reading and writing.
+    /// Folders, files and sockets that a person opened for reading and writing, as real paths.
     pub grants: Vec<PathBuf>,
     /// Neither readable nor writable.
     pub hidden: Vec<PathBuf>,

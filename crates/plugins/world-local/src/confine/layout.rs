@@ -22,7 +22,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(access: &Access, network: bool) -> Self {
+    pub fn new<'a>(access: &'a Access, network: bool) -> Self {
         let mut layout = Self {
             network,
             ..Self::default()
@@ -37,12 +37,11 @@ impl Layout {
             .map(|layer| (&layer.path, layer.right))
             .collect();
         wanted.extend(guarded.iter().map(|it| (&it.path, Right::Read)));
-        wanted.sort_by_key(|(path, _)| *path);
+        let describe = |(path, right): (&'a PathBuf, _)| Some((path, right, path.symlink_metadata().ok()?));
+        let mut present: Vec<_> = wanted.into_iter().filter_map(describe).collect();
+        present.sort_by_key(|(path, ..)| *path);
 
-        for (path, right) in wanted {
-            let Ok(metadata) = path.symlink_metadata() else {
-                continue;
-            };
+        for (path, right, metadata) in present {
             if right == Right::Write && metadata.file_type().is_socket() {
                 layout.sockets.push(path.clone());
             }

@@ -156,7 +156,8 @@ impl Baseline {
         // What a new link or pointer leads to is not new itself, so each is dealt with before
         // looking again at where things lead.
         let mut judged = self.known.clone();
-        let mut access = self.policy.access(machine);
+        let mut access = self.access.clone();
+        access.find_guarded(&self.policy, machine);
         loop {
             let new = access
                 .guarded()
@@ -169,7 +170,7 @@ impl Baseline {
             let dangers = self.dangers(guarded);
             if !dangers.is_empty() {
                 breaches.extend(dangers.into_iter().map(|path| replace(path, None)));
-                access = self.policy.access(machine);
+                access.find_guarded(&self.policy, machine);
             }
         }
         if !breaches.is_empty() || judged.len() > self.known.len() {
