@@ -226,7 +226,10 @@ fn a_missing_or_mismatched_far_end_is_named_before_any_request() {
 fn a_goals_check_and_language_servers_run_over_there() {
     let near = desk();
     let far = Far::serve(&near);
-    far.desk.put("main.c", "int area(int w);\nint main(void) { return area(2); }\n");
+    far.desk.put(
+        "main.c",
+        "int area(int w);\nint main(void) { return area(2); }\n",
+    );
     let servers = "- id: lsp\n  config: { servers: { clangd: { command: clangd, extensionToLanguage: { .c: c } } } }\n";
     let patch = near.put("../lsp.yml", servers);
     let mut step = 0;
@@ -242,8 +245,16 @@ fn a_goals_check_and_language_servers_run_over_there() {
             _ => Reply::done(),
         }
     });
-    let flags = ["--remote", &far.target, "--patch", &patch.to_string_lossy(), "--verify", "mv main.c checked.c"];
-    near.run(&[&flags[..], &["-p", "/goal Find it"]].concat()).ok();
+    let flags = [
+        "--remote",
+        &far.target,
+        "--patch",
+        &patch.to_string_lossy(),
+        "--verify",
+        "mv main.c checked.c",
+    ];
+    near.run(&[&flags[..], &["-p", "/goal Find it"]].concat())
+        .ok();
     assert!(near.model.last().results()[0].contains("main.c:1:5"));
     assert!(far.desk.work.join("checked.c").exists());
 }

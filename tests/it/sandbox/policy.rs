@@ -75,13 +75,24 @@ fn swapping_a_writable_folder_for_a_link_does_not_move_the_right() {
         let temp = tempfile::tempdir().unwrap();
         let (folder, outside) = (temp.path().display(), stage.desk.root.join("outside"));
         stage.desk.sh(&format!("chmod 777 {folder}"));
-        stage.sh(&format!("mkdir ../outside {folder}/{{work,granted}}; ln -s \"$PWD/../outside\" {folder}/out"));
+        stage.sh(&format!(
+            "mkdir ../outside {folder}/{{work,granted}}; ln -s \"$PWD/../outside\" {folder}/out"
+        ));
         stage.desk.model.reply([
-            Reply::bash(format!("cd {folder}; for dir in work granted; do rmdir $dir; ln -s out $dir; done")),
+            Reply::bash(format!(
+                "cd {folder}; for dir in work granted; do rmdir $dir; ln -s out $dir; done"
+            )),
             Reply::bash(format!("touch {folder}/work/a {folder}/granted/b")),
             Reply::call("write", json!({"file_path": "c", "content": "x"})),
         ]);
-        let flags = ["-C", &format!("{folder}/work"), "--add-dir", "../granted", "-p", "Go."];
+        let flags = [
+            "-C",
+            &format!("{folder}/work"),
+            "--add-dir",
+            "../granted",
+            "-p",
+            "Go.",
+        ];
         stage.start(&flags).wait().ok();
         assert!(temp.path().join("granted").is_symlink());
         assert_eq!(outside.read_dir().unwrap().count(), 0);
@@ -117,6 +128,18 @@ fn secrets_are_unreadable_to_commands_and_file_tools() {
                 .all(|text| text.contains("the sandbox hides")),
             "{results:#?}"
         );
+    });
+}
+
+#[test]
+fn a_workspace_inside_a_hidden_folder_is_open_and_its_neighbours_are_not() {
+    on_each_backend(|stage| {
+        stage.sh("mkdir -p ~/.dsh/trees/mine; touch ~/.dsh/trees/{mine/f,other}");
+        let scripts = ["cat f", "touch g", "cat ../other"];
+        for (mode, allowed) in [("read-only", 1), ("workspace-write", 2)] {
+            let flags = ["-C", "../home/.dsh/trees/mine", "--permission", mode];
+            assert_eq!(stage.succeeding(&flags, &scripts), scripts[..allowed]);
+        }
     });
 }
 

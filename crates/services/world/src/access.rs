@@ -1,6 +1,8 @@
 //! A policy worked out on one machine: real paths, each with a right.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -78,47 +80,84 @@ pub struct Access {
     grants: Vec<PathBuf>,
     /// The links on the way to hidden paths. Without one, what it leads to would be in plain view.
     hiding_links: Vec<PathBuf>,
-    guarded: Vec<Guarded>,
+    machine: Machine,
+    protected: Vec<PathBuf>,
+    /// Found on first use, since a read has no need of them.
+    guarded: OnceLock<Vec<Guarded>>,
 }
 
 impl Policy {
     /// Works out what the policy allows on `machine`. This reads the file system.
     pub fn access(&self, machine: &Machine) -> Access {
-        let Route { end: workspace, links: workspace_links } = Route::follow(Path::new("/"), &self.workspace);
+        let Route {
+            end: workspace,
+            links: workspace_links,
+        } = Route::follow(Path::new("/"), &self.workspace);
         let mut access = Access {
             workspace: workspace.clone(),
             confined: self.mode != Mode::DangerFullAccess,
             layers: Vec::new(),
             grants: Vec::new(),
             hiding_links: Vec::new(),
-            guarded: Vec::new(),
+            machine: machine.clone(),
+            protected: self.protected.clone(),
+            guarded: OnceLock::new(),
         };
         if !access.confined {
             access.set("/".into(), Right::Write);
             return access;
         }
         // A command could swap a writable folder for a link, to move the right somewhere else.
-        let grants = self.grants.iter().map(|path| machine.follow(&workspace, path));
-        access.grants = grants.filter(|route| route.links.is_empty()).map(|route| route.end).collect();
+        let grants = self
+            .grants
+            .iter()
+            .map(|path| machine.follow(&workspace, path));
+        access.grants = grants
+            .filter(|route| route.links.is_empty())
+            .map(|route| route.end)
+            .collect();
         let mut open = machine.temp.iter().chain(&access.grants);
-        let is_diverted = open.any(|folder| workspace_links.iter().any(|link| is_below(link, folder)));
+        let is_diverted =
+            open.any(|folder| workspace_links.iter().any(|link| is_below(link, folder)));
 
         access.set("/".into(), Right::Read);
-        if self.mode == Mode::WorkspaceWrite {
+        let is_writing = self.mode == Mode::WorkspaceWrite;
+        if is_writing {
             let caches = machine.cache_dir(&self.workspace);
-            let mut roots = [&machine.temp[..], &[caches.join("cargo"), caches.join("tools")]].concat();
-            if !is_diverted {
-                roots.push(workspace.clone());
-                roots.extend(Repository::around(&workspace).and_then(Repository::own_dir));
+            for root in machine
+                .temp
+                .iter()
+                .cloned()
+                .chain([caches.join("cargo"), caches.join("tools")])
+            {
+                access.set(root, Right::Write);
             }
-            roots.into_iter().for_each(|root| access.set(root, Right::Write));
+        }
+        if !is_diverted {
+            // Even to be read, the workspace needs a layer: it may lie in a hidden folder.
+            let git_dir = is_writing
+                .then(|| Repository::around(&workspace)?.own_dir())
+                .flatten();
+            for root in git_dir.into_iter().chain([workspace.clone()]) {
+                access.set(
+                    root,
+                    if is_writing {
+                        Right::Write
+                    } else {
+                        Right::Read
+                    },
+                );
+            }
         }
         for path in &self.hidden {
             let Route { end, links } = machine.follow(&workspace, path);
             access.set(end, Right::Hidden);
             access.hiding_links.extend(links);
         }
-        let shown = self.shown.iter().map(|path| machine.follow(&workspace, path).end);
+        let shown = self
+            .shown
+            .iter()
+            .map(|path| machine.follow(&workspace, path).end);
         for path in shown.chain([machine.spill_dir(&self.workspace)]) {
             if access.right(&path) == Right::Hidden {
                 access.set(path, Right::Read);
@@ -127,32 +166,11 @@ impl Policy {
         for path in access.grants.clone() {
             access.set(path, Right::Write);
         }
-        access.find_guarded(self, machine);
         access
     }
 }
 
 impl Access {
-    /// Looks again at where git and `policy` lead, and leaves the layers as they are.
-    pub fn find_guarded(&mut self, policy: &Policy, machine: &Machine) {
-        let granted = self.grants.iter().filter_map(|path| Repository::at(path));
-        let repositories = Repository::around(&self.workspace).into_iter().chain(granted).collect();
-        let mut found = git::guarded(&self.workspace, repositories, &machine.home);
-        found.extend(policy.protected.iter().map(|path| (machine.follow(&self.workspace, path), Guard::Listed)));
-
-        self.guarded.clear();
-        for link in self.hiding_links.clone() {
-            self.guard(link, Guard::Link);
-        }
-        for (Route { end, links }, guard) in found {
-            // A person who grants exactly this path means it.
-            if !self.grants.contains(&end) {
-                links.into_iter().for_each(|link| self.guard(link, Guard::Link));
-                self.guard(end, guard);
-            }
-        }
-    }
-
     /// The real path to open for reading `path`, which may be relative to the workspace.
     pub fn read(&self, path: &Path) -> Result<PathBuf, Denied> {
         let route = Route::follow(&self.workspace, path);
@@ -169,7 +187,7 @@ impl Access {
     pub fn write(&self, path: &Path) -> Result<PathBuf, Denied> {
         let real = self.read(path)?;
         if self
-            .guarded
+            .guarded()
             .iter()
             .any(|it| it.guard != Guard::Link && within(&real, &it.path))
             && !self.is_granted_below_guard(&real)
@@ -200,7 +218,62 @@ impl Access {
 
     /// The paths that stay unwritable inside writable layers.
     pub fn guarded(&self) -> &[Guarded] {
-        &self.guarded
+        self.guarded.get_or_init(|| {
+            if self.confined {
+                self.find_guarded()
+            } else {
+                Vec::new()
+            }
+        })
+    }
+
+    /// The same layers, with the guarded paths to be found anew.
+    pub fn revisited(&self) -> Self {
+        Self {
+            guarded: OnceLock::new(),
+            ..self.clone()
+        }
+    }
+
+    fn find_guarded(&self) -> Vec<Guarded> {
+        let Self {
+            workspace,
+            machine,
+            grants,
+            ..
+        } = self;
+        let granted = grants.iter().filter_map(|path| Repository::at(path));
+        let repositories = Repository::around(workspace)
+            .into_iter()
+            .chain(granted)
+            .collect();
+        let mut found = git::guarded(workspace, repositories, &machine.home);
+        found.extend(
+            self.protected
+                .iter()
+                .map(|path| (machine.follow(workspace, path), Guard::Listed)),
+        );
+        // A person who grants exactly this path means it.
+        found.retain(|(route, _)| !grants.contains(&route.end));
+
+        let link = |path| Guarded {
+            path,
+            guard: Guard::Link,
+        };
+        let mut guarded: Vec<_> = self.hiding_links.iter().cloned().map(link).collect();
+        for (Route { end, links }, guard) in found {
+            guarded.extend(
+                links
+                    .into_iter()
+                    .map(link)
+                    .chain([Guarded { path: end, guard }]),
+            );
+        }
+        let mut seen = HashSet::new();
+        guarded.retain(|it| {
+            self.right(&it.path) == Right::Write && seen.insert(it.path.as_os_str().to_owned())
+        });
+        guarded
     }
 
     /// The right that the layers give to a real path, guards aside.
@@ -218,7 +291,7 @@ impl Access {
 
     fn is_granted_below_guard(&self, real: &Path) -> bool {
         self.layer(real).is_some_and(|layer| {
-            let mut guards = self.guarded.iter().filter(|it| within(real, &it.path));
+            let mut guards = self.guarded().iter().filter(|it| within(real, &it.path));
             guards.all(|it| layer.path != it.path && layer.path.starts_with(&it.path))
         })
     }
@@ -226,12 +299,6 @@ impl Access {
     fn set(&mut self, path: PathBuf, right: Right) {
         self.layers.retain(|layer| layer.path.as_os_str() != path);
         self.layers.push(Layer { path, right });
-    }
-
-    fn guard(&mut self, path: PathBuf, guard: Guard) {
-        if self.right(&path) == Right::Write && self.guarded.iter().all(|it| it.path.as_os_str() != path) {
-            self.guarded.push(Guarded { path, guard });
-        }
     }
 }
 

@@ -67,7 +67,9 @@ impl Machine {
     /// Follows a listed path from the folder that it starts at.
     pub(crate) fn follow(&self, workspace: &Path, path: &Path) -> Route {
         let anchors = [("~", &self.home), ("$DSH_HOME", &self.dsh_home)];
-        let anchored = anchors.into_iter().find_map(|(prefix, base)| Some((base.as_path(), path.strip_prefix(prefix).ok()?)));
+        let anchored = anchors
+            .into_iter()
+            .find_map(|(prefix, base)| Some((base.as_path(), path.strip_prefix(prefix).ok()?)));
         let (base, rest) = anchored.unwrap_or((workspace, path));
         Route::follow(base, rest)
     }

@@ -1,7 +1,7 @@
 //! Real paths of files that may not exist yet.
 
-use std::{fs, io};
 use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
 
 /// The kernel's own bound on the links in one path.
 const MAX_LINKS: usize = 40;

@@ -37,7 +37,8 @@ impl Layout {
             .map(|layer| (&layer.path, layer.right))
             .collect();
         wanted.extend(guarded.iter().map(|it| (&it.path, Right::Read)));
-        let describe = |(path, right): (&'a PathBuf, _)| Some((path, right, path.symlink_metadata().ok()?));
+        let describe =
+            |(path, right): (&'a PathBuf, _)| Some((path, right, path.symlink_metadata().ok()?));
         let mut present: Vec<_> = wanted.into_iter().filter_map(describe).collect();
         present.sort_by_key(|(path, ..)| *path);
 

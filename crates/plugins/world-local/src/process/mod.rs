@@ -51,10 +51,9 @@ pub struct LocalProcesses {
 impl LocalProcesses {
     /// Starts nothing until the first command.
     pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
-        let tripwires = Tripwires::new(machine.clone());
         Self {
             pool: Pool::new(host, machine, config, warn),
-            tripwires,
+            tripwires: Arc::default(),
             stirred: Arc::default(),
         }
     }
@@ -109,7 +108,7 @@ impl LocalProcesses {
         } = supervised;
         let _watch = sandbox
             .as_ref()
-            .map(|it| self.tripwires.watch(&command.policy, access, it.backend));
+            .map(|it| self.tripwires.watch(access, it.backend));
         let (process, descriptors) = supervisor.spawn(request).await?;
         let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
 
@@ -244,7 +243,7 @@ impl Processes for LocalProcesses {
         );
         let watch = move || {
             if let (Some(sandbox), policy) = (&sandbox, &command.policy) {
-                let begin = || tripwires.watch(policy, policy.access(&machine), sandbox.backend);
+                let begin = || tripwires.watch(policy.access(&machine), sandbox.backend);
                 stirred
                     .lock()
                     .entry(policy.workspace.clone())

@@ -10,7 +10,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dsh_world::{Access, Breach, Guard, Guarded, Machine, Policy, Right, git};
+use dsh_world::{Access, Breach, Guard, Guarded, Right, git};
 use parking_lot::Mutex;
 
 use crate::confine::Backend;
@@ -21,8 +21,8 @@ const MAX_KEPT_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 8;
 
 /// One tripwire for each workspace, shared by the commands that overlap in it.
+#[derive(Default)]
 pub struct Tripwires {
-    machine: Arc<Machine>,
     wires: Mutex<HashMap<PathBuf, Wire>>,
     breaches: Mutex<Vec<Breach>>,
 }
@@ -41,24 +41,17 @@ pub struct Watch {
 }
 
 impl Tripwires {
-    pub fn new(machine: Arc<Machine>) -> Arc<Self> {
-        Arc::new(Self {
-            machine,
-            wires: Mutex::default(),
-            breaches: Mutex::default(),
-        })
-    }
-
-    /// Starts watching from the present state, in which `policy` allows `access`.
-    pub fn watch(self: &Arc<Self>, policy: &Policy, access: Access, backend: Backend) -> Watch {
+    /// Starts watching what `access` guards, from its present state.
+    pub fn watch(self: &Arc<Self>, access: Access, backend: Backend) -> Watch {
+        let workspace = access.workspace().to_owned();
         let mut wires = self.wires.lock();
         let watchers = wires
-            .remove(&policy.workspace)
+            .remove(&workspace)
             .map(|wire| wire.watchers)
             .unwrap_or_default();
-        let baseline = Baseline::take(policy.clone(), access, backend);
+        let baseline = Baseline::take(access, backend);
         wires.insert(
-            policy.workspace.clone(),
+            workspace.clone(),
             Wire {
                 baseline,
                 watchers: watchers.clone(),
@@ -66,7 +59,7 @@ impl Tripwires {
         );
         Watch {
             tripwires: self.clone(),
-            workspace: policy.workspace.clone(),
+            workspace,
             _watcher: watchers,
         }
     }
@@ -76,7 +69,7 @@ impl Tripwires {
         for wire in self.wires.lock().values_mut() {
             let mut breaches = self.breaches.lock();
             if Arc::strong_count(&wire.watchers) > 1 {
-                breaches.extend(wire.baseline.enforce(&self.machine));
+                breaches.extend(wire.baseline.enforce());
             } else {
                 breaches.extend(wire.baseline.reject_redirects());
             }
@@ -86,7 +79,7 @@ impl Tripwires {
     /// Takes the present state as right, after a change that a person approved.
     pub fn accept(&self) {
         for Wire { baseline, .. } in self.wires.lock().values_mut() {
-            baseline.retake(&self.machine);
+            baseline.retake();
         }
     }
 
@@ -97,19 +90,14 @@ impl Tripwires {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        let Tripwires {
-            machine,
-            wires,
-            breaches,
-        } = &*self.tripwires;
+        let Tripwires { wires, breaches } = &*self.tripwires;
         if let Some(wire) = wires.lock().get_mut(&self.workspace) {
-            breaches.lock().extend(wire.baseline.enforce(machine));
+            breaches.lock().extend(wire.baseline.enforce());
         }
     }
 }
 
 struct Baseline {
-    policy: Policy,
     backend: Backend,
     access: Access,
     /// The guarded paths that existed.
@@ -119,7 +107,7 @@ struct Baseline {
 }
 
 impl Baseline {
-    fn take(policy: Policy, access: Access, backend: Backend) -> Self {
+    fn take(access: Access, backend: Backend) -> Self {
         let present: Vec<_> = access
             .guarded()
             .iter()
@@ -131,7 +119,6 @@ impl Baseline {
             .collect();
         let known = present.iter().map(|it| it.path.clone()).collect();
         Self {
-            policy,
             backend,
             access,
             known,
@@ -139,15 +126,11 @@ impl Baseline {
         }
     }
 
-    fn retake(&mut self, machine: &Machine) {
-        *self = Self::take(
-            self.policy.clone(),
-            self.policy.access(machine),
-            self.backend,
-        );
+    fn retake(&mut self) {
+        *self = Self::take(self.access.revisited(), self.backend);
     }
 
-    fn enforce(&mut self, machine: &Machine) -> Vec<Breach> {
+    fn enforce(&mut self) -> Vec<Breach> {
         let mut breaches: Vec<_> = self
             .unlocked
             .iter()
@@ -156,8 +139,7 @@ impl Baseline {
         // What a new link or pointer leads to is not new itself, so each is dealt with before
         // looking again at where things lead.
         let mut judged = self.known.clone();
-        let mut access = self.access.clone();
-        access.find_guarded(&self.policy, machine);
+        let mut access = self.access.revisited();
         loop {
             let new = access
                 .guarded()
@@ -170,11 +152,11 @@ impl Baseline {
             let dangers = self.dangers(guarded);
             if !dangers.is_empty() {
                 breaches.extend(dangers.into_iter().map(|path| replace(path, None)));
-                access.find_guarded(&self.policy, machine);
+                access = access.revisited();
             }
         }
         if !breaches.is_empty() || judged.len() > self.known.len() {
-            *self = Self::take(self.policy.clone(), access, self.backend);
+            *self = Self::take(access, self.backend);
         }
         breaches
     }
