@@ -1,8 +1,8 @@
 //! The cost of a step as history grows, and of a long stream, in a one-shot run and over ACP.
 
-use std::time::{Duration, Instant};
+use std::{sync::Arc, time::Instant};
 
-use dsh_support::{Delivery, Desk, Editor, Gate, Reply};
+use dsh_support::{Delivery, Desk, Editor, Gate, Reply, Request};
 
 use crate::{desk, median_ms, row};
 
@@ -13,10 +13,7 @@ pub fn one_shot() {
             shell_steps(steps).chain([Reply::done().delivered(Delivery::After(gate.clone()))]),
         );
         let running = desk.start(&["-p", "Go."]);
-        // In stages, so that a slow machine does not run out of patience.
-        (1..=steps + 1)
-            .step_by(100)
-            .for_each(|count| drop(desk.model.wait_for(count)));
+        time_steps(&desk, steps);
         row(
             &format!("peak memory after {steps} shell steps"),
             running.peak_mb(),
@@ -24,7 +21,6 @@ pub fn one_shot() {
         );
         gate.open();
         running.wait().ok();
-        report_steps(&desk, steps);
     }
     for deltas in [50_000, 500_000] {
         let desk = desk();
@@ -49,8 +45,9 @@ pub fn acp() {
     );
     row("its peak memory", editor.process.peak_mb(), "MB");
     desk.model.reply(shell_steps(400));
-    editor.prompt(&session, "Go.");
-    report_steps(&desk, 400);
+    editor.begin(&session, "Go.");
+    time_steps(&desk, 400);
+    editor.next_message();
     for deltas in [50_000, 500_000] {
         desk.model.reply([long_stream(deltas)]);
         let started = Instant::now();
@@ -79,21 +76,16 @@ fn long_stream(deltas: usize) -> Reply {
     }
 }
 
-/// The time from a reply to the next request.
-fn report_steps(desk: &Desk, steps: usize) {
-    let requests = desk.model.requests();
-    let gaps: Vec<Duration> = requests
-        .windows(2)
-        .map(|pair| pair[1].arrived - *pair[0].answered.get().unwrap())
-        .collect();
-    row(
-        "an early shell step",
-        median_ms(gaps[2..22].iter().copied()),
-        "ms",
-    );
-    row(
-        &format!("shell step {steps}"),
-        median_ms(gaps[steps - 20..steps].iter().copied()),
-        "ms",
-    );
+/// Follows a run to its last request, and prints the time from a reply to the next request.
+fn time_steps(desk: &Desk, steps: usize) {
+    let (mut gaps, mut previous) = (Vec::new(), None::<Arc<Request>>);
+    while gaps.len() < steps {
+        desk.model.wait_for(1);
+        for request in desk.model.take_requests() {
+            let answered = previous.replace(request.clone()).and_then(|it| it.answered.get().copied());
+            gaps.extend(answered.map(|answered| request.arrived - answered));
+        }
+    }
+    row("an early shell step", median_ms(gaps[2..22].iter().copied()), "ms");
+    row(&format!("shell step {steps}"), median_ms(gaps[steps - 20..].iter().copied()), "ms");
 }

@@ -72,7 +72,8 @@ pub fn start_log(host: &Host, to: LogTo) -> Result {
 
 /// The signals that ask dsh to stop.
 pub struct Signals {
-    hangup: Signal,
+    /// Absent under `nohup`, so that a goal outlives its terminal.
+    hangup: Option<Signal>,
     interrupt: Signal,
     terminate: Signal,
 }
@@ -80,7 +81,7 @@ pub struct Signals {
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         Ok(Self {
-            hangup: signal(SignalKind::hangup())?,
+            hangup: (!hangup_is_ignored()).then(|| signal(SignalKind::hangup())).transpose()?,
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
         })
@@ -89,9 +90,17 @@ impl Signals {
     /// Waits for one, and gives the exit code that shells expect for it.
     pub async fn next(&mut self) -> Exit {
         tokio::select! {
-            _ = self.hangup.recv() => Exit(129),
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => Exit(129),
             _ = self.interrupt.recv() => Exit(130),
             _ = self.terminate.recv() => Exit(143),
         }
+    }
+}
+
+fn hangup_is_ignored() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads the old one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -83,6 +83,11 @@ impl Model {
         self.state().requests.lock().clone()
     }
 
+    /// Takes the requests recorded so far, so that a very long run need not keep every body.
+    pub fn take_requests(&self) -> Vec<Arc<Request>> {
+        std::mem::take(&mut self.state().requests.lock())
+    }
+
     /// The newest request.
     #[track_caller]
     pub fn last(&self) -> Arc<Request> {
