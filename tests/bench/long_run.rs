@@ -82,10 +82,20 @@ fn time_steps(desk: &Desk, steps: usize) {
     while gaps.len() < steps {
         desk.model.wait_for(1);
         for request in desk.model.take_requests() {
-            let answered = previous.replace(request.clone()).and_then(|it| it.answered.get().copied());
+            let answered = previous
+                .replace(request.clone())
+                .and_then(|it| it.answered.get().copied());
             gaps.extend(answered.map(|answered| request.arrived - answered));
         }
     }
-    row("an early shell step", median_ms(gaps[2..22].iter().copied()), "ms");
-    row(&format!("shell step {steps}"), median_ms(gaps[steps - 20..].iter().copied()), "ms");
+    row(
+        "an early shell step",
+        median_ms(gaps[2..22].iter().copied()),
+        "ms",
+    );
+    row(
+        &format!("shell step {steps}"),
+        median_ms(gaps[steps - 20..].iter().copied()),
+        "ms",
+    );
 }

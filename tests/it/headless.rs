@@ -249,7 +249,8 @@ fn flags_pick_the_session() {
 #[test]
 fn a_run_under_nohup_outlives_its_terminal() {
     let (mut desk, gate) = (desk(), Gate::default());
-    desk.model.reply([Reply::bash("true").delivered(Delivery::After(gate.clone()))]);
+    desk.model
+        .reply([Reply::bash("true").delivered(Delivery::After(gate.clone()))]);
     let dsh = std::mem::replace(&mut desk.program, "nohup".into());
     let running = desk.start(&[dsh.to_str().unwrap(), "-p", "Go."]);
     desk.model.wait_for(1);

@@ -81,7 +81,9 @@ pub struct Signals {
 impl Signals {
     pub fn listen() -> io::Result<Self> {
         Ok(Self {
-            hangup: (!hangup_is_ignored()).then(|| signal(SignalKind::hangup())).transpose()?,
+            hangup: (!hangup_is_ignored())
+                .then(|| signal(SignalKind::hangup()))
+                .transpose()?,
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
         })
@@ -101,6 +103,7 @@ fn hangup_is_ignored() -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads the old one.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
     }
 }
