@@ -258,3 +258,14 @@ fn a_goals_check_and_language_servers_run_over_there() {
     assert!(near.model.last().results()[0].contains("main.c:1:5"));
     assert!(far.desk.work.join("checked.c").exists());
 }
+
+#[test]
+fn undo_restores_the_files_over_there() {
+    let near = desk();
+    let far = Far::serve(&near);
+    far.desk.put("kept.txt", "old\n");
+    near.play_with(&["--remote", &far.target], [Reply::bash("echo new | tee kept.txt made.txt")]);
+    assert_eq!(far.desk.sh("cat *"), "new\nnew\n");
+    near.run(&["--remote", &far.target, "-c", "-p", "/undo"]).ok();
+    assert_eq!(far.desk.sh("cat *"), "old\n");
+}
