@@ -101,6 +101,7 @@ rows:
   - id: world-local
   - id: world-remote # what --remote turns on, in place of world-local
     disabled: true
+  - id: host-processes
   - id: sandbox-policy
 
   # Goals and limits

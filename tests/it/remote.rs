@@ -264,8 +264,15 @@ fn undo_restores_the_files_over_there() {
     let near = desk();
     let far = Far::serve(&near);
     far.desk.put("kept.txt", "old\n");
-    near.play_with(&["--remote", &far.target], [Reply::bash("echo new | tee kept.txt made.txt")]);
+    near.play_with(
+        &["--remote", &far.target],
+        [Reply::bash("echo new | tee kept.txt made.txt")],
+    );
     assert_eq!(far.desk.sh("cat *"), "new\nnew\n");
-    near.run(&["--remote", &far.target, "-c", "-p", "/undo"]).ok();
+    near.run(&["-c", "-p", "/undo"])
+        .exits(1)
+        .warns("pass --remote again");
+    near.run(&["--remote", &far.target, "-c", "-p", "/undo"])
+        .ok();
     assert_eq!(far.desk.sh("cat *"), "old\n");
 }

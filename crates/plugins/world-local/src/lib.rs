@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use dsh_interaction::Notice;
-use dsh_runtime::{Catalog, Ctx, Host, Plugin, Result, Service};
+use dsh_runtime::{Catalog, Ctx, Host, NoConfig, Plugin, Result, Service};
 use dsh_world::fs::{FsReply, FsRequest};
-use dsh_world::{Fs, FsError, Machine, Processes};
+use dsh_world::{Fs, FsError, HostProcesses, Machine, Processes};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,9 +29,9 @@ use process::LocalProcesses;
 const LAUNCHER_ARG: &str = "landlock-run";
 const SUPERVISOR_ARG: &str = "--supervise";
 
-/// Lists this crate's plugin.
+/// Lists this crate's plugins.
 pub fn register(catalog: &mut Catalog) {
-    catalog.add::<LocalWorld>();
+    catalog.add::<LocalWorld>().add::<OnHost>();
 }
 
 /// Runs this process as the launcher or as a supervisor, if its arguments ask for that. The binary
@@ -88,15 +88,7 @@ impl Plugin for LocalWorld {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        let host = ctx.require::<Host>()?;
-        let machine = Arc::new(Machine::new(&host.user_home, &host.home, |name| {
-            host.var(name).map(PathBuf::from)
-        }));
-        let notices = ctx.clone();
-        let warn = Box::new(move |text| Notice::warn(&notices, text));
-        let processes = Arc::new(LocalProcesses::new(host, machine.clone(), config, warn));
-        let ending = processes.clone();
-        ctx.effect(async move { ending.shut_down().await })?;
+        let (machine, processes) = start(&ctx, config)?;
         ctx.provide::<dyn Processes>(processes.clone())?;
         ctx.provide::<dyn Fs>(Arc::new(Self {
             fs: LocalFs::new(machine),
@@ -113,4 +105,33 @@ impl Fs for LocalWorld {
             .excusing(&request.policy.clone(), self.fs.call(request))
             .await
     }
+}
+
+/// Provides [`HostProcesses`]. As a row of its own, it stays when the world is swapped.
+struct OnHost;
+
+impl Plugin for OnHost {
+    const NAME: &'static str = "host-processes";
+    const INJECT: &'static [&'static str] = &[Host::NAME];
+    type Config = NoConfig;
+
+    async fn apply(ctx: Ctx, _: NoConfig) -> Result {
+        let (_, processes) = start(&ctx, Config::default())?;
+        ctx.provide(Arc::new(HostProcesses(processes)))?;
+        Ok(())
+    }
+}
+
+/// This machine, and its processes, which end with `ctx`.
+fn start(ctx: &Ctx, config: Config) -> Result<(Arc<Machine>, Arc<LocalProcesses>)> {
+    let host = ctx.require::<Host>()?;
+    let machine = Arc::new(Machine::new(&host.user_home, &host.home, |name| {
+        host.var(name).map(PathBuf::from)
+    }));
+    let notices = ctx.clone();
+    let warn = Box::new(move |text| Notice::warn(&notices, text));
+    let processes = Arc::new(LocalProcesses::new(host, machine.clone(), config, warn));
+    let ending = processes.clone();
+    ctx.effect(async move { ending.shut_down().await })?;
+    Ok((machine, processes))
 }

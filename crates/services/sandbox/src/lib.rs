@@ -23,7 +23,7 @@ use dsh_world::{Fs, Mode, Policy, Processes, Remote};
 
 pub use config::Config;
 pub use escalation::{Escalation, denial_note};
-pub use record::{Granted, ModeChanged, Permissions, PresetChosen, preset, vocabulary};
+pub use record::{Granted, ModeChanged, Permissions, PresetChosen, WentRemote, preset, vocabulary};
 
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut Catalog) {
@@ -143,8 +143,38 @@ impl Sandbox {
             .real)
     }
 
+    /// Keeps a session that is resumed from going on, unnoticed, with another machine's files.
+    fn settle_machine(&self, agent: &Agent) -> Result {
+        let (is_new, logged) = agent
+            .session
+            .read(|it: &Permissions| (it.mode.is_none(), it.remote.clone()));
+        match (logged, self.ctx.get::<Remote>().as_deref()) {
+            (
+                None,
+                Some(Remote {
+                    name, workspace, ..
+                }),
+            ) if is_new => {
+                agent.session.append(WentRemote {
+                    name: name.clone(),
+                    workspace: workspace.clone(),
+                })?;
+                Ok(())
+            }
+            (None, Some(_)) => Err(
+                "this session works on this machine; leave out --remote, or start a new one".into(),
+            ),
+            (Some(name), None) => Err(format!(
+                "this session works on {name}; pass --remote again to go on with it"
+            )
+            .into()),
+            (None, None) | (Some(_), Some(_)) => Ok(()),
+        }
+    }
+
     /// Logs the permissions that an agent starts with, where they differ from those in its log.
     async fn set_up(&self, agent: &Agent) -> Result {
+        self.settle_machine(agent)?;
         if let Some(parent) = agent.parent() {
             let Policy { mode, grants, .. } = self.policy(&parent);
             record::set(&agent.session, mode, ApprovalPolicy::Never)?;

@@ -16,6 +16,7 @@ pub fn vocabulary(vocabulary: &mut Vocabulary) {
         .record::<PresetChosen>()
         .record::<ModeChanged>()
         .record::<Granted>()
+        .record::<WentRemote>()
         .fold::<Permissions>();
 }
 
@@ -37,7 +38,15 @@ pub struct Granted {
     pub path: PathBuf,
 }
 
+/// The session works on another machine, to which its paths and grants belong.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WentRemote {
+    pub name: String,
+    pub workspace: PathBuf,
+}
+
 records!(
+    WentRemote = "world/remote",
     PresetChosen = "permission/preset",
     ModeChanged = "sandbox/mode",
     Granted = "sandbox/grant"
@@ -48,6 +57,8 @@ records!(
 pub struct Permissions {
     pub mode: Option<Mode>,
     pub grants: Vec<PathBuf>,
+    /// The name of the other machine, if it works on one.
+    pub remote: Option<String>,
 }
 
 impl Fold for Permissions {
@@ -56,6 +67,8 @@ impl Fold for Permissions {
             self.mode = Some(*mode);
         } else if let Some(Granted { path }) = entry.get() {
             self.grants.push(path.clone());
+        } else if let Some(WentRemote { name, .. }) = entry.get() {
+            self.remote = Some(name.clone());
         }
     }
 }

@@ -22,6 +22,6 @@ pub use machine::{Machine, Remote};
 pub use paths::real_path;
 pub use policy::{Mode, Policy};
 pub use process::{
-    Breach, Captured, Child, Command, Confinement, Control, Ending, Enforcement, Exit, Io, Limits,
-    LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
+    Breach, Captured, Child, Command, Confinement, Control, Ending, Enforcement, Exit,
+    HostProcesses, Io, Limits, LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
 };

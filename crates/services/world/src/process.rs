@@ -48,6 +48,14 @@ impl Service for dyn Processes {
     const NAME: &'static str = "subprocess";
 }
 
+/// Processes on the machine that runs dsh, even while the world is elsewhere. It is for the user's
+/// own servers, whose secrets must not travel.
+pub struct HostProcesses(pub Arc<dyn Processes>);
+
+impl Service for HostProcesses {
+    const NAME: &'static str = "hostProcesses";
+}
+
 /// A program to start.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Command {
