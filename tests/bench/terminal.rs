@@ -91,10 +91,11 @@ fn after(desk: &Desk, lines: usize) -> Window {
 fn echo(window: &Window) -> Duration {
     let pressed = Instant::now();
     window.press("x");
-    window.shows("› x");
+    // Reading the emulator's text would itself cost more in a long session.
+    window.until("the key", |screen| screen.cursor_position().1 == 3);
     let elapsed = pressed.elapsed();
     window.press("\x7f");
-    window.shows(IDLE);
+    window.until("its deletion", |screen| screen.cursor_position().1 == 2);
     elapsed
 }
 

@@ -29,6 +29,27 @@ fn new_and_resume_move_between_sessions() {
 }
 
 #[test]
+fn resuming_prints_the_last_twenty_turns_that_were_not_undone() {
+    let desk = desk();
+    desk.model
+        .reply((1..=23).map(|n| Reply::text(format!("answer-{n}-"))));
+    let mut window = open(&desk, WIDE);
+    for n in 1..=23 {
+        window.submit("Next.");
+        window.shows(&format!("answer-{n}-")).shows(IDLE);
+    }
+    window.submit("/undo");
+    window.shows("/redo").shows(IDLE).press("\x04");
+    window.wait();
+    let again = desk.window(WIDE, &["-c"]);
+    let text = again.shows(IDLE).text();
+    let printed = Vec::from_iter((1..=23).filter(|n| text.contains(&format!("answer-{n}-"))));
+    assert_eq!(printed, Vec::from_iter(3..=22));
+    again.press("\x14g");
+    again.shows("answer-1-");
+}
+
+#[test]
 fn a_picker_runs_the_command_that_was_chosen() {
     let desk = desk();
     let window = open(&desk, WIDE);

@@ -104,7 +104,12 @@ impl Tool for Bash {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(Action::Execute, &args.command)
+        // Whoever approves a command must see where it runs.
+        let place = args
+            .workdir
+            .as_ref()
+            .map(|folder| format!("cd {folder:?} && "));
+        Preview::new(Action::Execute, place.unwrap_or_default() + &args.command)
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use dsh_goal::{Goals, Measure};
+use dsh_goal::Goals;
 use dsh_jobs::Jobs;
 use dsh_llm::Llm;
-use dsh_meter::{Meter, Spend, dollars};
+use dsh_meter::{Meter, Spend, dollars, token_count as tokens};
 use dsh_plan::{Plan, Progress};
 use dsh_runtime::Result;
 use dsh_sandbox::Sandbox;
@@ -115,7 +115,7 @@ impl App {
             },
         ) = (&self.agent.session, &self.state.facts);
         let (spend, (config, _)) = (Meter::spend(session), &self.route);
-        let tokens = |count: u64| Measure::Tokens.show(count as f64);
+
         let used = spend.requests > 0;
         let cause = self
             .state
@@ -209,14 +209,10 @@ impl App {
 
 /// Money for what has a price, and tokens for what has none.
 pub fn spent(spend: &Spend) -> Option<String> {
-    let unpriced = (spend.unpriced_tokens > 0).then(|| {
-        format!(
-            "{} tokens",
-            Measure::Tokens.show(spend.unpriced_tokens as f64)
-        )
-    });
+    let unpriced =
+        (spend.unpriced_tokens > 0).then(|| format!("{} tokens", tokens(spend.unpriced_tokens)));
     [spend.cost.map(dollars), unpriced]
         .into_iter()
         .flatten()
-        .reduce(|money, tokens| format!("{money} + {tokens}"))
+        .reduce(|money, rest| format!("{money} + {rest}"))
 }

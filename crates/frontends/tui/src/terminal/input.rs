@@ -198,7 +198,7 @@ fn sequence(bytes: &[u8]) -> Option<(Option<Input>, usize)> {
                 end + 3,
             )
         }
-        [ESC, b']', ref rest @ ..] => {
+        [ESC, b']', ref rest @ ..] if rest.first().is_none_or(u8::is_ascii_digit) => {
             let end = rest.iter().position(|b| matches!(b, 0x07 | b'\\'))?;
             (background(&String::from_utf8_lossy(&rest[..end])), end + 3)
         }

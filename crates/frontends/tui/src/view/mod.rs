@@ -15,6 +15,7 @@ use crate::widgets::status::fields;
 use crate::widgets::{card, goal, spinner};
 
 const THOUGHT_ROWS: usize = 3;
+const SUBAGENT_ROWS: usize = 8;
 const WAITING_ROWS: usize = 4;
 
 /// The live region. Nothing here depends on the length of the transcript.
@@ -27,6 +28,7 @@ pub fn live(state: &State, printer: &Printer, now: i64) -> Frame {
         (None, Some((_, prompt))) => prompted(state, prompt, now),
         (None, None) => {
             frame.rows = work(state, printer, now);
+            frame.crop(height);
             composing(state, now)
         }
     };
@@ -112,7 +114,7 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
             .filter(|card| !has_own_row(card))
             .flat_map(|card| card.draw_running(now, width)),
     );
-    for subagent in &state.subagents {
+    for subagent in state.subagents.iter().take(SUBAGENT_ROWS) {
         let name = Line::from(vec![
             "agent ".bold(),
             dsh_text::one_line(&subagent.label).into(),
@@ -122,6 +124,13 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
             card::lead(spinner(now).cyan(), width),
             wrap::join(name, subagent.doing.clone().dim()),
         ));
+    }
+    if let more @ 1.. = state.subagents.len().saturating_sub(SUBAGENT_ROWS) {
+        steps.push(
+            format!("{}and {more} more", card::margin(width))
+                .dim()
+                .into(),
+        );
     }
 
     let mut rows = printer.preview(width);

@@ -50,7 +50,7 @@ impl Status {
             match self.window.map(|window| tokens as f64 / window as f64) {
                 Some(share @ CONTEXT_WARNING..) => format!("ctx {}", percent(share)).yellow(),
                 Some(share) => format!("ctx {}", percent(share)).dim(),
-                None => format!("ctx {}k", tokens.div_ceil(1000)).dim(),
+                None => format!("ctx {}", dsh_meter::token_count(tokens)).dim(),
             }
         });
         [
