@@ -4,10 +4,12 @@
 //! whose names contain a NAME.
 
 mod files;
+mod goals;
 mod long_run;
 mod one_shot;
 mod sandbox;
 mod sessions;
+mod subagents;
 mod terminal;
 mod wires;
 
@@ -29,6 +31,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("big-files", files::big_files),
     ("sandbox", sandbox::steps),
     ("remote", sandbox::remote),
+    ("goals", goals::run),
+    ("subagents", subagents::run),
     // One line for each group.
 ];
 

@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod context;
 mod files;
+mod goals;
 mod headless;
 mod hooks;
 mod layers;
@@ -18,6 +19,7 @@ mod remote;
 mod sandbox;
 mod sessions;
 mod shell;
+mod subagents;
 mod terminal;
 
 /// A fresh home, workspace and model for the binary under test.

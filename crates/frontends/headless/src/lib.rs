@@ -182,7 +182,11 @@ impl Headless {
             (false, None) => Outcome::done(answer),
         };
         if let Some(goal) = goal {
-            outcome.trouble = goal::trouble(&goal);
+            let of_the_turn = std::mem::replace(&mut outcome.trouble, goal::trouble(&goal));
+            if let (Some(late), None) = (of_the_turn, &outcome.trouble) {
+                self.console
+                    .warn(&format!("after the goal was complete: {}", late.message));
+            }
         } else if worked && agent.session.history(has_idle_check) {
             self.console
                 .warn("the check was not run, because it guards goals; use: dsh -p \"/goal TASK\"");

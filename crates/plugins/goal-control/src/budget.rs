@@ -24,6 +24,7 @@ const GRAMMAR: &str = "[rounds|cost|tokens|time <value>]";
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// The rounds of a goal.
     max_rounds: Option<Amount>,
     /// In dollars.
     max_cost: Option<Amount>,
@@ -103,7 +104,7 @@ impl Plugin for Budget {
                 .iter()
                 .any(|(measure, _)| *measure == Measure::Rounds);
             if is_given
-                && agent.is_root()
+                && agent.parent().is_none()
                 && let Err(fault) = started.cap_rounds(agent)
             {
                 Notice::warn(&started.ctx, describe(&*fault));
@@ -132,7 +133,7 @@ impl Plugin for Budget {
 
 impl Budget {
     async fn configure(&self, agent: &Arc<Agent>) -> Result {
-        for &(measure, value) in self.configured.iter().filter(|_| agent.is_root()) {
+        for &(measure, value) in self.configured.iter().filter(|_| agent.parent().is_none()) {
             self.set(agent, measure, value).await?;
         }
         Ok(())
@@ -326,11 +327,13 @@ fn root_of(agent: &Arc<Agent>) -> Arc<Agent> {
 }
 
 fn reached(measure: Measure, limit: f64, used: f64) -> String {
+    let more =
+        iter::successors(Some(limit), |limit| Some(limit * 2.0)).find(|&more| more >= used * 1.5);
     // No `$`: a shell would expand it.
-    let more = measure.show(used * 2.0).replace('$', "");
+    let more = measure.show(more.unwrap_or(used)).replace('$', "");
     let (limit, used) = (measure.show(limit), measure.show(used));
     format!(
-        "The {measure} limit of {limit} is reached ({used} used). Raise it, as in /budget {measure} {more} or --max-{measure} {more}."
+        "The limit on {measure} is reached: {used} of {limit}. Raise it, as in /budget {measure} {more} or --max-{measure} {more}."
     )
 }
 

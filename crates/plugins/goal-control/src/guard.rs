@@ -7,7 +7,8 @@ use dsh_goal::{
     Account, BlockReason, GoalChanged, GoalState, Goals, Operation, Phase, RoundDue, RoundEnded,
     Tally, code,
 };
-use dsh_jobs::{Jobs, Waking};
+use dsh_jobs::{Job, Jobs, Lifespan, Waking};
+use dsh_llm::CallId;
 use dsh_runtime::{Ctx, Plugin, Result, Service, describe};
 use dsh_session::{
     Appended, Entry,
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::runaway::fingerprint;
+use crate::calls::{fingerprint, is_polling};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -42,12 +43,14 @@ pub struct Guard {
     watches: PerAgent<Mutex<Watch>>,
 }
 
-/// What has been seen since the goal was last armed.
+/// What has been seen since a human last set, changed or resumed the goal.
 #[derive(Default)]
 struct Watch {
     /// Each successful call with its result.
     known: HashSet<u64>,
     round: Evidence,
+    /// The script that made the last call. It is judged by its calls, not by its own result.
+    script: Option<CallId>,
     /// The last round that was judged.
     judged: u64,
     idle_rounds: u32,
@@ -55,22 +58,20 @@ struct Watch {
     failure: Option<String>,
 }
 
-/// Signs that a round did something.
+/// What a round did.
 #[derive(Default)]
 struct Evidence {
-    did_something_new: bool,
-    may_have_written: bool,
-    /// `None` if the workspace could not be compared.
-    changed_files: Option<bool>,
+    /// It changed a file, learnt something new, or ended in a wait.
+    progressed: bool,
+    /// It did other work after it last started or looked at a job, so it is not waiting for one.
+    moved_on: bool,
 }
 
 impl Watch {
     /// Takes in the round that has ended, and returns how many in a row were idle.
     fn judge(&mut self, round: u64) -> u32 {
         if mem::replace(&mut self.judged, round) != round {
-            let seen = mem::take(&mut self.round);
-            let progressed =
-                seen.did_something_new || seen.changed_files.unwrap_or(seen.may_have_written);
+            let progressed = mem::take(&mut self.round).progressed;
             self.idle_rounds = if progressed { 0 } else { self.idle_rounds + 1 };
         }
         self.idle_rounds
@@ -136,7 +137,9 @@ impl Guard {
             ..
         }: &GoalChanged,
     ) {
-        if let (Operation::Create | Operation::Resume, Some(goal)) = (operation, goal) {
+        if let (Operation::Create | Operation::Edit | Operation::Resume, Some(goal)) =
+            (operation, goal)
+        {
             *self.watches.get(agent).lock() = Watch {
                 judged: goal.rounds_started,
                 ..Watch::default()
@@ -144,17 +147,26 @@ impl Guard {
         }
     }
 
-    /// Failed calls show nothing, and neither do those that only read or change the session.
     fn see_call(&self, Finished { call, output }: &Finished) {
-        if output.error.is_none()
-            && call.conduct != Conduct::Notes
-            && self.goals.armed(&call.agent).is_some()
-        {
-            let watch = self.watches.get(&call.agent);
-            let Watch { known, round, .. } = &mut *watch.lock();
-            round.did_something_new |= known.insert(fingerprint(call, output));
-            round.may_have_written |= call.conduct.has_effects();
+        if self.goals.armed(&call.agent).is_none() {
+            return;
         }
+        let watch = self.watches.get(&call.agent);
+        let Watch {
+            known,
+            round,
+            script,
+            ..
+        } = &mut *watch.lock();
+        let made_calls = mem::replace(script, call.parent.clone()).as_ref() == Some(&call.id);
+        if made_calls || output.error.is_some() {
+            return;
+        }
+        // Reading the goal or rewriting a to-do list is not work.
+        round.progressed |=
+            call.conduct != Conduct::Notes && known.insert(fingerprint(call, output));
+        round.moved_on =
+            (round.moved_on || call.conduct.has_effects()) && !is_polling(call, output);
     }
 
     fn see_end(&self, agent: &Arc<Agent>, entry: &Entry) {
@@ -164,7 +176,7 @@ impl Guard {
         let watch = self.watches.get(agent);
         let mut watch = watch.lock();
         if let Some(RoundEnded { changes, .. }) = entry.get() {
-            watch.round.changed_files = changes.as_ref().map(|changes| changes.count > 0);
+            watch.round.progressed |= changes.as_ref().is_some_and(|changes| changes.count > 0);
         }
         match entry.get().map(|end: &TurnEnd| &end.reason) {
             Some(Ending::Error { error }) => {
@@ -199,14 +211,15 @@ impl Guard {
             return;
         };
         let watch = self.watches.get(agent);
+        let moved_on = watch.lock().round.moved_on;
+        let is_needed = |job: &Arc<Job>| !moved_on || job.spec.lifespan == Lifespan::Finite;
         if let Some(jobs) = agent
             .ctx
             .get::<Jobs>()
-            .filter(|jobs| !jobs.awaited(agent).is_empty())
+            .filter(|jobs| jobs.awaited(agent).iter().any(is_needed))
         {
-            // A round that ends in a wait is not idle, and is not held against the goal.
-            watch.lock().judged = goal.rounds_started;
-            return jobs.settled(agent).await;
+            watch.lock().round.progressed = true;
+            jobs.settled(agent).await;
         }
         let idle_rounds = watch.lock().judge(goal.rounds_started);
         if idle_rounds >= self.max_idle_rounds {

@@ -11,6 +11,7 @@
 //! | `goal-report` | each round's summary, and the closing report |
 
 mod budget;
+mod calls;
 mod command;
 mod guard;
 mod report;
@@ -25,6 +26,7 @@ use dsh_agent::Agent;
 use dsh_goal::{BlockReason, Goals};
 use dsh_runtime::{Catalog, describe};
 use dsh_session::{Vocabulary, record::Rejection};
+use dsh_workspace::{SnapshotId, Workspace};
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut Catalog) {
@@ -59,4 +61,9 @@ fn halt(goals: &Goals, agent: &Arc<Agent>, by: &str, reason: BlockReason) {
         message: reason.message,
         limit: Some(reason.code),
     });
+}
+
+/// The workspace now, if it can be known.
+async fn snapshot(agent: &Agent) -> Option<SnapshotId> {
+    agent.ctx.get::<dyn Workspace>()?.snapshot(agent).await.ok()
 }

@@ -17,7 +17,7 @@ use dsh_workspace::{ChangeKind, FileChange, SnapshotId, Workspace};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{runaway::snapshot, sensitive};
+use crate::{sensitive, snapshot};
 
 /// The workspace before a goal first changed it.
 #[derive(Clone, Serialize, Deserialize)]

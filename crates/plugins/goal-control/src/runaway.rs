@@ -1,29 +1,24 @@
 //! Ends a turn that keeps making the same few calls and getting the same results.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    hash::{DefaultHasher, Hash, Hasher},
-    num::NonZeroU32,
-    sync::Arc,
-};
+use std::{collections::VecDeque, num::NonZeroU32, sync::Arc};
 
-use dsh_agent::{Agent, PerAgent};
+use dsh_agent::PerAgent;
 use dsh_goal::{BlockReason, Goals, code};
-use dsh_jobs::Jobs;
-use dsh_llm::Block;
 use dsh_runtime::{Ctx, Next, Plugin, Result, Service};
 use dsh_session::{Turns, record::Step};
 use dsh_tools::{Call, Output, event::PostExecute};
-use dsh_workspace::{SnapshotId, Workspace};
+use dsh_workspace::SnapshotId;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+
+use crate::{
+    calls::{fingerprint, is_polling},
+    snapshot,
+};
 
 /// The longest cycle of calls that is noticed.
 const MEMORY: usize = 4;
-/// Arguments that only explain a call.
-const REMARKS: [&str; 2] = ["description", "justification"];
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -133,49 +128,4 @@ impl Runaway {
             streak.lock().midway = midway;
         }
     }
-}
-
-/// The workspace now, if it can be known.
-pub async fn snapshot(agent: &Agent) -> Option<SnapshotId> {
-    agent.ctx.get::<dyn Workspace>()?.snapshot(agent).await.ok()
-}
-
-/// Equal for calls that ask the same and get the same.
-pub fn fingerprint(call: &Call, output: &Output) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    (&call.name, BTreeMap::from_iter(essentials(call))).hash(&mut hasher);
-    for block in &output.content {
-        match block {
-            Block::Text { text } => text.hash(&mut hasher),
-            Block::Image { attachment } => attachment.id.hash(&mut hasher),
-            Block::Reasoning { .. } | Block::ToolCall(_) | Block::ToolResult { .. } => {}
-        }
-    }
-    hasher.finish()
-}
-
-fn essentials(call: &Call) -> impl Iterator<Item = (&String, &Value)> {
-    let arguments = call.arguments.as_object().into_iter().flatten();
-    arguments.filter(|(name, _)| !REMARKS.contains(&name.as_str()))
-}
-
-/// Whether a call waits for something: it sleeps, or it looks at a job that still runs.
-fn is_polling(call: &Call, output: &Output) -> bool {
-    let jobs = call
-        .agent
-        .ctx
-        .get::<Jobs>()
-        .map(|jobs| jobs.list(&call.agent))
-        .unwrap_or_default();
-    let is_live_job = |word: &str| jobs.iter().any(|job| job.is_live() && *job.id == *word);
-    let mut asked = essentials(call)
-        .filter_map(|(_, value)| value.as_str())
-        .flat_map(words);
-    output.error.is_none()
-        && (asked.any(|word| is_live_job(word) || call.conduct.has_effects() && word == "sleep")
-            || words(&output.to_text()).any(is_live_job))
-}
-
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '-')
 }

@@ -59,7 +59,7 @@ impl Plugin for Verifier {
     ) -> Result {
         let timeout = Duration::from_millis(timeout_ms.get());
         ctx.on_serial(move |event: Arc<Created>| {
-            let command = command.clone().filter(|_| event.agent.is_root());
+            let command = command.clone().filter(|_| event.agent.parent().is_none());
             async move {
                 command.map_or(Ok(()), |command| set(&event.agent, &command))?;
                 Ok(None)

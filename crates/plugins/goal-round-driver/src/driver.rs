@@ -92,7 +92,9 @@ impl Driver {
         if !pass.is_cancelled()
             && let Some(goal) = self.due(agent)?
         {
-            self.reserve(agent, &goal)?;
+            let round = goal.next_round();
+            let message = Message::said(prompt::round(agent, &goal), Source::of(&round));
+            self.queue(agent, round, message)?;
         }
         Ok(())
     }
@@ -114,10 +116,10 @@ impl Driver {
             return Ok(None);
         }
         if let Some(spent) = goal.as_ref().filter(|goal| !goal.has_rounds_left()) {
-            let cap = spent.goal.max_goal_rounds;
-            let more = spent.rounds_started * 2;
+            let (used, cap) = (spent.rounds_started, spent.goal.max_goal_rounds);
+            let more = used * 2;
             let message = format!(
-                "The limit of {cap} rounds is reached. Raise it, as in /budget rounds {more} or --max-rounds {more}."
+                "The limit on rounds is reached: {used} of {cap}. Raise it, as in /budget rounds {more} or --max-rounds {more}."
             );
             self.block(agent, code::ROUND_LIMIT, &message)?;
             return Ok(None);
@@ -125,9 +127,8 @@ impl Driver {
         Ok(goal)
     }
 
-    fn reserve(&self, agent: &Arc<Agent>, goal: &GoalView) -> Result {
-        let (seat, round) = (self.seats.get(agent), goal.next_round());
-        let message = Message::said(prompt::round(agent, goal), Source::of(&round));
+    pub fn queue(&self, agent: &Arc<Agent>, round: Round, message: Arc<Message>) -> Result {
+        let seat = self.seats.get(agent);
         seat.lock().reservation = Some(Reservation {
             round,
             message: message.clone(),

@@ -12,6 +12,8 @@ mod admit;
 mod driver;
 mod prompt;
 mod reminder;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

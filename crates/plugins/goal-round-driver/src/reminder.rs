@@ -7,12 +7,12 @@ use std::sync::{
 
 use dsh_agent::{
     Agent, PerAgent,
-    event::{Admission, PreStep, Recovery, RequestFailed},
+    event::{Admission, PreStep},
 };
 use dsh_goal::Goals;
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Plugin, Result};
-use dsh_session::{Surface, record::UserMessage};
+use dsh_session::Surface;
 
 use crate::{
     driver::{Driver, is_round},
@@ -26,32 +26,18 @@ struct Reminder {
 }
 
 pub fn register(ctx: &Ctx, goals: &Arc<Goals>) -> Result {
-    let at_step = Arc::new(Reminder {
+    let reminder = Arc::new(Reminder {
         goals: goals.clone(),
         seen: PerAgent::default(),
     });
-    let at_retry = at_step.clone();
     ctx.first().around(move |event: PreStep, next| {
-        let (reminder, agent) = (at_step.clone(), event.agent.clone());
+        let (reminder, agent) = (reminder.clone(), event.agent.clone());
         async move {
             let mut admission = next.run(event).await?;
             if let Admission::Enter(messages) = &mut admission {
                 messages.extend(reminder.owed(&agent, messages));
             }
             Ok(admission)
-        }
-    })?;
-    // A request that overflowed is compacted and sent again within its step.
-    ctx.first().around(move |event: RequestFailed, next| {
-        let (reminder, agent) = (at_retry.clone(), event.agent.clone());
-        async move {
-            let recovery = next.run(event).await?;
-            if matches!(recovery, Recovery::Retry)
-                && let Some(message) = reminder.owed(&agent, &[])
-            {
-                agent.session.append(UserMessage(message))?;
-            }
-            Ok(recovery)
         }
     })?;
     Ok(())

@@ -29,6 +29,7 @@ const STDERR_BYTES: usize = 2000;
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
+    /// Which agent. Its tool is `subagent_claude_code` or `subagent_codex`.
     product: Product,
     /// Its program, if that is not on `PATH` under the usual name.
     command: Option<String>,
@@ -65,7 +66,9 @@ impl Product {
                     Mode::WorkspaceWrite => "acceptEdits",
                     Mode::DangerFullAccess => "bypassPermissions",
                 };
-                let fixed = "--print --verbose --output-format stream-json --no-session-persistence --disallowedTools AskUserQuestion --permission-mode";
+                // Only the user's settings: a project's could run hooks that nobody has trusted.
+                let fixed = "--print --verbose --output-format stream-json --no-session-persistence \
+                    --setting-sources user --disallowedTools AskUserQuestion --permission-mode";
                 fixed.split(' ').chain([permissions]).collect()
             }
             Self::Codex => vec![

@@ -8,7 +8,7 @@ use dsh_agent::{
 use dsh_delegation::{Child, Descriptor, Kind, Outcome, Provider, Route, Stop, Subagents, Task};
 use dsh_jobs::Jobs;
 use dsh_llm::{CallConfig, Message};
-use dsh_runtime::{Ctx, NoConfig, Plugin, Result, Service, describe};
+use dsh_runtime::{Ctx, Filter, NoConfig, Plugin, Result, Service, describe};
 use dsh_session::{
     Turns,
     record::{Cause, Ending},
@@ -107,8 +107,20 @@ impl InProcess {
                 .sections
                 .insert(ctx, "deployment:persona", Section::fixed(0, persona))?;
         }
-        if let Some(filter) = &task.tool_filter {
-            self.tools.restrict(ctx, filter.clone())?;
+        // Delegating must not bring back a tool that the parent was denied.
+        let parents = self.tools.list(&task.parent);
+        let extra = self
+            .tools
+            .list(child)
+            .into_keys()
+            .filter(|name| !parents.contains_key(name));
+        let denied = Vec::from_iter(extra.map(|name| name.to_string()));
+        let inherited = (!denied.is_empty()).then_some(Filter {
+            allow: None,
+            deny: Some(denied),
+        });
+        for filter in inherited.into_iter().chain(task.tool_filter.clone()) {
+            self.tools.restrict(ctx, filter)?;
         }
         if let Some((schema, slot)) = task.schema.as_ref().zip(slot) {
             structured::offer(&self.tools, ctx, schema, slot)?;

@@ -15,6 +15,7 @@ use serde::Deserialize;
 pub struct Config {
     /// Who does the work: `spawn`, `fork` or another registered provider.
     pub provider: String,
+    /// What the model calls it by.
     pub tool_name: String,
     /// What the model is told of the tool, in place of the usual text.
     pub description: Option<String>,

@@ -63,7 +63,9 @@ impl Task {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Route {
+    /// The model's provider.
     pub provider: Option<String>,
+    /// The model's id.
     pub model: Option<String>,
     /// The most tokens in one reply.
     pub max_tokens: Option<u64>,

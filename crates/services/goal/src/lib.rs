@@ -12,6 +12,8 @@ mod limits;
 mod report;
 mod service;
 mod tally;
+#[cfg(test)]
+mod tests;
 
 pub use error::GoalError;
 pub use fold::{GoalChange, GoalState, Projection};
