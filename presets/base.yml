@@ -119,7 +119,8 @@ rows:
   - id: subagents
   - id: subagent-in-process
 
-  # Scripts, hooks and MCP
+  # Hooks and MCP
+  - id: mcp
   - id: hooks
 
   # Presets

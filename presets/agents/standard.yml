@@ -48,7 +48,8 @@ rows:
   - id: tool-read-image
   - id: tool-web
 
-  # Scripts
+  # MCP and scripts
+  - id: tool-mcp
   - id: tool-workflow
   - id: tool-presentation
     config:

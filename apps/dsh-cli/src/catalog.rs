@@ -44,6 +44,7 @@ const PLUGINS: &[fn(&mut Catalog)] = &[
     dsh_checkpoint::register,
     dsh_compaction_basic::register,
     dsh_session_control::register,
+    dsh_mcp::register,
     dsh_session_store::register,
     dsh_sandbox::register,
     dsh_tools::register,

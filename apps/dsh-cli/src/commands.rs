@@ -38,6 +38,7 @@ pub enum Command {
     /// Be the far end of --remote
     #[command(hide = true, long_flag = "serve-world")]
     ServeWorld,
+    Mcp(dsh_mcp::cli::Args),
     /// Serve an editor over the Agent Client Protocol on stdio
     Acp,
     /// Print a completion script for your shell
@@ -116,6 +117,7 @@ pub fn run(mut args: Args, catalog: Catalog) -> Result<Exit> {
                 .await
                 .map(|()| Exit::DONE)
         }),
+        Command::Mcp(args) => setup.run("base", async |ctx, stop| args.run(ctx, stop).await),
         Command::Acp => setup.run_front_end("acp"),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -32,4 +32,5 @@ pub use plan::Plan;
 pub use schema::schema;
 pub use tree::Tree;
 pub use watch::Watch;
-pub use yaml::read as read_text;
+pub use yaml::{decode as decode_text, read as read_text};
+pub use node::expand;

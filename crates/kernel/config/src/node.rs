@@ -168,7 +168,7 @@ fn typed(text: &str) -> Json {
 }
 
 /// Replaces `${VAR}` and `${VAR:-default}`. `$${` is a literal `${`.
-fn expand(mut rest: &str, env: Env) -> Result<String, String> {
+pub fn expand(mut rest: &str, env: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut out = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         out += before;

@@ -32,7 +32,8 @@ pub fn read(path: &Path) -> Result<Option<String>, ConfigError> {
     }
 }
 
-pub(crate) fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str, ConfigError> {
+/// The text of a config file whose bytes have been read already.
+pub fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str, ConfigError> {
     let fault = |message| Origin::of(&path.to_string_lossy()).error(message);
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(fault("is larger than the limit of 1 MiB"));

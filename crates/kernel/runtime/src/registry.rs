@@ -99,6 +99,12 @@ impl<T: ?Sized + Send + Sync + 'static> Registry<T> {
         None
     }
 
+    /// Whether every restriction on `scope` and its ancestors lets this name through.
+    pub fn admits(&self, scope: Option<&Scope>, name: &str) -> bool {
+        let layers = self.layers.lock();
+        chain(&layers, scope).flat_map(|layer| layer.filters.values()).all(|filter| filter.admits(name))
+    }
+
     /// All that `scope` sees, sorted by name.
     pub fn list(&self, scope: Option<&Scope>) -> BTreeMap<Arc<str>, Arc<T>> {
         let layers = self.layers.lock();

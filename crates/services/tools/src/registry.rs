@@ -54,6 +54,11 @@ impl Tools {
         Ok(self.tools.restrict(ctx, filter)?)
     }
 
+    /// Whether an agent's filters would let it inherit a tool of this name.
+    pub fn admits(&self, agent: &Agent, name: &str) -> bool {
+        self.tools.admits(Some(agent.scope()), name)
+    }
+
     /// The tool that an agent has under this name.
     pub fn get(&self, agent: &Agent, name: &str) -> Option<Arc<dyn AnyTool>> {
         self.tools.get(Some(agent.scope()), name)
@@ -130,7 +135,7 @@ impl Plugin for Tools {
         let tools = Arc::new(Self::default());
         ctx.provide(tools.clone())?;
         ctx.first().around(move |mut event: Assembling, next| {
-            for (name, tool) in tools.list(&event.agent) {
+            for (name, tool) in tools.list(&event.agent).iter().filter(|(_, tool)| tool.is_listed()) {
                 event.assembly.tools.push(tool.spec().clone());
                 let guidance = tool.guidance().map(|(order, text)| SectionText {
                     name: format!("tool:{name}").into(),

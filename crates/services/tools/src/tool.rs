@@ -31,6 +31,11 @@ pub trait Tool: Send + Sync + 'static {
         None
     }
 
+    /// Whether requests describe it. One that they do not can still be called by name.
+    fn is_listed(&self) -> bool {
+        true
+    }
+
     /// The type of [`Output::value`] in TypeScript, for the model that writes scripts.
     fn returns(&self) -> &str {
         "string"
@@ -121,6 +126,7 @@ pub enum Action {
 pub trait AnyTool: Send + Sync {
     fn spec(&self) -> &Arc<ToolSpec>;
     fn guidance(&self) -> Option<(i32, String)>;
+    fn is_listed(&self) -> bool;
     fn returns(&self) -> &str;
     fn conduct(&self) -> Conduct;
     fn timeout(&self) -> Option<Duration>;
@@ -149,6 +155,10 @@ impl<T: Tool> AnyTool for Erased<T> {
 
     fn guidance(&self) -> Option<(i32, String)> {
         self.tool.guidance()
+    }
+
+    fn is_listed(&self) -> bool {
+        self.tool.is_listed()
     }
 
     fn returns(&self) -> &str {

@@ -66,10 +66,6 @@ pub fn spawn(
         worker.engine.halt(
             match catch_unwind(AssertUnwindSafe(|| worker.run(glue, &inbox))) {
                 Ok(Ok(())) => return,
-                // The prelude catches all else, so it was itself refused memory.
-                Ok(Err(rquickjs::Error::Exception)) => {
-                    ScriptError::exception("InternalError: out of memory")
-                }
                 Ok(Err(error)) => broke(error.to_string()),
                 Err(_) => broke("the script engine crashed".into()),
             },
@@ -114,21 +110,21 @@ impl Worker {
             }
             over
         })));
-        context.with(|ctx| {
-            let prelude: Function = evaluate(&ctx, GLUE, PRELUDE)?;
-            let port: Object =
-                prelude.call((self.natives(&ctx)?, evaluate::<Function>(&ctx, GLUE, glue)?))?;
-            self.serve(&ctx, &port.get("call")?, &port.get("answer")?, inbox)
+        context.with(|ctx| match self.serve(&ctx, glue, inbox) {
+            // The prelude catches what a script throws, so this broke the prelude itself.
+            Err(rquickjs::Error::Exception) => {
+                let thrown = Exception::from_value(ctx.catch()).ok().and_then(|it| it.message());
+                self.engine.halt(ScriptError::exception(format!("InternalError: {}", thrown.as_deref().unwrap_or("out of memory"))));
+                Ok(())
+            }
+            other => other,
         })
     }
 
-    fn serve<'js>(
-        &self,
-        ctx: &Ctx<'js>,
-        call: &Function<'js>,
-        answer: &Function<'js>,
-        inbox: &Receiver<Input>,
-    ) -> rquickjs::Result<()> {
+    fn serve(self: &Rc<Self>, ctx: &Ctx<'_>, glue: &str, inbox: &Receiver<Input>) -> rquickjs::Result<()> {
+        let prelude: Function = evaluate(ctx, GLUE, PRELUDE)?;
+        let port: Object = prelude.call((self.natives(ctx)?, evaluate::<Function>(ctx, GLUE, glue)?))?;
+        let (call, answer): (Function, Function) = (port.get("call")?, port.get("answer")?);
         let (mut left, mut id) = (self.limits.busy, 0u32);
         for input in inbox {
             self.deadline.set(Instant::now() + left);
@@ -150,7 +146,7 @@ impl Worker {
                     answer.call::<_, ()>((id, json!(value).to_string()))?;
                 }
             }
-            ctx.drain_jobs().map_err(|_| rquickjs::Error::Exception)?;
+            ctx.drain_jobs().or_else(|error| Err(ctx.throw(error.into_value(ctx)?)))?;
             if self.limits.kind == Kind::Program {
                 left = self
                     .deadline
