@@ -11,6 +11,7 @@ mod sandbox;
 mod sessions;
 mod subagents;
 mod terminal;
+mod scripts;
 mod wires;
 
 use std::time::Duration;
@@ -33,6 +34,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("remote", sandbox::remote),
     ("goals", goals::run),
     ("subagents", subagents::run),
+    ("mcp", scripts::mcp),
+    ("scripts", scripts::engine),
     // One line for each group.
 ];
 

@@ -11,6 +11,7 @@
 
 mod desk;
 mod editor;
+mod mcp;
 mod model;
 mod process;
 mod reply;

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    convert::Infallible,
     fmt,
     path::PathBuf,
     sync::Arc,
@@ -30,6 +31,7 @@ const RECONNECT_WAIT: Duration = Duration::from_secs(5);
 /// How long a server gets to end by itself, or to say why it ended.
 const GRACE: Duration = Duration::from_millis(500);
 const MAX_TOOLS: usize = 2000;
+const BROKEN: &str = "the connection broke";
 
 /// What a server is started from. When this changes, it is restarted.
 #[derive(Clone, PartialEq)]
@@ -45,8 +47,6 @@ pub struct Server {
     pub plan: Plan,
     pub started: Instant,
     standing: watch::Sender<Standing>,
-    /// A call found the connection broken.
-    broken: Notify,
     secrets: parking_lot::Mutex<Secrets>,
 }
 
@@ -66,6 +66,14 @@ pub enum State {
     Failed(String),
 }
 
+/// How far one connection got.
+#[derive(Default)]
+struct Link {
+    client: Option<Client>,
+    /// When its tools were first listed.
+    since: Option<Instant>,
+}
+
 impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.state {
@@ -81,7 +89,7 @@ impl fmt::Display for Standing {
 impl Server {
     /// Connects in the background. The server ends with `ctx`, with `mcp`, or with the effect.
     pub fn start(ctx: &Ctx, mcp: &Arc<Mcp>, name: String, plan: Plan) -> Result<(Arc<Self>, Effect), RuntimeError> {
-        let server = Arc::new(Self { name, plan, started: Instant::now(), standing: Default::default(), broken: Notify::new(), secrets: Default::default() });
+        let server = Arc::new(Self { name, plan, started: Instant::now(), standing: Default::default(), secrets: Default::default() });
         let (stop, (done, ended)) = (mcp.stop.child_token(), tokio::sync::oneshot::channel::<()>());
         let stopping = stop.clone();
         let effect = ctx.effect(async move {
@@ -123,7 +131,11 @@ impl Server {
 
     /// Drops the connection, so that a new one is made.
     pub fn reconnect(&self) {
-        self.broken.notify_waiters();
+        self.standing.send_modify(|standing| {
+            if let State::Connected(_) = standing.state {
+                standing.state = State::Retrying(BROKEN.into());
+            }
+        });
     }
 
     /// A server's complaint as one short line with no secret in it.
@@ -135,31 +147,26 @@ impl Server {
     async fn supervise(&self, mcp: &Mcp, stop: &CancellationToken) {
         let (limits, mut attempts) = (&mcp.config.reconnect, 0);
         let last_words = loop {
-            let began = Instant::now();
             let (transport, mut process) = match stop.run_until_cancelled(self.open(mcp)).await {
                 None => return,
                 Some(Err(fault)) => break self.tidy(&describe(&*fault)),
                 Some(Ok(opened)) => opened,
             };
-            let why = self.attend(mcp, transport, process.as_mut(), stop).await.map(|why| self.tidy(&why));
-            let was_connected = matches!(self.standing().state, State::Connected(_));
-            if let Some(why) = &why {
-                self.standing.send_modify(|it| it.state = State::Retrying(why.clone()));
-            }
-            if was_connected && began.elapsed() >= Duration::from_millis(limits.max_delay_ms) {
-                attempts = 0;
-            }
-            if let Some(why) = why.as_ref().filter(|_| attempts == 0 && limits.max_attempts > 0) {
-                Notice::warn(&mcp.ctx, format!("MCP server {}: {why}; trying again", self.name));
-            }
+            let mut link = Link::default();
+            let lost = self.attend(mcp, transport, process.as_mut(), &mut link, stop).await;
             if let Some(process) = process {
                 process.stop().await;
             }
-            match why {
-                None => return,
-                Some(why) if attempts == limits.max_attempts => break why,
-                Some(_) => {}
+            let Some(why) = lost.map(|why| self.tidy(&why)) else { return };
+            if link.since.is_some_and(|since| since.elapsed() >= Duration::from_millis(limits.max_delay_ms)) {
+                attempts = 0;
             }
+            if attempts == limits.max_attempts {
+                break why;
+            } else if attempts == 0 {
+                Notice::warn(&mcp.ctx, format!("MCP server {}: {why}; trying again", self.name));
+            }
+            self.standing.send_modify(|it| it.state = State::Retrying(why));
             let delay = limits.initial_delay_ms.saturating_mul(2u64.saturating_pow(attempts)).min(limits.max_delay_ms);
             stop.run_until_cancelled(sleep(Duration::from_millis(delay))).await;
             attempts += 1;
@@ -183,7 +190,7 @@ impl Server {
     }
 
     /// Serves one connection, and says why it was lost. `None` if it was told to stop.
-    async fn attend(&self, mcp: &Mcp, transport: Transport, process: Option<&mut Process>, stop: &CancellationToken) -> Option<String> {
+    async fn attend(&self, mcp: &Mcp, transport: Transport, process: Option<&mut Process>, link: &mut Link, stop: &CancellationToken) -> Option<String> {
         let has_process = process.is_some();
         let mut ended = std::pin::pin!(async {
             match process {
@@ -191,13 +198,15 @@ impl Server {
                 None => std::future::pending().await,
             }
         });
-        let mut client = None;
         let lost = tokio::select! {
             () = stop.cancelled() => None,
-            why = &mut ended => return Some(why),
-            Err(fault) = self.converse(mcp, transport, &mut client) => Some(fault.to_string()),
+            why = &mut ended => {
+ self.reconnect();
+ return Some(why);
+ }
+            Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
         };
-        if let Some(mut client) = client {
+        if let Some(client) = &mut link.client {
             _ = client.close_with_timeout(GRACE).await;
         }
         // A process that has just died explains more than its broken pipe does.
@@ -205,11 +214,13 @@ impl Server {
         Some(if has_process { timeout(GRACE, ended).await.unwrap_or(lost) } else { lost })
     }
 
-    async fn converse(&self, mcp: &Mcp, transport: Transport, client: &mut Option<Client>) -> Result<std::convert::Infallible> {
+    async fn converse(&self, mcp: &Mcp, transport: Transport, link: &mut Link) -> Result<Infallible> {
         let tools_changed = Arc::new(Notify::new());
         let handshake = transport.handshake(Listener { tools_changed: tools_changed.clone() });
-        let peer = client.insert(timeout(PATIENCE, handshake).await.map_err(|_| "it did not answer")??).peer();
+        let peer = link.client.insert(timeout(PATIENCE, handshake).await.map_err(|_| "it did not answer")??).peer();
         self.list_tools(peer).await?;
+        link.since = Some(Instant::now());
+        let mut standing = self.standing.subscribe();
         let follow = async {
             loop {
                 tools_changed.notified().await;
@@ -222,7 +233,7 @@ impl Server {
         };
         tokio::select! {
             never = follow => never,
-            () = self.broken.notified() => Err("the connection broke".into()),
+            _ = standing.wait_for(|it| !matches!(it.state, State::Connected(_))) => Err(BROKEN.into()),
         }
     }
 

@@ -10,8 +10,8 @@ use dsh_runtime::{Result, describe};
 use dsh_tools::{Call, Conduct, Output, Tool, ToolError};
 use dsh_world::Mode;
 use rmcp::{
-    ServiceError,
-    model::{self, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ResourceContents},
+    Peer, RoleClient, ServiceError,
+    model::{self, CallToolRequestParams, CallToolResponse, CallToolResult, ClientRequest, ContentBlock, ErrorCode, ResourceContents},
 };
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -81,7 +81,13 @@ impl McpTool {
         match tokio::time::timeout(Duration::from_millis(limit.into()), request).await {
             Ok(Ok(CallToolResponse::Complete(result))) => Ok(result),
             Ok(Ok(_)) => Err(fail("MCP_FAILED", "the tool needs a feature of MCP that dsh lacks")),
-            Ok(Err(ServiceError::McpError(error))) => Err(fail("MCP_FAILED", &error.message)),
+            Ok(Err(ServiceError::McpError(error))) => match server.plan.entry.url.is_some() && is_forgotten(&peer).await {
+                true => {
+                    server.reconnect();
+                    Err(fail("MCP_UNAVAILABLE", &format!("{}; reconnecting, so try again", error.message)))
+                }
+                false => Err(fail("MCP_FAILED", &error.message)),
+            },
             Ok(Err(ServiceError::TransportClosed)) => Err(lost("the connection closed")),
             Ok(Err(ServiceError::TransportSend(error))) => Err(lost(&cause(&*error.error))),
             Ok(Err(other)) => Err(fail("MCP_FAILED", &other.to_string())),
@@ -132,6 +138,13 @@ impl Tool for McpTool {
         let result = call.cancel.run_until_cancelled(self.send(arguments)).await.ok_or_else(ToolError::aborted)??;
         present(result, call).await
     }
+}
+
+/// After a restart, many HTTP servers answer an old session with ordinary errors, even to a ping.
+async fn is_forgotten(peer: &Peer<RoleClient>) -> bool {
+    let ping = peer.send_request(ClientRequest::PingRequest(Default::default()));
+    let answer = tokio::time::timeout(Duration::from_secs(2), ping).await;
+    matches!(answer, Ok(Err(ServiceError::McpError(error))) if error.code != ErrorCode::METHOD_NOT_FOUND)
 }
 
 async fn present(result: CallToolResult, call: &Call) -> Result<Output, ToolError> {

@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
                 Request::Agent { .. } if asked == self.workflow.config.max_agents => {
                     break Err(ToolError::new(
                         "AGENT_CAP",
-                        format!("a run may start at most {asked} agents"),
+                        format!("the limit on agents in one run is {asked}"),
                     ));
                 }
                 Request::Agent { prompt, options } => {
