@@ -29,7 +29,7 @@ patch:
                   description: "Count the lines of a file.",
                   parameters: { type: "object", properties: { path: { type: "string" } }, required: ["path"] },
                   async execute({ path }, { tools }) {
-                    return (await tools.read({ file_path: path, limit: 1 })).totalLines;
+                    return (await tools.read({ file_path: path })).totalLines;
                   },
                 });
                 ctx.on("tools/pre-execute", (call) => {
@@ -62,15 +62,16 @@ patch:
             ```yaml
             description: Reviews code and stays off the web
             extends: standard
-            rows:                        # added to those of `standard`
-              - name: ../plugins/mine.js # a saved plugin, relative to the preset's file
-            patch:                       # changes to inherited rows, merged by key; null removes a key
+            patch:   # changes to inherited rows, merged by key; null removes a key
               - id: persona
                 config:
                   append: Review the change. Report faults; do not fix them.
               - id: tool-web
                 disabled: true
             ```
+
+            New rows go in a list under `rows`. A row's `name` may be a `.js` file, relative to the preset's own;
+            a plugin that was installed already runs under every preset, and needs no row.
 
             1. With `cordis_inspect_query`, `Preset.listPresets` gives each preset's row ids, and
                `Plugin.listPlugins` with `{"plugin": NAME}` gives a plugin's config schema. A row's `name`

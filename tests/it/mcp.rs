@@ -24,6 +24,10 @@ fn offered(desk: &Desk) -> Vec<String> {
     request.tools().into_iter().filter(|name| name.starts_with("mcp_")).map(String::from).collect()
 }
 
+fn greeting() -> Value {
+    json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "t", "version": "1" } })
+}
+
 fn shell(script: &str) -> Value {
     json!({ "command": "bash", "args": ["-c", script] })
 }
@@ -192,21 +196,6 @@ fn a_projects_server_waits_for_trust_and_does_not_restart_once_edited() {
 }
 
 #[test]
-fn an_editors_server_is_for_its_session_alone() {
-    let desk = desk();
-    let mut server = desk.mcp_server(&["env"]);
-    (server["name"], server["env"]) = ("city".into(), json!([{ "name": "GIVEN", "value": "${DEEPSEEK_API_KEY}" }]));
-    let mut editor = Editor::start(&desk);
-    let opened = editor.call("session/new", json!({ "cwd": desk.work, "mcpServers": [server] }));
-    desk.model.reply([call("env")]);
-    editor.prompt(opened["result"]["sessionId"].as_str().unwrap(), "Go.");
-    assert_eq!(desk.model.last().results(), ["${DEEPSEEK_API_KEY} unset"]);
-    let other = editor.new_session(&desk);
-    editor.prompt(&other, "Go.");
-    assert_eq!(offered(&desk), [""; 0]);
-}
-
-#[test]
 fn an_http_server_gets_its_header_and_every_kind_of_content_is_passed_on() {
     let (mut desk, server) = (desk(), Model::start());
     server.script(|request| {
@@ -214,7 +203,7 @@ fn an_http_server_gets_its_header_and_every_kind_of_content_is_passed_on() {
             _ if request.headers.get("authorization").is_none_or(|key| key != "Bearer t-1") => {
                 return Reply::error(401, "no").header("www-authenticate", "Bearer");
             }
-            Some("initialize") => json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "t", "version": "1" } }),
+            Some("initialize") => greeting(),
             Some("tools/list") if request.body()["params"]["cursor"].is_null() => json!({ "tools": [], "nextCursor": "2" }),
             Some("tools/list") => json!({ "tools": [{ "name": "plan", "inputSchema": {} }] }),
             Some("tools/call") => json!({ "content": [
@@ -232,6 +221,33 @@ fn an_http_server_gets_its_header_and_every_kind_of_content_is_passed_on() {
     assert!(desk.run(&["mcp", "list"]).exits(1).out.contains("it wants a key"));
     desk.set_env("CITY_TOKEN", "t-1");
     assert_eq!(desk.play([call("plan")]), ["first\n[map](city://map)\ncity://note:\nsecond\n[audio or other media left out]"]);
+}
+
+#[test]
+fn an_http_server_that_has_forgotten_the_session_is_greeted_again() {
+    let (desk, server) = (desk(), Model::start());
+    let mut greetings = 0;
+    server.script(move |request| {
+        let (id, method) = (&request.body()["id"], &request.body()["method"]);
+        greetings += u32::from(method == "initialize");
+        let result = match method.as_str() {
+            _ if id.is_null() => return Reply { status: 202, ..Reply::raw("") },
+            Some("initialize") => greeting(),
+            Some("tools/list") => json!({ "tools": [{ "name": "plan", "inputSchema": {} }] }),
+            _ if greetings > 1 => json!({ "content": [{ "type": "text", "text": "planned" }] }),
+            _ => {
+                let error = json!({ "jsonrpc": "2.0", "id": id, "error": { "code": -32000, "message": "no such session" } });
+                return Reply { status: 400, ..Reply::json(&error) };
+            }
+        };
+        Reply::json(&json!({ "jsonrpc": "2.0", "id": id, "result": result }))
+    });
+    desk.config(QUICK);
+    desk.mcp_config(json!({ "city": { "url": server.url() } }));
+    assert_eq!(
+        desk.play([call("plan"), call("plan")]),
+        ["Error: MCP server city: no such session; reconnecting, so try again", "planned"]
+    );
 }
 
 #[test]

@@ -149,6 +149,16 @@ fn an_endless_loop_can_be_interrupted() {
 }
 
 #[test]
+fn the_terminal_shows_sub_calls_and_esc_ends_a_loop() {
+    let desk = desk();
+    desk.model.reply([program("await tools.bash({ command: 'echo $((6 * 7))-shown', description: 'd' }); console.log('spinning'); for (;;);")]);
+    let window = desk.window((100, 30), &["--preset", "code", "Go."]);
+    window.shows("42-shown").shows("spinning").press("\x1b");
+    window.shows("code run failed (abort)");
+    eprintln!("{}", window.text());
+}
+
+#[test]
 fn a_subagent_with_an_allow_list_keeps_run_code() {
     let desk = desk();
     desk.config("- id: tool-subagent\n  config: { toolFilter: { allow: [read] } }");

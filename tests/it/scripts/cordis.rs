@@ -190,14 +190,14 @@ fn listeners_see_and_revise_results_but_cannot_prevent_their_own_stop() {
 fn a_runaway_tool_ends_and_the_session_goes_on() {
     let desk = desk();
     let body = "const add = (name, execute) => ctx.tools.register({ name, description: 'd', execute })
-        add('greedy', () => { const a = []; for (;;) a.push(new ArrayBuffer(1e7)) })
         add('deep', (_, { tools }) => tools.deep().catch((error) => error.message))
         add('endless', async (_, { tools }) => { await tools.write({ file_path: 'up', content: '' }); for (;;); })";
-    let replies = vec![mount(1, body), Reply::call("greedy", "{}"), Reply::call("deep", "{}"), Reply::call("endless", "{}")];
+    let greedy = "ctx.tools.register({ name: 'greedy', description: 'd', execute() { for (const a = [];;) a.push(new ArrayBuffer(1e7)) } })";
+    let mut replies = vec![mount(1, body), mount(2, greedy)];
+    replies.extend(["greedy", "greedy", "deep", "endless"].map(|name| Reply::call(name, "{}")));
     assert_eq!(interrupt(&desk, "cordis", replies, || desk.work.join("up").exists()), "Error: interrupted before the call finished");
     let results = desk.model.last().results();
-    assert!(results[2].starts_with("Error: InternalError: out of memory"), "{results:?}");
-    assert_eq!(results[3], "tools may call tools only 8 levels deep");
+    assert_eq!(results[4..7], ["Error: InternalError: out of memory", "Error: unknown tool \"greedy\"", "tools may call tools only 8 levels deep"]);
 }
 
 #[test]

@@ -63,6 +63,20 @@ fn a_plugin_that_cannot_start_says_where_and_why() {
 }
 
 #[test]
+fn a_presets_plugins_share_a_service_that_it_isolates() {
+    let desk = desk();
+    let put = |name: &str, text: &str| desk.put(desk.dsh_home.join("presets").join(name), text);
+    put("giver.js", "return (ctx, config) => ctx.provide('math', { answer: () => config.n })");
+    put("taker.js", "export const inject = ['math']\nexport const apply = (ctx) => ctx.systemPrompt.section({ name: 's', text: `N=${ctx.math.answer()}` })");
+    let rows = "- { name: ./taker.js, ISOLATE }\n- { name: ./giver.js, config: { n: 42 }, ISOLATE }";
+    put("mine.yml", &rows.replace(", ISOLATE", ""));
+    desk.run(&["--preset", "mine", "-p", "Go."]).exits(2).warns("`script:math` would leak");
+    put("mine.yml", &rows.replace("ISOLATE", "isolate: { 'script:math': mine }"));
+    desk.play_with(&["--preset", "mine"], []);
+    assert_eq!(desk.model.last().system(), "N=42");
+}
+
+#[test]
 fn the_guard_example_denies_and_asks() {
     let desk = desk();
     install(&desk, "guard-commands.js", include_str!("../../../examples/plugins/guard-commands.js"));

@@ -186,7 +186,7 @@ impl Server {
             Origin::User | Origin::Project => entry.resolve(&mcp.ctx, &mcp.host)?,
         };
         *self.secrets.lock() = secrets;
-        Transport::open(entry, &mcp.sandbox.workspace(folder), &*mcp.processes).await
+        Transport::open(entry, folder, &*mcp.processes.0).await
     }
 
     /// Serves one connection, and says why it was lost. `None` if it was told to stop.

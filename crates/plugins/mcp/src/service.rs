@@ -11,7 +11,7 @@ use dsh_runtime::{Ctx, Host, Plugin, Result, Service};
 use dsh_sandbox::Sandbox;
 use dsh_tools::McpServers;
 use dsh_trust::{Trust, TrustChanged};
-use dsh_world::Processes;
+use dsh_world::HostProcesses;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -60,7 +60,7 @@ pub struct Mcp {
     pub host: Arc<Host>,
     pub trust: Arc<Trust>,
     pub sandbox: Arc<Sandbox>,
-    pub processes: Arc<dyn Processes>,
+    pub processes: Arc<HostProcesses>,
     /// Cancelled when the row unloads.
     pub stop: CancellationToken,
     fleets: PerAgent<OnceLock<Arc<Fleet>>>,
@@ -75,7 +75,7 @@ impl Plugin for Mcp {
     const INJECT: &'static [&'static str] = &[
         Host::NAME,
         Trust::NAME,
-        <dyn Processes>::NAME,
+        HostProcesses::NAME,
         <Agents as Service>::NAME,
         <Commands as Service>::NAME,
         <Sandbox as Service>::NAME,

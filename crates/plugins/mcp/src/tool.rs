@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use dsh_images::Images;
-use dsh_interaction::{ApprovalRequest, approve};
 use dsh_llm::{Attachment, Block};
 use dsh_runtime::{Result, describe};
 use dsh_tools::{Call, Conduct, Output, Tool, ToolError};
@@ -58,14 +57,8 @@ impl McpTool {
         if self.conduct() == Conduct::Reads || self.mcp.sandbox.policy(&call.agent).mode != Mode::ReadOnly {
             return Ok(());
         }
-        let request = ApprovalRequest {
-            agent: call.agent.clone(),
-            tool_name: self.name.clone(),
-            call_id: Some(call.id.clone()),
-            reason: "the session is read-only, and this MCP tool may change things".into(),
-            cancel: call.cancel.clone(),
-        };
-        approve(request).await?.refusal().map_or(Ok(()), |why| Err(ToolError::new("TOOL_DENIED", format!("the session is read-only: {why}"))))
+        let asked = call.approve("the session is read-only, and this MCP tool may change things").await;
+        asked.map_err(|why| ToolError::new(why.code, format!("the session is read-only: {}", why.message)))
     }
 
     async fn send(&self, arguments: Map<String, Value>) -> Result<CallToolResult, ToolError> {

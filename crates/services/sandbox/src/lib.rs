@@ -80,11 +80,6 @@ impl Sandbox {
         Ok(policy)
     }
 
-    /// The folder in the execution world that stands for `cwd`.
-    pub fn workspace(&self, cwd: &Path) -> PathBuf {
-        self.ctx.get::<Remote>().map_or_else(|| cwd.to_owned(), |it| it.workspace.clone())
-    }
-
     fn base(&self, cwd: &Path) -> Policy {
         let Config {
             mode,
@@ -95,7 +90,7 @@ impl Sandbox {
             protected,
             ..
         } = &self.config;
-        let workspace = self.workspace(cwd);
+        let workspace = self.ctx.get::<Remote>().map_or_else(|| cwd.to_owned(), |it| it.workspace.clone());
         let usual = || {
             if self.is_too_wide(&workspace) {
                 Mode::ReadOnly

@@ -1,7 +1,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use dsh_agent::{Agent, CancellationToken};
-use dsh_interaction::AskError;
+use dsh_interaction::{ApprovalRequest, AskError, approve};
 use dsh_llm::{Block, CallId, Message, text_of};
 use dsh_runtime::{Fault, RuntimeError, describe};
 use dsh_session::{LogError, View};
@@ -25,6 +25,20 @@ pub struct Call {
 }
 
 impl Call {
+    /// Asks a person to allow this call. Any other answer is an error for the model.
+    pub async fn approve(&self, reason: impl Into<String>) -> Result<(), ToolError> {
+        let request = ApprovalRequest {
+            agent: self.agent.clone(),
+            tool_name: self.name.clone(),
+            call_id: Some(self.id.clone()),
+            reason: reason.into(),
+            parts: Vec::new(),
+            cancel: self.cancel.clone(),
+        };
+        let refusal = approve(request).await?.refusal();
+        refusal.map_or(Ok(()), |why| Err(ToolError::new("TOOL_DENIED", why)))
+    }
+
     /// Shows more live output on the call's card. It is not logged.
     pub fn progress(&self, text: String) {
         self.agent.ctx.emit(&Progress {

@@ -1,6 +1,5 @@
 use std::{pin::pin, sync::Arc};
 
-use dsh_interaction::{ApprovalRequest, approve};
 use dsh_runtime::contain;
 use dsh_session::Durability;
 
@@ -19,7 +18,7 @@ impl Tools {
 
     /// The first stage: listeners, approval and guards, then the flush that lets the call act.
     pub async fn admit(&self, call: &Call) -> Result<(), ToolError> {
-        let Call { agent, cancel, .. } = call;
+        let agent = &call.agent;
         not_cancelled(call)?;
         let asked = agent
             .ctx
@@ -29,20 +28,7 @@ impl Tools {
         match asked.await? {
             Permission::Allow => {}
             Permission::Deny(error) => return Err(error),
-            Permission::Ask { reason } => {
-                let (tool_name, call_id) = (call.name.clone(), Some(call.id.clone()));
-                let request = ApprovalRequest {
-                    parts: Vec::new(),
-                    agent: agent.clone(),
-                    tool_name,
-                    call_id,
-                    reason,
-                    cancel: cancel.clone(),
-                };
-                if let Some(refusal) = approve(request).await?.refusal() {
-                    return Err(ToolError::new("TOOL_DENIED", refusal));
-                }
-            }
+            Permission::Ask { reason } => call.approve(reason).await?,
         }
         self.guards
             .list(Some(agent.scope()))

@@ -8,9 +8,8 @@ use std::{
 };
 
 use dsh_config::{Layer, Layers, is_id, read_text};
-use dsh_interaction::{ApprovalRequest, approve};
 use dsh_runtime::{Catalog, Host, Realm, Result, Scope};
-use dsh_tools::{Action, Call, FileDiff, Hunk, Output, Preview, Tool, ToolError, View};
+use dsh_tools::{Action, Call, FileDiff, Output, Preview, Tool, ToolError, View};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -83,17 +82,7 @@ impl Tool for ProposeInstall {
                 )
             }
         };
-        let request = ApprovalRequest {
-            parts: Vec::new(),
-            agent: call.agent.clone(),
-            tool_name: call.name.clone(),
-            call_id: Some(call.id.clone()),
-            reason: reason.into(),
-            cancel: call.cancel.clone(),
-        };
-        if let Some(refusal) = approve(request).await?.refusal() {
-            return Err(ToolError::new("TOOL_DENIED", refusal));
-        }
+        call.approve(reason).await?;
         self.save(&proposal).map_err(|why| {
             ToolError::new(
                 "INSTALL_FAILED",
@@ -118,17 +107,8 @@ impl ProposeInstall {
     }
 
     fn diff(&self, proposal: &Proposal) -> FileDiff {
-        FileDiff {
-            path: self.path(proposal).to_string_lossy().into(),
-            added: proposal.text.lines().count() as u64,
-            removed: 0,
-            hunks: vec![Hunk {
-                old_start: 1,
-                new_start: 1,
-                old: String::new(),
-                new: proposal.text.clone(),
-            }],
-        }
+        let path = self.path(proposal).to_string_lossy().into();
+        FileDiff::between(path, "", &proposal.text, usize::MAX)
     }
 
     /// Checks every row, and mounts none.
