@@ -155,7 +155,6 @@ fn the_terminal_shows_sub_calls_and_esc_ends_a_loop() {
     let window = desk.window((100, 30), &["--preset", "code", "Go."]);
     window.shows("42-shown").shows("spinning").press("\x1b");
     window.shows("code run failed (abort)");
-    eprintln!("{}", window.text());
 }
 
 #[test]
