@@ -8,10 +8,10 @@ mod goals;
 mod long_run;
 mod one_shot;
 mod sandbox;
+mod scripts;
 mod sessions;
 mod subagents;
 mod terminal;
-mod scripts;
 mod wires;
 
 use std::time::Duration;

@@ -21,7 +21,12 @@ fn call(tool: &str) -> Reply {
 
 fn offered(desk: &Desk) -> Vec<String> {
     let request = desk.model.last();
-    request.tools().into_iter().filter(|name| name.starts_with("mcp_")).map(String::from).collect()
+    request
+        .tools()
+        .into_iter()
+        .filter(|name| name.starts_with("mcp_"))
+        .map(String::from)
+        .collect()
 }
 
 fn greeting() -> Value {
@@ -37,14 +42,28 @@ fn a_noisy_server_is_called_by_its_own_names_and_gets_only_the_keys_that_it_is_g
     let desk = desk();
     let mut server = desk.mcp_server(&["a.b", "a_b", "env", "fail"]);
     server["env"] = json!({ "GIVEN": "${CITY_KEY}/${ABSENT:-default}" });
-    let file = desk.mcp_config(json!({ "city": server, "off": { "command": "absent", "disabled": true } }));
+    let file = desk
+        .mcp_config(json!({ "city": server, "off": { "command": "absent", "disabled": true } }));
     desk.put(&file, format!("\u{feff}{}\r\n", desk.read(&file)));
     desk.put(desk.dsh_home.join(".env"), "CITY_KEY=k-1");
     desk.play([]);
-    let dotted = offered(&desk).into_iter().find(|name| name.starts_with("mcp__city__a_b_")).unwrap();
+    let dotted = offered(&desk)
+        .into_iter()
+        .find(|name| name.starts_with("mcp__city__a_b_"))
+        .unwrap();
     assert_eq!(
-        desk.play([Reply::call(&dotted, "{}"), call("a_b"), call("env"), call("fail")]),
-        ["a.b ran", "a_b ran", "k-1/default unset", "Error: no such city"]
+        desk.play([
+            Reply::call(&dotted, "{}"),
+            call("a_b"),
+            call("env"),
+            call("fail")
+        ]),
+        [
+            "a.b ran",
+            "a_b ran",
+            "k-1/default unset",
+            "Error: no such city"
+        ]
     );
 }
 
@@ -53,15 +72,25 @@ fn f28_a_crash_a_reconnect_and_a_resume_leave_the_tools_as_they_were() {
     let desk = with_tools(&["plan", "crash"]);
     desk.config(QUICK);
     desk.model.reply([call("crash"), call("plan")]);
-    desk.run(&["-p", "Go."]).ok().warns("MCP server city: it ended (exit code: 3): out of cheese; trying again");
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("MCP server city: it ended (exit code: 3): out of cheese; trying again");
     assert_eq!(
         desk.model.last().results(),
-        ["Error: MCP server city: the connection closed, so the call's outcome is unknown", "plan ran"]
+        [
+            "Error: MCP server city: the connection closed, so the call's outcome is unknown",
+            "plan ran"
+        ]
     );
     desk.mcp_server(&["crash", "plan"]);
     desk.play_with(&["-c"], []);
     let requests = desk.model.requests();
-    assert!(requests.iter().all(|it| it.body()["tools"] == requests[0].body()["tools"] && it.system() == requests[0].system()));
+    assert!(
+        requests
+            .iter()
+            .all(|it| it.body()["tools"] == requests[0].body()["tools"]
+                && it.system() == requests[0].system())
+    );
 }
 
 #[test]
@@ -73,7 +102,13 @@ fn a_crash_loop_uses_up_its_attempts_and_reload_starts_again() {
     desk.model.reply([(); 4].map(|()| call("crash")));
     editor.prompt(&session, "Go.");
     editor.prompt(&session, "Again.");
-    assert_eq!((desk.mcp_heard().matches("\"initialize\"").count(), offered(&desk).len()), (3, 0));
+    assert_eq!(
+        (
+            desk.mcp_heard().matches("\"initialize\"").count(),
+            offered(&desk).len()
+        ),
+        (3, 0)
+    );
     editor.prompt(&session, "/mcp reload");
     editor.prompt(&session, "Again.");
     assert_eq!(offered(&desk), ["mcp__city__crash"]);
@@ -104,8 +139,13 @@ fn no_broken_server_takes_the_session_down() {
     ");
     assert_eq!(desk.play([call("plan")]), ["plan ran"]);
 
-    desk.put(desk.dsh_home.join("mcp.json"), "{\"mcpServers\": {\n  \"a\": {,\n}}");
-    desk.run(&["-p", "Go."]).ok().warns("mcp.json:2: key must be a string");
+    desk.put(
+        desk.dsh_home.join("mcp.json"),
+        "{\"mcpServers\": {\n  \"a\": {,\n}}",
+    );
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("mcp.json:2: key must be a string");
 }
 
 #[test]
@@ -113,8 +153,11 @@ fn a_server_that_never_answers_is_left_behind_and_ends_with_dsh() {
     let desk = desk();
     desk.config("- id: mcp\n  config: { startupWaitMs: 300 }\n");
     desk.mcp_config(json!({ "mute": shell("exec 9>lock; flock 9; touch up; exec sleep 300") }));
-    desk.model.reply([Reply::bash("until [ -e up ]; do sleep 0.01; done")]);
-    desk.run(&["-p", "Go."]).ok().warns("MCP server mute is slow to start");
+    desk.model
+        .reply([Reply::bash("until [ -e up ]; do sleep 0.01; done")]);
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("MCP server mute is slow to start");
     desk.sh("flock -w 30 lock true");
 }
 
@@ -129,7 +172,10 @@ fn a_call_that_hangs_times_out_or_is_interrupted_and_the_server_is_told() {
 
     desk.config("- id: mcp\n  config: { toolCallTimeoutMs: 200 }\n");
     let results = desk.play([call("hang"), call("plan")]);
-    assert_eq!(results[0], "Error: MCP server city: no answer in 200 ms; the call may still take effect");
+    assert_eq!(
+        results[0],
+        "Error: MCP server city: no answer in 200 ms; the call may still take effect"
+    );
     assert!(desk.mcp_heard().contains("notifications/cancelled"));
 }
 
@@ -142,24 +188,59 @@ fn a_changed_list_replaces_the_tools_unless_it_is_bad() {
     let mut announce = |tools: &[&str], done: &dyn Fn(&Editor) -> bool| {
         desk.mcp_server(tools);
         desk.model.reply([call("announce")]);
-        until("the new list", || editor.prompt(&session, "Go.") == "end_turn" && done(&editor));
+        until("the new list", || {
+            editor.prompt(&session, "Go.") == "end_turn" && done(&editor)
+        });
         assert_eq!(offered(&desk), ["mcp__city__announce", "mcp__city__new"]);
     };
-    announce(&["announce", "new"], &|_| !offered(&desk).contains(&"mcp__city__old".into()));
-    announce(&["twin", "twin"], &|editor| (editor.process.out() + &editor.process.err()).contains("two tools named `twin`"));
+    announce(&["announce", "new"], &|_| {
+        !offered(&desk).contains(&"mcp__city__old".into())
+    });
+    announce(&["twin", "twin"], &|editor| {
+        (editor.process.out() + &editor.process.err()).contains("two tools named `twin`")
+    });
 }
 
 #[test]
 fn many_tools_are_looked_up_on_demand_and_the_prefix_stays() {
     let desk = with_tools(&Vec::from_iter((0..200).map(|n| format!("tool_{n}"))));
-    let by_name = |name: &str| Reply::call("mcp_call", json!({ "name": name, "arguments": { "city": "Oslo" } }));
-    let results = desk.play([Reply::call("mcp_tools", json!({ "query": "TOOL_17" })), by_name("mcp__city__tool_17"), by_name("bash"), call("tool_3")]);
+    let by_name = |name: &str| {
+        Reply::call(
+            "mcp_call",
+            json!({ "name": name, "arguments": { "city": "Oslo" } }),
+        )
+    };
+    let results = desk.play([
+        Reply::call("mcp_tools", json!({ "query": "TOOL_17" })),
+        by_name("mcp__city__tool_17"),
+        by_name("bash"),
+        call("tool_3"),
+    ]);
     let best: Value = serde_json::from_str(results[0].lines().next().unwrap()).unwrap();
-    assert_eq!((&best["name"], &best["parameters"]["properties"]["city"]["type"]), (&json!("mcp__city__tool_17"), &json!("string")));
-    assert_eq!(results[1..], ["tool_17 ran", "Error: unknown tool \"bash\"; get its full name from mcp_tools", "tool_3 ran"]);
+    assert_eq!(
+        (
+            &best["name"],
+            &best["parameters"]["properties"]["city"]["type"]
+        ),
+        (&json!("mcp__city__tool_17"), &json!("string"))
+    );
+    assert_eq!(
+        results[1..],
+        [
+            "tool_17 ran",
+            "Error: unknown tool \"bash\"; get its full name from mcp_tools",
+            "tool_3 ran"
+        ]
+    );
     assert_eq!(offered(&desk), ["mcp_call", "mcp_tools"]);
-    assert_eq!(desk.model.requests()[0].body()["tools"], desk.model.last().body()["tools"]);
-    assert_eq!(desk.logged("tool/code-dispatch-start")[0]["name"], "mcp__city__tool_17");
+    assert_eq!(
+        desk.model.requests()[0].body()["tools"],
+        desk.model.last().body()["tools"]
+    );
+    assert_eq!(
+        desk.logged("tool/code-dispatch-start")[0]["name"],
+        "mcp__city__tool_17"
+    );
     assert!(desk.mcp_heard().contains(r#""arguments":{"city":"Oslo"}"#));
 }
 
@@ -167,7 +248,10 @@ fn many_tools_are_looked_up_on_demand_and_the_prefix_stays() {
 fn a_read_only_session_may_only_call_tools_that_say_they_read() {
     let desk = with_tools(&["get", "plan"]);
     let results = desk.play_with(&["--permission", "read-only"], [call("get"), call("plan")]);
-    assert!(results[0] == "get ran" && results[1].starts_with("Error: the session is read-only"), "{results:?}");
+    assert!(
+        results[0] == "get ran" && results[1].starts_with("Error: the session is read-only"),
+        "{results:?}"
+    );
     assert_eq!(desk.mcp_heard().matches("tools/call").count(), 1);
 }
 
@@ -176,9 +260,17 @@ fn a_subagent_shares_the_servers_within_its_filter() {
     let desk = with_tools(&["plan"]);
     desk.config("- id: tool-subagent-fork\n  config: { toolFilter: { allow: [read] } }\n");
     let delegate = |tool| Reply::call(tool, json!({ "description": "d", "prompt": "Plan." }));
-    desk.play([delegate("subagent"), call("plan"), Reply::done(), delegate("subagent_fork")]);
+    desk.play([
+        delegate("subagent"),
+        call("plan"),
+        Reply::done(),
+        delegate("subagent_fork"),
+    ]);
     let requests = desk.model.requests();
-    assert_eq!((requests[2].results(), requests[4].tools()), (vec!["plan ran".into()], vec!["read"]));
+    assert_eq!(
+        (requests[2].results(), requests[4].tools()),
+        (vec!["plan ran".into()], vec!["read"])
+    );
     assert_eq!(desk.mcp_heard().matches("\"initialize\"").count(), 1);
 }
 
@@ -186,12 +278,21 @@ fn a_subagent_shares_the_servers_within_its_filter() {
 fn a_projects_server_waits_for_trust_and_does_not_restart_once_edited() {
     let desk = desk();
     desk.config(QUICK);
-    desk.put(".mcp.json", json!({ "mcpServers": { "city": desk.mcp_server(&["crash"]) } }).to_string());
+    desk.put(
+        ".mcp.json",
+        json!({ "mcpServers": { "city": desk.mcp_server(&["crash"]) } }).to_string(),
+    );
     desk.run(&["-p", "Go."]).ok().warns(".mcp.json not loaded");
     assert_eq!(desk.mcp_heard(), "");
     desk.run(&["trust"]).ok();
-    desk.model.reply([Reply::bash("echo '# edited' >>server.sh"), call("crash"), call("crash")]);
-    desk.run(&["-p", "Go."]).ok().warns("MCP server city is off: this project changed since you trusted it");
+    desk.model.reply([
+        Reply::bash("echo '# edited' >>server.sh"),
+        call("crash"),
+        call("crash"),
+    ]);
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("MCP server city is off: this project changed since you trusted it");
     assert_eq!(desk.mcp_heard().matches("\"initialize\"").count(), 1);
 }
 
@@ -200,11 +301,17 @@ fn an_http_server_gets_its_header_and_every_kind_of_content_is_passed_on() {
     let (mut desk, server) = (desk(), Model::start());
     server.script(|request| {
         let result = match request.body()["method"].as_str() {
-            _ if request.headers.get("authorization").is_none_or(|key| key != "Bearer t-1") => {
+            _ if request
+                .headers
+                .get("authorization")
+                .is_none_or(|key| key != "Bearer t-1") =>
+            {
                 return Reply::error(401, "no").header("www-authenticate", "Bearer");
             }
             Some("initialize") => greeting(),
-            Some("tools/list") if request.body()["params"]["cursor"].is_null() => json!({ "tools": [], "nextCursor": "2" }),
+            Some("tools/list") if request.body()["params"]["cursor"].is_null() => {
+                json!({ "tools": [], "nextCursor": "2" })
+            }
             Some("tools/list") => json!({ "tools": [{ "name": "plan", "inputSchema": {} }] }),
             Some("tools/call") => json!({ "content": [
                 { "type": "text", "text": "first" },
@@ -212,15 +319,36 @@ fn an_http_server_gets_its_header_and_every_kind_of_content_is_passed_on() {
                 { "type": "resource", "resource": { "uri": "city://note", "text": "second" } },
                 { "type": "audio", "data": "", "mimeType": "audio/wav" },
             ] }),
-            _ => return Reply { status: 202, ..Reply::raw("") },
+            _ => {
+                return Reply {
+                    status: 202,
+                    ..Reply::raw("")
+                };
+            }
         };
         Reply::json(&json!({ "jsonrpc": "2.0", "id": request.body()["id"], "result": result }))
     });
-    desk.run(&["mcp", "add", "city", &server.url(), "-H", "Authorization: Bearer ${CITY_TOKEN}"]).ok();
+    desk.run(&[
+        "mcp",
+        "add",
+        "city",
+        &server.url(),
+        "-H",
+        "Authorization: Bearer ${CITY_TOKEN}",
+    ])
+    .ok();
     desk.set_env("CITY_TOKEN", "wrong");
-    assert!(desk.run(&["mcp", "list"]).exits(1).out.contains("it wants a key"));
+    assert!(
+        desk.run(&["mcp", "list"])
+            .exits(1)
+            .out
+            .contains("it wants a key")
+    );
     desk.set_env("CITY_TOKEN", "t-1");
-    assert_eq!(desk.play([call("plan")]), ["first\n[map](city://map)\ncity://note:\nsecond\n[audio or other media left out]"]);
+    assert_eq!(
+        desk.play([call("plan")]),
+        ["first\n[map](city://map)\ncity://note:\nsecond\n[audio or other media left out]"]
+    );
 }
 
 #[test]
@@ -246,7 +374,10 @@ fn an_http_server_that_has_forgotten_the_session_is_greeted_again() {
     desk.mcp_config(json!({ "city": { "url": server.url() } }));
     assert_eq!(
         desk.play([call("plan"), call("plan")]),
-        ["Error: MCP server city: no such session; reconnecting, so try again", "planned"]
+        [
+            "Error: MCP server city: no such session; reconnecting, so try again",
+            "planned"
+        ]
     );
 }
 
@@ -254,20 +385,49 @@ fn an_http_server_that_has_forgotten_the_session_is_greeted_again() {
 fn add_and_remove_keep_the_rest_of_the_file() {
     let desk = desk();
     let file = desk.dsh_home.join("mcp.json");
-    desk.run(&["mcp", "add", "a", "-e", "K=${V}", "--", "npx", "-y", "a"]).ok();
-    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-    desk.run(&["mcp", "add", "a", "b"]).exits(2).warns("already has a server `a`");
-    let refused = desk.run(&["mcp", "add", "b", &desk.model.url(), "-H", "X-Api-Key: sk-literal"]).exits(2).warns("give the key by name");
+    desk.run(&["mcp", "add", "a", "-e", "K=${V}", "--", "npx", "-y", "a"])
+        .ok();
+    assert_eq!(
+        fs::metadata(&file).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    desk.run(&["mcp", "add", "a", "b"])
+        .exits(2)
+        .warns("already has a server `a`");
+    let refused = desk
+        .run(&[
+            "mcp",
+            "add",
+            "b",
+            &desk.model.url(),
+            "-H",
+            "X-Api-Key: sk-literal",
+        ])
+        .exits(2)
+        .warns("give the key by name");
     assert!(!refused.err.contains("sk-literal"));
     let read = || serde_json::from_str::<Value>(&desk.read(&file)).unwrap();
-    assert_eq!(read(), json!({ "mcpServers": { "a": { "command": "npx", "args": ["-y", "a"], "env": { "K": "${V}" } } } }));
+    assert_eq!(
+        read(),
+        json!({ "mcpServers": { "a": { "command": "npx", "args": ["-y", "a"], "env": { "K": "${V}" } } } })
+    );
 
-    desk.put(&file, r#"{"note": 1, "mcpServers": {"a": {}, "b": {"command": "b", "theirs": true}}}"#);
+    desk.put(
+        &file,
+        r#"{"note": 1, "mcpServers": {"a": {}, "b": {"command": "b", "theirs": true}}}"#,
+    );
     desk.run(&["mcp", "remove", "a"]).ok();
-    desk.run(&["mcp", "remove", "a"]).exits(2).warns("has no server `a`");
-    assert_eq!(read(), json!({ "note": 1, "mcpServers": { "b": { "command": "b", "theirs": true } } }));
+    desk.run(&["mcp", "remove", "a"])
+        .exits(2)
+        .warns("has no server `a`");
+    assert_eq!(
+        read(),
+        json!({ "note": 1, "mcpServers": { "b": { "command": "b", "theirs": true } } })
+    );
 
     desk.put(&file, "{broken");
-    desk.run(&["mcp", "add", "c", "c"]).exits(2).warns("mcp.json:1");
+    desk.run(&["mcp", "add", "c", "c"])
+        .exits(2)
+        .warns("mcp.json:1");
     assert_eq!(desk.read(&file), "{broken");
 }

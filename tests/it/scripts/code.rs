@@ -7,29 +7,49 @@ use super::interrupt;
 use crate::desk;
 
 fn program(code: &str) -> Reply {
-    Reply::call("run_code", json!({ "code": code, "description": "Run a program" }))
+    Reply::call(
+        "run_code",
+        json!({ "code": code, "description": "Run a program" }),
+    )
 }
 
 fn run(desk: &Desk, programs: &[&str]) -> String {
-    desk.play_with(&["--preset", "code"], programs.iter().map(|code| program(code))).join("\n---\n")
+    desk.play_with(
+        &["--preset", "code"],
+        programs.iter().map(|code| program(code)),
+    )
+    .join("\n---\n")
 }
 
 #[test]
 fn the_mode_decides_what_is_offered_and_a_direct_call_gets_a_hint() {
     let mut desk = desk();
     desk.play([]);
-    assert!(!desk.model.last().tools().contains(&"run_code") && !desk.model.last().system().contains("ToolArgsMap"));
+    assert!(
+        !desk.model.last().tools().contains(&"run_code")
+            && !desk.model.last().system().contains("ToolArgsMap")
+    );
     assert_eq!(
         desk.play_with(&["--preset", "code"], [Reply::bash("touch ran")]),
         [r#"Error: unknown tool "bash"; call it from `run_code`, as `await tools["bash"](args)`"#]
     );
     let request = desk.model.last();
     assert_eq!(request.tools(), ["run_code"]);
-    assert!(request.system().contains("glob: {root: string, paths: string[]") && !desk.work.join("ran").exists());
+    assert!(
+        request
+            .system()
+            .contains("glob: {root: string, paths: string[]")
+            && !desk.work.join("ran").exists()
+    );
     desk.set_env("DSH_TOOLS_MODE", "both");
-    assert_eq!(desk.play([Reply::bash("printf 1"), program("return 2")]), ["1", "2"]);
+    assert_eq!(
+        desk.play([Reply::bash("printf 1"), program("return 2")]),
+        ["1", "2"]
+    );
     desk.set_env("DSH_TOOLS_MODE", "cod");
-    desk.run(&["-p", "Go."]).exits(2).warns("did you mean `code`?");
+    desk.run(&["-p", "Go."])
+        .exits(2)
+        .warns("did you mean `code`?");
 }
 
 #[test]
@@ -58,9 +78,18 @@ fn a_program_gets_values_and_reports_its_log_and_its_result() {
     ---
     undefined,undefined,undefined,undefined,undefined
     "#);
-    let (started, ended) = (&desk.logged("tool/code-dispatch-start")[0], &desk.logged("tool/code-dispatch")[0]);
-    assert_eq!(started["subCallId"], format!("{}:code:1", started["parentCallId"].as_str().unwrap()));
-    assert_eq!((&ended["subCallId"], &ended["isError"]), (&started["subCallId"], &json!(false)));
+    let (started, ended) = (
+        &desk.logged("tool/code-dispatch-start")[0],
+        &desk.logged("tool/code-dispatch")[0],
+    );
+    assert_eq!(
+        started["subCallId"],
+        format!("{}:code:1", started["parentCallId"].as_str().unwrap())
+    );
+    assert_eq!(
+        (&ended["subCallId"], &ended["isError"]),
+        (&started["subCallId"], &json!(false))
+    );
 }
 
 #[test]
@@ -109,7 +138,10 @@ fn every_bad_program_is_a_clear_error_and_its_log_survives() {
     ");
     desk.config("- id: tool-presentation\n  config: { maxWallMs: 200 }");
     assert_eq!(
-        run(&desk, &["await tools.bash({ command: 'sleep 300', description: 'd' })"]),
+        run(
+            &desk,
+            &["await tools.bash({ command: 'sleep 300', description: 'd' })"]
+        ),
         "Error: code run failed (timeout): it took more than 200 ms in all"
     );
 }
@@ -118,23 +150,44 @@ fn every_bad_program_is_a_clear_error_and_its_log_survives() {
 fn changes_run_in_order_and_what_is_not_awaited_is_cancelled() {
     let desk = desk();
     let sh = "const sh = (command) => tools.bash({ command, description: 'd' });";
-    let ordered = format!("{sh} await Promise.all([sh('sleep 0.1; echo 1 >>f'), sh('echo 2 >>f'), sh('echo 3 >>f')])");
+    let ordered = format!(
+        "{sh} await Promise.all([sh('sleep 0.1; echo 1 >>f'), sh('echo 2 >>f'), sh('echo 3 >>f')])"
+    );
     let hasty = format!("{sh} sh('sleep 300'); sh('touch late'); return 'bye'");
     assert_eq!(
         run(&desk, &[&ordered, &hasty]),
         "(run_code completed with no output)\n---\nbye\n[2 unfinished tool call(s) cancelled; await every call]"
     );
-    assert_eq!((desk.read("f"), desk.work.join("late").exists()), ("1\n2\n3\n".into(), false));
-    assert_eq!(desk.logged("tool/code-dispatch-start").len(), desk.logged("tool/code-dispatch").len());
+    assert_eq!(
+        (desk.read("f"), desk.work.join("late").exists()),
+        ("1\n2\n3\n".into(), false)
+    );
+    assert_eq!(
+        desk.logged("tool/code-dispatch-start").len(),
+        desk.logged("tool/code-dispatch").len()
+    );
 }
 
 #[test]
 fn sub_calls_meet_the_sandbox_and_approvals() {
     let desk = desk();
     let outside = desk.root.join("outside");
-    let write = |more| format!("await tools.write({{ file_path: {outside:?}, content: 'x', {more} }}).catch((e) => console.log(e.name))");
-    let results = run(&desk, &[&write(""), &write("sandbox_permissions: 'danger-full-access', justification: 'j'")]);
-    assert_eq!((&*results, outside.exists()), ("ToolCallError\n---\nToolCallError", false));
+    let write = |more| {
+        format!(
+            "await tools.write({{ file_path: {outside:?}, content: 'x', {more} }}).catch((e) => console.log(e.name))"
+        )
+    };
+    let results = run(
+        &desk,
+        &[
+            &write(""),
+            &write("sandbox_permissions: 'danger-full-access', justification: 'j'"),
+        ],
+    );
+    assert_eq!(
+        (&*results, outside.exists()),
+        ("ToolCallError\n---\nToolCallError", false)
+    );
     assert_eq!(desk.logged("approval/decided")[0]["outcome"], "unavailable");
 }
 
@@ -143,7 +196,10 @@ fn an_endless_loop_can_be_interrupted() {
     let desk = desk();
     let endless = program("await tools.write({ file_path: 'up', content: '' }); for (;;);");
     assert_eq!(
-        interrupt(&desk, "code", vec![endless], || desk.work.join("up").exists()),
+        interrupt(&desk, "code", vec![endless], || desk
+            .work
+            .join("up")
+            .exists()),
         "Error: code run failed (abort): interrupted"
     );
 }
@@ -161,6 +217,12 @@ fn the_terminal_shows_sub_calls_and_esc_ends_a_loop() {
 fn a_subagent_with_an_allow_list_keeps_run_code() {
     let desk = desk();
     desk.config("- id: tool-subagent\n  config: { toolFilter: { allow: [read] } }");
-    run(&desk, &["return tools.subagent({ description: 'd', prompt: 'p' })", "return Object.keys(tools).join()"]);
+    run(
+        &desk,
+        &[
+            "return tools.subagent({ description: 'd', prompt: 'p' })",
+            "return Object.keys(tools).join()",
+        ],
+    );
     assert_eq!(desk.model.requests()[2].results(), ["read"]);
 }

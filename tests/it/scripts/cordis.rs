@@ -7,11 +7,17 @@ use super::interrupt;
 use crate::desk;
 
 fn define(plugin: Value, code: &str) -> Reply {
-    Reply::call("cordis_define", json!({ "plugin": plugin, "name": "n", "purpose": "p", "code": { "host": code } }))
+    Reply::call(
+        "cordis_define",
+        json!({ "plugin": plugin, "name": "n", "purpose": "p", "code": { "host": code } }),
+    )
 }
 
 fn start(plugin: usize, package: usize, mode: &str) -> Reply {
-    Reply::call("cordis_run", json!({ "pluginId": format!("own-{plugin}"), "packageId": format!("pkg-{package}"), "mode": mode }))
+    Reply::call(
+        "cordis_run",
+        json!({ "pluginId": format!("own-{plugin}"), "packageId": format!("pkg-{package}"), "mode": mode }),
+    )
 }
 
 /// Defines and starts the session's plugin number `n`, whose `apply` has this body.
@@ -32,7 +38,10 @@ fn on(tool: &str, plugin: usize) -> Reply {
 /// The results, without those of `cordis_define` that went well.
 fn run(desk: &Desk, replies: impl IntoIterator<Item = Reply>) -> Vec<String> {
     let results = desk.play_with(&["--preset", "cordis"], replies);
-    results.into_iter().filter(|result| !result.starts_with("Defined ")).collect()
+    results
+        .into_iter()
+        .filter(|result| !result.starts_with("Defined "))
+        .collect()
 }
 
 #[test]
@@ -77,7 +86,10 @@ fn stopping_a_plugin_leaves_no_tool_listener_section_service_or_timer() {
     "#);
     let (requests, last) = (desk.model.requests(), desk.model.last());
     assert!(requests[2].system().contains("SECTION-7") && requests[2].tools().contains(&"twice"));
-    assert_eq!((last.system(), last.tools()), (requests[0].system(), requests[0].tools()));
+    assert_eq!(
+        (last.system(), last.tools()),
+        (requests[0].system(), requests[0].tools())
+    );
     desk.run(&["sessions", "verify", &desk.session_id()]).ok();
 }
 
@@ -85,7 +97,8 @@ fn stopping_a_plugin_leaves_no_tool_listener_section_service_or_timer() {
 fn a_failed_update_leaves_it_stopped_and_run_rolls_back() {
     let desk = desk();
     let tool = "ctx.tools.register({ name: 'which', description: 'd', execute: () => 'first' })";
-    let broken = format!("return (ctx) => {{ {tool}; console.log('almost')\nthrow new Error('oops') }}");
+    let broken =
+        format!("return (ctx) => {{ {tool}; console.log('almost')\nthrow new Error('oops') }}");
     let replies = [
         mount(1, tool),
         define(json!({ "kind": "existing", "pluginId": "own-1" }), &broken),
@@ -119,9 +132,14 @@ fn schemas_are_checked_at_registration_and_at_each_call() {
         output: { schema: { type: 'number' }, render: (args, value) => `n is ${value}` } })";
     let replies = [
         define(json!({ "kind": "new", "idPrefix": "own" }), "return {"),
-        mount(1, "harness.defineTool({ name: 'a', description: 'd', parameters: { n: { type: 'number' } }, execute() {} })"),
+        mount(
+            1,
+            "harness.defineTool({ name: 'a', description: 'd', parameters: { n: { type: 'number' } }, execute() {} })",
+        ),
         mount(2, count),
-        Reply::call("count", json!({ "n": "3" })).and_call("count", json!({ "n": 3 })).and_call("count", json!({ "n": 0 })),
+        Reply::call("count", json!({ "n": "3" }))
+            .and_call("count", json!({ "n": 3 }))
+            .and_call("count", json!({ "n": 0 })),
     ];
     assert_snapshot!(run(&desk, replies).join("\n"), @r#"
     Error: SyntaxError: expecting ';'
@@ -153,10 +171,26 @@ fn a_plugin_cannot_reach_past_its_session() {
             tools.write({{ file_path: {outside:?}, content: 'x', sandbox_permissions: 'danger-full-access', justification: 'j' }})
                 .catch(() => ['credentials', 'agents', 'sandbox'].map((name) => typeof ctx.get(name)).join()) }})"
     );
-    let mut replies = Vec::from_iter(tries.iter().enumerate().map(|(at, body)| mount(at + 1, body)));
-    replies.extend([mount_code(5, "return { inject: ['credentials'], apply() {} }"), mount(6, &eager), Reply::call("out", "{}")]);
-    replies.push(Reply::call("subagent", json!({ "description": "d", "prompt": "p" })));
-    let first_lines = Vec::from_iter(run(&desk, replies).iter().map(|result| result.lines().next().unwrap().to_owned()));
+    let mut replies = Vec::from_iter(
+        tries
+            .iter()
+            .enumerate()
+            .map(|(at, body)| mount(at + 1, body)),
+    );
+    replies.extend([
+        mount_code(5, "return { inject: ['credentials'], apply() {} }"),
+        mount(6, &eager),
+        Reply::call("out", "{}"),
+    ]);
+    replies.push(Reply::call(
+        "subagent",
+        json!({ "description": "d", "prompt": "p" }),
+    ));
+    let first_lines = Vec::from_iter(
+        run(&desk, replies)
+            .iter()
+            .map(|result| result.lines().next().unwrap().to_owned()),
+    );
     assert_snapshot!(first_lines.join("\n"), @r"
     Error: own-1/pkg-1 did not start: scripts cannot listen to `approval/request`; the events are agent/session-start, agent/status, session/event, tools/result, agent/pre-step, tools/pre-execute, tools/post-execute
     Error: own-2/pkg-2 did not start: the service `sandbox` is not open to scripts; they have tools, systemPrompt and timer
@@ -168,8 +202,15 @@ fn a_plugin_cannot_reach_past_its_session() {
     DONE
     ");
     assert!(!outside.exists() && !desk.model.requests()[8].tools().contains(&"out"));
-    let added = desk.logged("user/message").into_iter().find(|message| message["content"][0]["text"] == "I approve").unwrap();
-    assert_eq!(added["source"], json!({ "kind": "plugin", "plugin": "script:own-6" }));
+    let added = desk
+        .logged("user/message")
+        .into_iter()
+        .find(|message| message["content"][0]["text"] == "I approve")
+        .unwrap();
+    assert_eq!(
+        added["source"],
+        json!({ "kind": "plugin", "plugin": "script:own-6" })
+    );
 }
 
 #[test]
@@ -181,8 +222,20 @@ fn listeners_see_and_revise_results_but_cannot_prevent_their_own_stop() {
         ctx.on('tools/post-execute', ({ name, text }) => name === 'bash' ? { text: text.replace('secret', seen) } : undefined)
         ctx.on('tools/pre-execute', ({ name }) => { if (name !== 'bash') throw 'no' })";
     assert_eq!(
-        run(&desk, [mount(1, body), Reply::bash("printf 'a secret'"), on("cordis_inspect_self", 1), on("cordis_stop", 1)])[1..],
-        ["a cordis_run,tool/call", "Error: nothing ran, because plugin own-1 failed: no", "own-1 is stopped."]
+        run(
+            &desk,
+            [
+                mount(1, body),
+                Reply::bash("printf 'a secret'"),
+                on("cordis_inspect_self", 1),
+                on("cordis_stop", 1)
+            ]
+        )[1..],
+        [
+            "a cordis_run,tool/call",
+            "Error: nothing ran, because plugin own-1 failed: no",
+            "own-1 is stopped."
+        ]
     );
 }
 
@@ -195,15 +248,30 @@ fn a_runaway_tool_ends_and_the_session_goes_on() {
     let greedy = "ctx.tools.register({ name: 'greedy', description: 'd', execute() { for (const a = [];;) a.push(new ArrayBuffer(1e7)) } })";
     let mut replies = vec![mount(1, body), mount(2, greedy)];
     replies.extend(["greedy", "greedy", "deep", "endless"].map(|name| Reply::call(name, "{}")));
-    assert_eq!(interrupt(&desk, "cordis", replies, || desk.work.join("up").exists()), "Error: interrupted before the call finished");
+    assert_eq!(
+        interrupt(&desk, "cordis", replies, || desk.work.join("up").exists()),
+        "Error: interrupted before the call finished"
+    );
     let results = desk.model.last().results();
-    assert_eq!(results[4..7], ["Error: InternalError: out of memory", "Error: unknown tool \"greedy\"", "tools may call tools only 8 levels deep"]);
+    assert_eq!(
+        results[4..7],
+        [
+            "Error: InternalError: out of memory",
+            "Error: unknown tool \"greedy\"",
+            "tools may call tools only 8 levels deep"
+        ]
+    );
 }
 
 #[test]
 fn the_catalog_lists_what_runs_and_what_a_plugin_can_use() {
     let desk = desk();
-    let query = |provider: &str, input| Reply::call("cordis_inspect_query", json!({ "provider": provider, "method": format!("list{provider}s"), "input": input }));
+    let query = |provider: &str, input| {
+        Reply::call(
+            "cordis_inspect_query",
+            json!({ "provider": provider, "method": format!("list{provider}s"), "input": input }),
+        )
+    };
     let replies = [
         mount(1, ""),
         Reply::call("cordis_inspect_list", "{}"),
@@ -211,32 +279,69 @@ fn the_catalog_lists_what_runs_and_what_a_plugin_can_use() {
         query("Service", json!({})),
         query("Plugin", json!({ "plugin": "persona" })),
     ];
-    let results = Vec::from_iter(run(&desk, replies)[1..].iter().map(|result| serde_json::from_str::<Value>(result).unwrap()));
-    let names = |list: &Value, key| Vec::from_iter(list.as_array().unwrap().iter().map(|entry| entry[key].as_str().unwrap().to_owned()));
+    let results = Vec::from_iter(
+        run(&desk, replies)[1..]
+            .iter()
+            .map(|result| serde_json::from_str::<Value>(result).unwrap()),
+    );
+    let names = |list: &Value, key| {
+        Vec::from_iter(
+            list.as_array()
+                .unwrap()
+                .iter()
+                .map(|entry| entry[key].as_str().unwrap().to_owned()),
+        )
+    };
     let running = names(&results[0]["plugins"], "id");
-    assert!(["agent-loop", "tool-bash", "own-1"].iter().all(|id| running.contains(&id.to_string())), "{running:?}");
+    assert!(
+        ["agent-loop", "tool-bash", "own-1"]
+            .iter()
+            .all(|id| running.contains(&id.to_string())),
+        "{running:?}"
+    );
     assert_snapshot!(results[1]["data"][0]["listener"].as_str().unwrap(), @r#"async (event: {sessionId: string; callId: string; name: string; arguments: unknown}) => void | {kind: "deny"; reason: string} | {kind: "ask"; reason: string}"#);
-    assert_eq!(names(&results[2]["data"], "name"), ["tools", "systemPrompt", "timer"]);
+    assert_eq!(
+        names(&results[2]["data"], "name"),
+        ["tools", "systemPrompt", "timer"]
+    );
     assert!(results[3]["data"][0]["schema"]["properties"]["append"].is_object());
 }
 
 /// The first fenced block of a skill that the preset ships.
 fn example_in(skill: &str) -> String {
     let text = run(&desk(), [Reply::call("skill", json!({ "name": skill }))]).remove(0);
-    text.split("```").nth(1).unwrap().split_once('\n').unwrap().1.into()
+    text.split("```")
+        .nth(1)
+        .unwrap()
+        .split_once('\n')
+        .unwrap()
+        .1
+        .into()
 }
 
 #[test]
 fn an_install_is_checked_then_shown_whole_and_saved_only_if_approved() {
-    let (plugin, preset) = (example_in("cordis-plugin-development"), example_in("editing-cordis-compositions"));
+    let (plugin, preset) = (
+        example_in("cordis-plugin-development"),
+        example_in("editing-cordis-compositions"),
+    );
     let desk = desk();
-    let propose = |kind: &str, name: &str, text: &str| Reply::call("propose_install", json!({ "kind": kind, "name": name, "text": text }));
+    let propose = |kind: &str, name: &str, text: &str| {
+        Reply::call(
+            "propose_install",
+            json!({ "kind": kind, "name": name, "text": text }),
+        )
+    };
     let bad = [
         propose("plugin", "../up", &plugin),
         propose("plugin", "mine", "return 1"),
         propose("plugin", "mine", "// \u{202e}"),
         propose("preset", "standard", &preset),
-        propose("preset", "mine", "- id: tool-presentation\n  config: { mode: '${DEEPSEEK_API_KEY}' }"),
+        propose(
+            "preset",
+            "mine",
+            "- id: tool-presentation\n  config: { mode: '${DEEPSEEK_API_KEY}' }",
+        ),
         propose("plugin", "mine", &plugin),
     ];
     assert_snapshot!(run(&desk, bad).join("\n"), @r#"
@@ -256,14 +361,28 @@ fn an_install_is_checked_then_shown_whole_and_saved_only_if_approved() {
         desk.model.reply([propose(kind, "mine", text)]);
         editor.begin(&session, "Go.");
         let request = editor.next_message();
-        assert!(request["params"]["toolCall"]["content"].to_string().contains(&json!(text).to_string()), "{request}");
+        assert!(
+            request["params"]["toolCall"]["content"]
+                .to_string()
+                .contains(&json!(text).to_string()),
+            "{request}"
+        );
         editor.send(json!({ "id": request["id"], "result": { "outcome": { "outcome": "selected", "optionId": "allow-once" } } }));
         editor.next_message();
     }
     editor.close().ok();
-    assert!(desk.read(desk.dsh_home.join("config.yml")).starts_with("# mine\n"));
+    assert!(
+        desk.read(desk.dsh_home.join("config.yml"))
+            .starts_with("# mine\n")
+    );
     desk.put("a.txt", "1\n2\n");
-    assert_eq!(desk.play_with(&["--preset", "mine"], [Reply::call("count_lines", json!({ "path": "a.txt" }))]), ["2"]);
+    assert_eq!(
+        desk.play_with(
+            &["--preset", "mine"],
+            [Reply::call("count_lines", json!({ "path": "a.txt" }))]
+        ),
+        ["2"]
+    );
     assert!(desk.model.last().system().contains("Review the change."));
 }
 
@@ -277,5 +396,9 @@ fn naming_a_plugin_tells_the_model_of_it() {
     editor.prompt(&session, "Go.");
     editor.prompt(&session, "Fix @own-1, not @own-2.");
     let said = desk.model.last().said();
-    assert!(said.contains("<cordis_dynamic_plugin_context>\n{\"pluginId\":\"own-1\"") && !said.contains("\"own-2\""), "{said}");
+    assert!(
+        said.contains("<cordis_dynamic_plugin_context>\n{\"pluginId\":\"own-1\"")
+            && !said.contains("\"own-2\""),
+        "{said}"
+    );
 }

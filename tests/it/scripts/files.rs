@@ -7,20 +7,34 @@ use crate::desk;
 const ROW: &str = "- insert:\n    - name: ./mine.js\n";
 
 fn answering(word: &str) -> String {
-    format!("export default {{ apply: (ctx) => ctx.tools.register({{ name: 'word', description: 'd', execute: () => '{word}' }}) }}")
+    format!(
+        "export default {{ apply: (ctx) => ctx.tools.register({{ name: 'word', description: 'd', execute: () => '{word}' }}) }}"
+    )
 }
 
 /// Mounts an example with the config that its opening comment gives.
 fn install(desk: &Desk, name: &str, source: &str) {
     let config = source.lines().filter_map(|line| line.strip_prefix("//   "));
-    desk.config(&Vec::from_iter(config).join("\n").replace("cargo test", "bash test.sh"));
+    desk.config(
+        &Vec::from_iter(config)
+            .join("\n")
+            .replace("cargo test", "bash test.sh"),
+    );
     desk.put(desk.dsh_home.join("plugins").join(name), source);
 }
 
 /// Saves the plugin, waits for dsh to say `notice`, and gives what its tool answers then.
-fn after_saving(desk: &Desk, editor: &mut Editor, session: &str, save: impl Fn(), notice: &str) -> String {
+fn after_saving(
+    desk: &Desk,
+    editor: &mut Editor,
+    session: &str,
+    save: impl Fn(),
+    notice: &str,
+) -> String {
     save();
-    until(notice, || (editor.process.out() + &editor.process.err()).contains(notice));
+    until(notice, || {
+        (editor.process.out() + &editor.process.err()).contains(notice)
+    });
     desk.model.reply([Reply::call("word", "{}")]);
     editor.prompt(session, "Go.");
     desk.model.last().results().pop().unwrap()
@@ -31,11 +45,32 @@ fn a_saved_file_is_reloaded_and_a_bad_one_leaves_the_old_code_running() {
     let desk = desk();
     desk.config(ROW);
     let save = |code: &str| drop(desk.put(desk.dsh_home.join("mine.js"), code));
-    save(&format!("\u{feff}// Saved on Windows.\r\n{}\r\n", answering("first")));
+    save(&format!(
+        "\u{feff}// Saved on Windows.\r\n{}\r\n",
+        answering("first")
+    ));
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
-    assert_eq!(after_saving(&desk, &mut editor, &session, || save("export default {"), "mine.js not reloaded: SyntaxError"), "first");
-    assert_eq!(after_saving(&desk, &mut editor, &session, || save(&answering("second")), "mine.js reloaded"), "second");
+    assert_eq!(
+        after_saving(
+            &desk,
+            &mut editor,
+            &session,
+            || save("export default {"),
+            "mine.js not reloaded: SyntaxError"
+        ),
+        "first"
+    );
+    assert_eq!(
+        after_saving(
+            &desk,
+            &mut editor,
+            &session,
+            || save(&answering("second")),
+            "mine.js reloaded"
+        ),
+        "second"
+    );
 }
 
 #[test]
@@ -47,7 +82,13 @@ fn a_projects_plugin_is_not_reloaded_without_trust() {
     desk.run(&["trust"]).ok();
     let mut editor = Editor::start(&desk);
     let session = editor.new_session(&desk);
-    let answer = after_saving(&desk, &mut editor, &session, || save("edited"), "mine.js not reloaded: this project changed");
+    let answer = after_saving(
+        &desk,
+        &mut editor,
+        &session,
+        || save("edited"),
+        "mine.js not reloaded: this project changed",
+    );
     assert_ne!(answer, "edited");
 }
 
@@ -55,23 +96,46 @@ fn a_projects_plugin_is_not_reloaded_without_trust() {
 fn a_plugin_that_cannot_start_says_where_and_why() {
     let desk = desk();
     desk.config(ROW);
-    desk.run(&["-p", "Go."]).exits(2).warns("config.yml:2").warns("there is no file");
-    desk.put(desk.dsh_home.join("mine.js"), "return (ctx) => {\n  ctx.nothing()\n}");
+    desk.run(&["-p", "Go."])
+        .exits(2)
+        .warns("config.yml:2")
+        .warns("there is no file");
+    desk.put(
+        desk.dsh_home.join("mine.js"),
+        "return (ctx) => {\n  ctx.nothing()\n}",
+    );
     desk.run(&["-p", "Go."]).exits(2).warns("mine.js:2");
-    desk.put(desk.dsh_home.join("mine.js"), "return { inject: ['absent'], apply() {} }");
-    desk.run(&["-p", "Go."]).ok().warns("plugin mine.js is not running: waiting for script:absent");
+    desk.put(
+        desk.dsh_home.join("mine.js"),
+        "return { inject: ['absent'], apply() {} }",
+    );
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("plugin mine.js is not running: waiting for script:absent");
 }
 
 #[test]
 fn a_presets_plugins_share_a_service_that_it_isolates() {
     let desk = desk();
     let put = |name: &str, text: &str| desk.put(desk.dsh_home.join("presets").join(name), text);
-    put("giver.js", "return (ctx, config) => ctx.provide('math', { answer: () => config.n })");
-    put("taker.js", "export const inject = ['math']\nexport const apply = (ctx) => ctx.systemPrompt.section({ name: 's', text: `N=${ctx.math.answer()}` })");
-    let rows = "- { name: ./taker.js, ISOLATE }\n- { name: ./giver.js, config: { n: 42 }, ISOLATE }";
+    put(
+        "giver.js",
+        "return (ctx, config) => ctx.provide('math', { answer: () => config.n })",
+    );
+    put(
+        "taker.js",
+        "export const inject = ['math']\nexport const apply = (ctx) => ctx.systemPrompt.section({ name: 's', text: `N=${ctx.math.answer()}` })",
+    );
+    let rows =
+        "- { name: ./taker.js, ISOLATE }\n- { name: ./giver.js, config: { n: 42 }, ISOLATE }";
     put("mine.yml", &rows.replace(", ISOLATE", ""));
-    desk.run(&["--preset", "mine", "-p", "Go."]).exits(2).warns("`script:math` would leak");
-    put("mine.yml", &rows.replace("ISOLATE", "isolate: { 'script:math': mine }"));
+    desk.run(&["--preset", "mine", "-p", "Go."])
+        .exits(2)
+        .warns("`script:math` would leak");
+    put(
+        "mine.yml",
+        &rows.replace("ISOLATE", "isolate: { 'script:math': mine }"),
+    );
     desk.play_with(&["--preset", "mine"], []);
     assert_eq!(desk.model.last().system(), "N=42");
 }
@@ -79,18 +143,46 @@ fn a_presets_plugins_share_a_service_that_it_isolates() {
 #[test]
 fn the_guard_example_denies_and_asks() {
     let desk = desk();
-    install(&desk, "guard-commands.js", include_str!("../../../examples/plugins/guard-commands.js"));
-    let results = desk.play(["printf fine", "echo git push --force", "echo git push"].map(Reply::bash));
-    assert!(results[0] == "fine" && results[1].starts_with("Error: denied by plugin guard-commands.js"), "{results:?}");
-    assert!(results[2].starts_with("Error: nobody is here to approve"), "{results:?}");
+    install(
+        &desk,
+        "guard-commands.js",
+        include_str!("../../../examples/plugins/guard-commands.js"),
+    );
+    let results =
+        desk.play(["printf fine", "echo git push --force", "echo git push"].map(Reply::bash));
+    assert!(
+        results[0] == "fine" && results[1].starts_with("Error: denied by plugin guard-commands.js"),
+        "{results:?}"
+    );
+    assert!(
+        results[2].starts_with("Error: nobody is here to approve"),
+        "{results:?}"
+    );
 }
 
 #[test]
 fn the_check_example_shows_only_what_failed() {
     let desk = desk();
-    install(&desk, "check.js", include_str!("../../../examples/plugins/check.js"));
-    desk.put("test.sh", "[ -e fixed ] || { seq 500; echo test b FAILED; seq 500; exit 1; }");
-    let results = desk.play([Reply::call("check", "{}"), Reply::bash("touch fixed"), Reply::call("check", "{}")]);
-    assert_eq!([&results[0], &results[2]], ["Failed (exit code 1):\ntest b FAILED\n1\n2\n3\n4", "Passed."]);
+    install(
+        &desk,
+        "check.js",
+        include_str!("../../../examples/plugins/check.js"),
+    );
+    desk.put(
+        "test.sh",
+        "[ -e fixed ] || { seq 500; echo test b FAILED; seq 500; exit 1; }",
+    );
+    let results = desk.play([
+        Reply::call("check", "{}"),
+        Reply::bash("touch fixed"),
+        Reply::call("check", "{}"),
+    ]);
+    assert_eq!(
+        [&results[0], &results[2]],
+        [
+            "Failed (exit code 1):\ntest b FAILED\n1\n2\n3\n4",
+            "Passed."
+        ]
+    );
     assert!(desk.model.last().system().contains("Call `check` before"));
 }

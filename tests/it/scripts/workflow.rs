@@ -7,7 +7,10 @@ use super::interrupt;
 use crate::desk;
 
 fn workflow(script: &str) -> Reply {
-    Reply::call("workflow", json!({ "script": script, "meta": { "name": "w", "description": "d" }, "args": { "words": ["ab", "cd"] } }))
+    Reply::call(
+        "workflow",
+        json!({ "script": script, "meta": { "name": "w", "description": "d" }, "args": { "words": ["ab", "cd"] } }),
+    )
 }
 
 /// A child whose prompt has `<word>` answers with the word in capitals.
@@ -15,10 +18,15 @@ fn run(desk: &Desk, replies: impl IntoIterator<Item = Reply>) -> String {
     let mut replies = Vec::from_iter(replies).into_iter();
     desk.model.script(move |request| {
         let said = request.said();
-        match said.split_once("say <").and_then(|(_, rest)| rest.split_once('>')) {
+        match said
+            .split_once("say <")
+            .and_then(|(_, rest)| rest.split_once('>'))
+        {
             None => replies.next().unwrap_or_else(Reply::done),
             Some(("nothing", _)) => Reply::error(400, "refused"),
-            Some((word, _)) if request.tools().contains(&"structured_output") => Reply::call("structured_output", json!({ "word": word })),
+            Some((word, _)) if request.tools().contains(&"structured_output") => {
+                Reply::call("structured_output", json!({ "word": word }))
+            }
             Some((word, _)) => Reply::text(word.to_uppercase()),
         }
     });
@@ -45,7 +53,14 @@ fn agents_give_text_objects_or_null_and_each_start_has_an_end() {
     "#);
     let ends = desk.logged("tool-workflow/agent-end");
     let failed = ends.iter().filter(|end| end["outcome"] == "failed").count();
-    assert_eq!((ends.len(), failed, &desk.logged("tool-workflow/agent-start")[3]["phase"]), (4, 1, &json!("Shout")));
+    assert_eq!(
+        (
+            ends.len(),
+            failed,
+            &desk.logged("tool-workflow/agent-start")[3]["phase"]
+        ),
+        (4, 1, &json!("Shout"))
+    );
 }
 
 #[test]
@@ -87,16 +102,37 @@ fn a_fault_in_the_script_ends_the_run_even_inside_parallel() {
 fn agents_work_side_by_side_and_an_interrupt_ends_them_all() {
     let desk = desk();
     let stuck = || Reply::done().delivered(Delivery::After(Gate::default()));
-    let replies = vec![workflow("await parallel([() => agent('a'), () => agent('b')])"), stuck(), stuck()];
-    let result = interrupt(&desk, "standard", replies, || desk.model.requests().len() == 3);
-    assert_eq!(result, r#"Error: workflow "w" failed (CANCELLED) after 2 agents: interrupted"#);
-    let outcomes = Vec::from_iter(desk.logged("tool-workflow/agent-end").into_iter().map(|end| end["outcome"].clone()));
+    let replies = vec![
+        workflow("await parallel([() => agent('a'), () => agent('b')])"),
+        stuck(),
+        stuck(),
+    ];
+    let result = interrupt(&desk, "standard", replies, || {
+        desk.model.requests().len() == 3
+    });
+    assert_eq!(
+        result,
+        r#"Error: workflow "w" failed (CANCELLED) after 2 agents: interrupted"#
+    );
+    let outcomes = Vec::from_iter(
+        desk.logged("tool-workflow/agent-end")
+            .into_iter()
+            .map(|end| end["outcome"].clone()),
+    );
     assert_eq!(outcomes, ["cancelled", "cancelled"]);
 }
 
 #[test]
 fn an_endless_loop_can_be_interrupted() {
     let desk = desk();
-    let result = interrupt(&desk, "standard", vec![workflow("agent('a'); for (;;);")], || desk.model.requests().len() == 2);
-    assert_eq!(result, r#"Error: workflow "w" failed (CANCELLED) after 1 agent: interrupted"#);
+    let result = interrupt(
+        &desk,
+        "standard",
+        vec![workflow("agent('a'); for (;;);")],
+        || desk.model.requests().len() == 2,
+    );
+    assert_eq!(
+        result,
+        r#"Error: workflow "w" failed (CANCELLED) after 1 agent: interrupted"#
+    );
 }

@@ -32,6 +32,9 @@ impl Desk {
 
     /// Writes the user's `mcp.json`.
     pub fn mcp_config(&self, servers: Value) -> PathBuf {
-        self.put(self.dsh_home.join("mcp.json"), json!({ "mcpServers": servers }).to_string())
+        self.put(
+            self.dsh_home.join("mcp.json"),
+            json!({ "mcpServers": servers }).to_string(),
+        )
     }
 }

@@ -102,7 +102,9 @@ impl<T: ?Sized + Send + Sync + 'static> Registry<T> {
     /// Whether every restriction on `scope` and its ancestors lets this name through.
     pub fn admits(&self, scope: Option<&Scope>, name: &str) -> bool {
         let layers = self.layers.lock();
-        chain(&layers, scope).flat_map(|layer| layer.filters.values()).all(|filter| filter.admits(name))
+        chain(&layers, scope)
+            .flat_map(|layer| layer.filters.values())
+            .all(|filter| filter.admits(name))
     }
 
     /// All that `scope` sees, sorted by name.

@@ -68,22 +68,51 @@ impl Args {
             Action::List => {
                 let fleet = Fleet::start(ctx, &mcp, &mcp.host.cwd);
                 stop.run_until_cancelled(fleet.settled()).await;
-                (fleet.report(), if fleet.is_healthy() { Exit::DONE } else { Exit::FAILED })
+                (
+                    fleet.report(),
+                    if fleet.is_healthy() {
+                        Exit::DONE
+                    } else {
+                        Exit::FAILED
+                    },
+                )
             }
             Action::Add(add) => {
                 let (path, entry, name) = (file(add.project), add.entry()?, &add.name);
-                edit(&path, |servers| match servers.insert(name.clone(), json!(entry)) {
-                    Some(_) => Err(format!("{} already has a server `{name}`; remove it first", path.display())),
-                    None => Ok(()),
+                edit(&path, |servers| {
+                    match servers.insert(name.clone(), json!(entry)) {
+                        Some(_) => Err(format!(
+                            "{} already has a server `{name}`; remove it first",
+                            path.display()
+                        )),
+                        None => Ok(()),
+                    }
                 })?;
-                let next = if add.project { "Run `dsh trust` to let it load." } else { "`dsh mcp list` tries it." };
-                (format!("Added {name} to {}. {next}", path.display()), Exit::DONE)
+                let next = if add.project {
+                    "Run `dsh trust` to let it load."
+                } else {
+                    "`dsh mcp list` tries it."
+                };
+                (
+                    format!("Added {name} to {}. {next}", path.display()),
+                    Exit::DONE,
+                )
             }
             Action::Remove { name, project } => {
                 let path = file(project);
-                let missing = || format!("{} has no server `{name}`; `dsh mcp list` shows where each is from", path.display());
-                edit(&path, |servers| servers.shift_remove(&name).map(drop).ok_or_else(missing))?;
-                (format!("Removed {name} from {}.", path.display()), Exit::DONE)
+                let missing = || {
+                    format!(
+                        "{} has no server `{name}`; `dsh mcp list` shows where each is from",
+                        path.display()
+                    )
+                };
+                edit(&path, |servers| {
+                    servers.shift_remove(&name).map(drop).ok_or_else(missing)
+                })?;
+                (
+                    format!("Removed {name} from {}.", path.display()),
+                    Exit::DONE,
+                )
             }
         };
         writeln!(io::stdout(), "{}", dsh_text::clean(&text))?;
@@ -94,27 +123,54 @@ impl Args {
 impl Add {
     fn entry(&self) -> Result<Entry, Usage> {
         let refuse = |why: &str| Err(Usage(why.into()));
-        if !(1..=32).contains(&self.name.len()) || !self.name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b)) {
+        if !(1..=32).contains(&self.name.len())
+            || !self
+                .name
+                .bytes()
+                .all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b))
+        {
             return refuse("a server's name is 1 to 32 letters, digits, `_` or `-`");
         }
         // What was typed is not repeated, since it may be a key.
         let pairs = |given: &[String], mark: char| {
-            let split = |pair: &String| pair.split_once(mark).map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
-            given.iter().map(split).collect::<Option<_>>().ok_or_else(|| Usage(format!("write it as NAME{mark}VALUE")))
+            let split = |pair: &String| {
+                pair.split_once(mark)
+                    .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+            };
+            given
+                .iter()
+                .map(split)
+                .collect::<Option<_>>()
+                .ok_or_else(|| Usage(format!("write it as NAME{mark}VALUE")))
         };
-        let entry = Entry { env: pairs(&self.env, '=')?, headers: pairs(&self.header, ':')?, ..Entry::default() };
+        let entry = Entry {
+            env: pairs(&self.env, '=')?,
+            headers: pairs(&self.header, ':')?,
+            ..Entry::default()
+        };
         let is_literal_key = |(name, value): (&String, &String)| {
-            ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.to_lowercase().contains(word)) && !value.contains("${")
+            ["auth", "key", "token", "secret", "cookie"]
+                .iter()
+                .any(|word| name.to_lowercase().contains(word))
+                && !value.contains("${")
         };
         let (first, args) = self.target.split_first().expect("clap requires a target");
         let is_url = first.starts_with("http://") || first.starts_with("https://");
         match is_url {
-            _ if entry.headers.iter().any(is_literal_key) => {
-                refuse("give the key by name, in single quotes, as in -H 'Authorization: Bearer ${MY_TOKEN}'; then set MY_TOKEN")
-            }
-            true if args.is_empty() && entry.env.is_empty() => Ok(Entry { kind: Some("http".into()), url: Some(first.clone()), ..entry }),
+            _ if entry.headers.iter().any(is_literal_key) => refuse(
+                "give the key by name, in single quotes, as in -H 'Authorization: Bearer ${MY_TOKEN}'; then set MY_TOKEN",
+            ),
+            true if args.is_empty() && entry.env.is_empty() => Ok(Entry {
+                kind: Some("http".into()),
+                url: Some(first.clone()),
+                ..entry
+            }),
             true => refuse("an address takes no arguments and no --env"),
-            false if entry.headers.is_empty() => Ok(Entry { command: Some(first.clone()), args: args.to_vec(), ..entry }),
+            false if entry.headers.is_empty() => Ok(Entry {
+                command: Some(first.clone()),
+                args: args.to_vec(),
+                ..entry
+            }),
             false => refuse("--header is for an address that starts with http:// or https://"),
         }
     }

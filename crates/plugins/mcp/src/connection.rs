@@ -10,10 +10,15 @@ use rmcp::{
     ClientHandler, RoleClient, ServiceExt,
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
     service::{ClientInitializeError, NotificationContext, RunningService},
-    transport::{StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig},
+    transport::{
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
 };
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream},
+    io::{
+        AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
+        DuplexStream,
+    },
     sync::Notify,
     task::JoinSet,
 };
@@ -40,7 +45,8 @@ impl ClientHandler for Listener {
 
     fn get_info(&self) -> ClientConfig {
         let dsh = Implementation::new("dsh", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(ClientCapabilities::default(), dsh).with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
+        ClientConfig::new(ClientCapabilities::default(), dsh)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE)
     }
 }
 
@@ -52,7 +58,11 @@ pub enum Transport {
 
 impl Transport {
     /// Starts a server's process, if it has one. Trying again would not help with an error here.
-    pub async fn open(entry: Entry, folder: &Path, processes: &dyn Processes) -> Result<(Self, Option<Process>)> {
+    pub async fn open(
+        entry: Entry,
+        folder: &Path,
+        processes: &dyn Processes,
+    ) -> Result<(Self, Option<Process>)> {
         match (entry.command, entry.url) {
             _ if entry.kind.as_deref() == Some("sse") => Err("the old SSE transport is not supported; use its streamable HTTP address, often /mcp".into()),
             (Some(program), None) => {
@@ -86,7 +96,8 @@ impl Transport {
         };
         client.map_err(|error| match error {
             error if error.is_authorization_required() => {
-                "it wants a key; give it a header such as \"Authorization\": \"Bearer ${TOKEN}\"".into()
+                "it wants a key; give it a header such as \"Authorization\": \"Bearer ${TOKEN}\""
+                    .into()
             }
             ClientInitializeError::TransportError { error, .. } => cause(&*error.error).into(),
             other => Fault::from(other.to_string()),
@@ -98,7 +109,9 @@ impl Transport {
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     use rmcp::transport::streamable_http_client::StreamableHttpError;
     match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) => error.status().map_or_else(|| dsh_http::cause(error), |status| format!("HTTP {status}")),
+        Some(StreamableHttpError::Client(error)) => error
+            .status()
+            .map_or_else(|| dsh_http::cause(error), |status| format!("HTTP {status}")),
         _ => error.to_string(),
     }
 }
@@ -112,11 +125,24 @@ pub struct Process {
 }
 
 impl Process {
-    fn adopt(Child { stdin, stdout, stderr, control }: Child) -> (Transport, Self) {
+    fn adopt(
+        Child {
+            stdin,
+            stdout,
+            stderr,
+            control,
+        }: Child,
+    ) -> (Transport, Self) {
         let (sink, messages) = tokio::io::duplex(64 << 10);
-        let mut process = Self { control, readers: JoinSet::new(), stderr: Arc::default() };
+        let mut process = Self {
+            control,
+            readers: JoinSet::new(),
+            stderr: Arc::default(),
+        };
         process.readers.spawn(sift(stdout, sink));
-        process.readers.spawn(keep_tail(stderr, process.stderr.clone()));
+        process
+            .readers
+            .spawn(keep_tail(stderr, process.stderr.clone()));
         (Transport::Stdio(messages, stdin), process)
     }
 
@@ -136,7 +162,10 @@ impl Process {
             exit = self.control.wait() => exit,
         };
         // Its last words may still be in the pipe, or a grandchild may hold that open for ever.
-        _ = tokio::time::timeout(Duration::from_millis(100), async { while self.readers.join_next().await.is_some() {} }).await;
+        _ = tokio::time::timeout(Duration::from_millis(100), async {
+            while self.readers.join_next().await.is_some() {}
+        })
+        .await;
         let how = exit.map_or_else(|error| error.to_string(), |exit| exit.to_string());
         match String::from_utf8_lossy(&self.stderr.lock()).trim() {
             "" => format!("it ended ({how})"),
@@ -154,7 +183,12 @@ async fn sift(stdout: impl AsyncRead + Unpin, mut sink: DuplexStream) -> Option<
     let (mut stdout, mut noise) = (BufReader::new(stdout), 0);
     loop {
         let mut line = Vec::new();
-        (&mut stdout).take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut line).await.ok().filter(|&read| read > 0)?;
+        (&mut stdout)
+            .take(MAX_MESSAGE_BYTES)
+            .read_until(b'\n', &mut line)
+            .await
+            .ok()
+            .filter(|&read| read > 0)?;
         if line.len() as u64 == MAX_MESSAGE_BYTES {
             return Some("it sent a message larger than 16 MiB");
         } else if memchr::memmem::find(&line, b"\"jsonrpc\"").is_some() {
@@ -170,11 +204,21 @@ async fn sift(stdout: impl AsyncRead + Unpin, mut sink: DuplexStream) -> Option<
     }
 }
 
-async fn keep_tail(mut stderr: impl AsyncRead + Unpin, tail: Arc<Mutex<Vec<u8>>>) -> Option<&'static str> {
+async fn keep_tail(
+    mut stderr: impl AsyncRead + Unpin,
+    tail: Arc<Mutex<Vec<u8>>>,
+) -> Option<&'static str> {
     let mut chunk = vec![0; 64 << 10];
     loop {
-        let read = stderr.read(&mut chunk).await.ok().filter(|&read| read > 0)?;
-        tracing::debug!("{}", dsh_text::clean(&String::from_utf8_lossy(&chunk[..read])));
+        let read = stderr
+            .read(&mut chunk)
+            .await
+            .ok()
+            .filter(|&read| read > 0)?;
+        tracing::debug!(
+            "{}",
+            dsh_text::clean(&String::from_utf8_lossy(&chunk[..read]))
+        );
         {
             let mut tail = tail.lock();
             tail.extend(&chunk[..read]);

@@ -70,11 +70,22 @@ pub fn parse(path: &Path, text: &str) -> Result<BTreeMap<String, Entry>, String>
     }
     let at = |error: &serde_json::Error| format!("{}:{}", path.display(), error.line());
     serde_json::from_str::<&RawValue>(text).map_err(|error| format!("{}: {error}", at(&error)))?;
-    let file: File = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| {
+    let file: File = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(
+        text,
+    ))
+    .map_err(|error| {
         let message = error.inner().to_string();
-        match message.rsplit_once(", expected ").filter(|_| error.path().iter().next().is_some()) {
-            Some((_, wanted)) => format!("{}: `{}` must be {wanted}", at(error.inner()), error.path()),
-            None => format!(r#"{}: expected {{"mcpServers": {{...}}}}"#, at(error.inner())),
+        match message
+            .rsplit_once(", expected ")
+            .filter(|_| error.path().iter().next().is_some())
+        {
+            Some((_, wanted)) => {
+                format!("{}: `{}` must be {wanted}", at(error.inner()), error.path())
+            }
+            None => format!(
+                r#"{}: expected {{"mcpServers": {{...}}}}"#,
+                at(error.inner())
+            ),
         }
     })?;
     Ok(file.servers)
@@ -97,7 +108,9 @@ impl Entry {
     pub fn resolve(&self, ctx: &Ctx, host: &Host) -> Result<(Self, Secrets), String> {
         let used = RefCell::new(Vec::new());
         let stored = |name: &str| {
-            let found = ctx.get::<Credentials>()?.resolve(&KeyName::try_from(name.to_owned()).ok()?);
+            let found = ctx
+                .get::<Credentials>()?
+                .resolve(&KeyName::try_from(name.to_owned()).ok()?);
             Some(found.ok()??.key.expose_secret().to_owned())
         };
         let lookup = |name: &str| {
@@ -106,8 +119,14 @@ impl Entry {
             value
         };
         let mut entry = self.clone();
-        let single = [&mut entry.command, &mut entry.cwd, &mut entry.url].into_iter().flatten();
-        for text in single.chain(&mut entry.args).chain(entry.env.values_mut()).chain(entry.headers.values_mut()) {
+        let single = [&mut entry.command, &mut entry.cwd, &mut entry.url]
+            .into_iter()
+            .flatten();
+        for text in single
+            .chain(&mut entry.args)
+            .chain(entry.env.values_mut())
+            .chain(entry.headers.values_mut())
+        {
             *text = dsh_config::expand(text, &lookup)?;
         }
         Ok((entry, Secrets(used.take())))
@@ -120,12 +139,20 @@ mod tests {
 
     #[test]
     fn a_fault_has_its_line_and_none_of_the_text() {
-        let check = |text, expected: &str| assert_eq!(parse(Path::new("mcp.json"), text).err().unwrap(), expected);
-        check("{\"mcpServers\": {\n\"a\": {},\n}}", "mcp.json:3: key must be a string at line 3 column 1");
+        let check = |text, expected: &str| {
+            assert_eq!(parse(Path::new("mcp.json"), text).err().unwrap(), expected)
+        };
+        check(
+            "{\"mcpServers\": {\n\"a\": {},\n}}",
+            "mcp.json:3: key must be a string at line 3 column 1",
+        );
         check(
             "{\"mcpServers\": {\"a\":\n{\"headers\": \"Bearer sk-1\"}}}",
             "mcp.json:2: `mcpServers.a.headers` must be a map at line 2 column 25",
         );
-        check("{\"servers\": {}}", r#"mcp.json:1: expected {"mcpServers": {...}}"#);
+        check(
+            "{\"servers\": {}}",
+            r#"mcp.json:1: expected {"mcpServers": {...}}"#,
+        );
     }
 }

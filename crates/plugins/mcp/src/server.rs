@@ -88,9 +88,23 @@ impl fmt::Display for Standing {
 
 impl Server {
     /// Connects in the background. The server ends with `ctx`, with `mcp`, or with the effect.
-    pub fn start(ctx: &Ctx, mcp: &Arc<Mcp>, name: String, plan: Plan) -> Result<(Arc<Self>, Effect), RuntimeError> {
-        let server = Arc::new(Self { name, plan, started: Instant::now(), standing: Default::default(), secrets: Default::default() });
-        let (stop, (done, ended)) = (mcp.stop.child_token(), tokio::sync::oneshot::channel::<()>());
+    pub fn start(
+        ctx: &Ctx,
+        mcp: &Arc<Mcp>,
+        name: String,
+        plan: Plan,
+    ) -> Result<(Arc<Self>, Effect), RuntimeError> {
+        let server = Arc::new(Self {
+            name,
+            plan,
+            started: Instant::now(),
+            standing: Default::default(),
+            secrets: Default::default(),
+        });
+        let (stop, (done, ended)) = (
+            mcp.stop.child_token(),
+            tokio::sync::oneshot::channel::<()>(),
+        );
         let stopping = stop.clone();
         let effect = ctx.effect(async move {
             stopping.cancel();
@@ -111,7 +125,11 @@ impl Server {
 
     /// Waits for the end of its first attempt to connect.
     pub async fn settled(&self) {
-        _ = self.standing.subscribe().wait_for(|it| !matches!(it.state, State::Starting)).await;
+        _ = self
+            .standing
+            .subscribe()
+            .wait_for(|it| !matches!(it.state, State::Starting))
+            .await;
     }
 
     /// Its connection, or why there is none.
@@ -124,7 +142,10 @@ impl Server {
         });
         _ = timeout(RECONNECT_WAIT, decided).await;
         match self.standing() {
-            Standing { state: State::Connected(peer), .. } => Ok(peer),
+            Standing {
+                state: State::Connected(peer),
+                ..
+            } => Ok(peer),
             other => Err(other.to_string()),
         }
     }
@@ -153,33 +174,60 @@ impl Server {
                 Some(Ok(opened)) => opened,
             };
             let mut link = Link::default();
-            let lost = self.attend(mcp, transport, process.as_mut(), &mut link, stop).await;
+            let lost = self
+                .attend(mcp, transport, process.as_mut(), &mut link, stop)
+                .await;
             if let Some(process) = process {
                 process.stop().await;
             }
-            let Some(why) = lost.map(|why| self.tidy(&why)) else { return };
-            if link.since.is_some_and(|since| since.elapsed() >= Duration::from_millis(limits.max_delay_ms)) {
+            let Some(why) = lost.map(|why| self.tidy(&why)) else {
+                return;
+            };
+            if link
+                .since
+                .is_some_and(|since| since.elapsed() >= Duration::from_millis(limits.max_delay_ms))
+            {
                 attempts = 0;
             }
             if attempts == limits.max_attempts {
                 break why;
             } else if attempts == 0 {
-                Notice::warn(&mcp.ctx, format!("MCP server {}: {why}; trying again", self.name));
+                Notice::warn(
+                    &mcp.ctx,
+                    format!("MCP server {}: {why}; trying again", self.name),
+                );
             }
-            self.standing.send_modify(|it| it.state = State::Retrying(why));
-            let delay = limits.initial_delay_ms.saturating_mul(2u64.saturating_pow(attempts)).min(limits.max_delay_ms);
-            stop.run_until_cancelled(sleep(Duration::from_millis(delay))).await;
+            self.standing
+                .send_modify(|it| it.state = State::Retrying(why));
+            let delay = limits
+                .initial_delay_ms
+                .saturating_mul(2u64.saturating_pow(attempts))
+                .min(limits.max_delay_ms);
+            stop.run_until_cancelled(sleep(Duration::from_millis(delay)))
+                .await;
             attempts += 1;
         };
-        Notice::warn(&mcp.ctx, format!("MCP server {} is off: {last_words}", self.name));
-        self.standing.send_replace(Standing { state: State::Failed(last_words), tools: Arc::default() });
+        Notice::warn(
+            &mcp.ctx,
+            format!("MCP server {} is off: {last_words}", self.name),
+        );
+        self.standing.send_replace(Standing {
+            state: State::Failed(last_words),
+            tools: Arc::default(),
+        });
     }
 
     async fn open(&self, mcp: &Mcp) -> Result<(Transport, Option<Process>)> {
-        let Plan { entry, origin, folder } = &self.plan;
+        let Plan {
+            entry,
+            origin,
+            folder,
+        } = &self.plan;
         // Asked at every start, because the agent may have edited the server's script since.
         if *origin == Origin::Project && mcp.trust.project(folder).file(dsh_trust::MCP).is_none() {
-            return Err("this project changed since you trusted it; review it, then run `dsh trust`".into());
+            return Err(
+                "this project changed since you trusted it; review it, then run `dsh trust`".into(),
+            );
         }
         let (entry, secrets) = match origin {
             Origin::Editor => (entry.clone(), Secrets::default()),
@@ -190,7 +238,14 @@ impl Server {
     }
 
     /// Serves one connection, and says why it was lost. `None` if it was told to stop.
-    async fn attend(&self, mcp: &Mcp, transport: Transport, process: Option<&mut Process>, link: &mut Link, stop: &CancellationToken) -> Option<String> {
+    async fn attend(
+        &self,
+        mcp: &Mcp,
+        transport: Transport,
+        process: Option<&mut Process>,
+        link: &mut Link,
+        stop: &CancellationToken,
+    ) -> Option<String> {
         let has_process = process.is_some();
         let mut ended = std::pin::pin!(async {
             match process {
@@ -199,25 +254,43 @@ impl Server {
             }
         });
         let lost = tokio::select! {
-            () = stop.cancelled() => None,
-            why = &mut ended => {
- self.reconnect();
- return Some(why);
- }
-            Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
-        };
+                   () = stop.cancelled() => None,
+                   why = &mut ended => {
+        self.reconnect();
+        return Some(why);
+        }
+                   Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
+               };
         if let Some(client) = &mut link.client {
             _ = client.close_with_timeout(GRACE).await;
         }
         // A process that has just died explains more than its broken pipe does.
         let lost = lost?;
-        Some(if has_process { timeout(GRACE, ended).await.unwrap_or(lost) } else { lost })
+        Some(if has_process {
+            timeout(GRACE, ended).await.unwrap_or(lost)
+        } else {
+            lost
+        })
     }
 
-    async fn converse(&self, mcp: &Mcp, transport: Transport, link: &mut Link) -> Result<Infallible> {
+    async fn converse(
+        &self,
+        mcp: &Mcp,
+        transport: Transport,
+        link: &mut Link,
+    ) -> Result<Infallible> {
         let tools_changed = Arc::new(Notify::new());
-        let handshake = transport.handshake(Listener { tools_changed: tools_changed.clone() });
-        let peer = link.client.insert(timeout(PATIENCE, handshake).await.map_err(|_| "it did not answer")??).peer();
+        let handshake = transport.handshake(Listener {
+            tools_changed: tools_changed.clone(),
+        });
+        let peer = link
+            .client
+            .insert(
+                timeout(PATIENCE, handshake)
+                    .await
+                    .map_err(|_| "it did not answer")??,
+            )
+            .peer();
         self.list_tools(peer).await?;
         link.since = Some(Instant::now());
         let mut standing = self.standing.subscribe();
@@ -225,7 +298,14 @@ impl Server {
             loop {
                 tools_changed.notified().await;
                 if let Err(why) = self.list_tools(peer).await {
-                    Notice::warn(&mcp.ctx, format!("MCP server {} keeps its old tools: {}", self.name, self.tidy(&why)));
+                    Notice::warn(
+                        &mcp.ctx,
+                        format!(
+                            "MCP server {} keeps its old tools: {}",
+                            self.name,
+                            self.tidy(&why)
+                        ),
+                    );
                 }
                 // However often it announces a change, it is asked only this often.
                 sleep(GRACE).await;
@@ -239,9 +319,14 @@ impl Server {
 
     async fn list_tools(&self, peer: &Peer<RoleClient>) -> Result<(), String> {
         let mut tools = Vec::new();
-        if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_some()) {
+        if peer
+            .peer_info()
+            .is_some_and(|info| info.capabilities.tools.is_some())
+        {
             let listed = timeout(PATIENCE, peer.list_all_tools()).await;
-            tools = listed.map_err(|_| "it did not list its tools")?.map_err(|error| format!("it did not list its tools: {error}"))?;
+            tools = listed
+                .map_err(|_| "it did not list its tools")?
+                .map_err(|error| format!("it did not list its tools: {error}"))?;
         }
         let mut names = HashSet::new();
         if tools.len() > MAX_TOOLS {

@@ -43,13 +43,21 @@ pub struct Reconnect {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { startup_wait_ms: 10_000, tool_call_timeout_ms: 60_000, reconnect: Reconnect::default() }
+        Self {
+            startup_wait_ms: 10_000,
+            tool_call_timeout_ms: 60_000,
+            reconnect: Reconnect::default(),
+        }
     }
 }
 
 impl Default for Reconnect {
     fn default() -> Self {
-        Self { initial_delay_ms: 500, max_delay_ms: 30_000, max_attempts: 10 }
+        Self {
+            initial_delay_ms: 500,
+            max_delay_ms: 30_000,
+            max_attempts: 10,
+        }
     }
 }
 
@@ -100,11 +108,19 @@ impl Plugin for Mcp {
 
         let (agents, trusting) = (ctx.require::<Agents>()?, mcp.clone());
         ctx.on(move |_: &TrustChanged| {
-            let fleets = agents.list().into_iter().filter_map(|agent| trusting.fleets.get(&agent).get().cloned());
+            let fleets = agents
+                .list()
+                .into_iter()
+                .filter_map(|agent| trusting.fleets.get(&agent).get().cloned());
             fleets.for_each(|fleet| fleet.reload());
         })?;
-        let command = Command::new("[reload]", "List the MCP servers, or read their files again and reconnect", move |call| mcp.clone().command(call));
-        ctx.require::<Commands>()?.register(&ctx, "mcp", command.during_turn())?;
+        let command = Command::new(
+            "[reload]",
+            "List the MCP servers, or read their files again and reconnect",
+            move |call| mcp.clone().command(call),
+        );
+        ctx.require::<Commands>()?
+            .register(&ctx, "mcp", command.during_turn())?;
         Ok(())
     }
 }
@@ -112,11 +128,23 @@ impl Plugin for Mcp {
 impl Mcp {
     /// An agent's servers, started on first use. Subagents share those of the agent at the top.
     pub fn fleet(self: &Arc<Self>, agent: &Arc<Agent>) -> Arc<Fleet> {
-        let top = iter::successors(agent.parent(), |it| it.parent()).last().unwrap_or_else(|| agent.clone());
-        self.fleets.get(&top).get_or_init(|| Arc::new(Fleet::start(&top.ctx, self, top.cwd()))).clone()
+        let top = iter::successors(agent.parent(), |it| it.parent())
+            .last()
+            .unwrap_or_else(|| agent.clone());
+        self.fleets
+            .get(&top)
+            .get_or_init(|| Arc::new(Fleet::start(&top.ctx, self, top.cwd())))
+            .clone()
     }
 
-    async fn command(self: Arc<Self>, Invocation { agent, args, cancel }: Invocation) -> Result<Answer> {
+    async fn command(
+        self: Arc<Self>,
+        Invocation {
+            agent,
+            args,
+            cancel,
+        }: Invocation,
+    ) -> Result<Answer> {
         let fleet = self.fleet(&agent);
         match args.as_str() {
             "" => {}
@@ -132,6 +160,8 @@ struct ForEditors(Arc<Mcp>);
 
 impl McpServers for ForEditors {
     fn attach(&self, agent: &Arc<Agent>, name: &str, entry: Value) -> Result {
-        self.0.fleet(agent).attach(name, serde_json::from_value(entry)?)
+        self.0
+            .fleet(agent)
+            .attach(name, serde_json::from_value(entry)?)
     }
 }

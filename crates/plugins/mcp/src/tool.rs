@@ -10,7 +10,10 @@ use dsh_tools::{Call, Conduct, Output, Tool, ToolError};
 use dsh_world::Mode;
 use rmcp::{
     Peer, RoleClient, ServiceError,
-    model::{self, CallToolRequestParams, CallToolResponse, CallToolResult, ClientRequest, ContentBlock, ErrorCode, ResourceContents},
+    model::{
+        self, CallToolRequestParams, CallToolResponse, CallToolResult, ClientRequest, ContentBlock,
+        ErrorCode, ResourceContents,
+    },
 };
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
@@ -54,37 +57,70 @@ impl McpTool {
 
     /// The sandbox cannot hold a server back, so in a read-only session the user has to.
     async fn ask_if_read_only(&self, call: &Call) -> Result<(), ToolError> {
-        if self.conduct() == Conduct::Reads || self.mcp.sandbox.policy(&call.agent).mode != Mode::ReadOnly {
+        if self.conduct() == Conduct::Reads
+            || self.mcp.sandbox.policy(&call.agent).mode != Mode::ReadOnly
+        {
             return Ok(());
         }
-        let asked = call.approve("the session is read-only, and this MCP tool may change things").await;
-        asked.map_err(|why| ToolError::new(why.code, format!("the session is read-only: {}", why.message)))
+        let asked = call
+            .approve("the session is read-only, and this MCP tool may change things")
+            .await;
+        asked.map_err(|why| {
+            ToolError::new(
+                why.code,
+                format!("the session is read-only: {}", why.message),
+            )
+        })
     }
 
     async fn send(&self, arguments: Map<String, Value>) -> Result<CallToolResult, ToolError> {
         let Self { server, .. } = self;
-        let fail = |code: &'static str, why: &str| ToolError::new(code, format!("MCP server {}: {}", server.name, server.tidy(why)));
-        let peer = server.peer().await.map_err(|why| fail("MCP_UNAVAILABLE", &format!("the call was not sent ({why})")))?;
+        let fail = |code: &'static str, why: &str| {
+            ToolError::new(
+                code,
+                format!("MCP server {}: {}", server.name, server.tidy(why)),
+            )
+        };
+        let peer = server
+            .peer()
+            .await
+            .map_err(|why| fail("MCP_UNAVAILABLE", &format!("the call was not sent ({why})")))?;
         let limit = self.mcp.config.tool_call_timeout_ms;
-        let request = peer.call_tool_once(CallToolRequestParams::new(self.raw().name.clone()).with_arguments(arguments));
+        let request = peer.call_tool_once(
+            CallToolRequestParams::new(self.raw().name.clone()).with_arguments(arguments),
+        );
         let lost = |why: &str| {
             server.reconnect();
-            fail("MCP_OUTCOME_UNKNOWN", &format!("{why}, so the call's outcome is unknown"))
+            fail(
+                "MCP_OUTCOME_UNKNOWN",
+                &format!("{why}, so the call's outcome is unknown"),
+            )
         };
         match tokio::time::timeout(Duration::from_millis(limit.into()), request).await {
             Ok(Ok(CallToolResponse::Complete(result))) => Ok(result),
-            Ok(Ok(_)) => Err(fail("MCP_FAILED", "the tool needs a feature of MCP that dsh lacks")),
-            Ok(Err(ServiceError::McpError(error))) => match server.plan.entry.url.is_some() && is_forgotten(&peer).await {
-                true => {
-                    server.reconnect();
-                    Err(fail("MCP_UNAVAILABLE", &format!("{}; reconnecting, so try again", error.message)))
+            Ok(Ok(_)) => Err(fail(
+                "MCP_FAILED",
+                "the tool needs a feature of MCP that dsh lacks",
+            )),
+            Ok(Err(ServiceError::McpError(error))) => {
+                match server.plan.entry.url.is_some() && is_forgotten(&peer).await {
+                    true => {
+                        server.reconnect();
+                        Err(fail(
+                            "MCP_UNAVAILABLE",
+                            &format!("{}; reconnecting, so try again", error.message),
+                        ))
+                    }
+                    false => Err(fail("MCP_FAILED", &error.message)),
                 }
-                false => Err(fail("MCP_FAILED", &error.message)),
-            },
+            }
             Ok(Err(ServiceError::TransportClosed)) => Err(lost("the connection closed")),
             Ok(Err(ServiceError::TransportSend(error))) => Err(lost(&cause(&*error.error))),
             Ok(Err(other)) => Err(fail("MCP_FAILED", &other.to_string())),
-            Err(_) => Err(fail("TOOL_TIMEOUT", &format!("no answer in {limit} ms; the call may still take effect"))),
+            Err(_) => Err(fail(
+                "TOOL_TIMEOUT",
+                &format!("no answer in {limit} ms; the call may still take effect"),
+            )),
         }
     }
 }
@@ -119,7 +155,12 @@ impl Tool for McpTool {
     }
 
     fn conduct(&self) -> Conduct {
-        match self.raw().annotations.as_ref().and_then(|hints| hints.read_only_hint) {
+        match self
+            .raw()
+            .annotations
+            .as_ref()
+            .and_then(|hints| hints.read_only_hint)
+        {
             Some(true) => Conduct::Reads,
             _ => Conduct::Changes,
         }
@@ -128,7 +169,11 @@ impl Tool for McpTool {
     async fn run(&self, arguments: Self::Args, call: &Call) -> Result<Output, ToolError> {
         self.ask_if_read_only(call).await?;
         // Dropping the request tells the server that it is cancelled.
-        let result = call.cancel.run_until_cancelled(self.send(arguments)).await.ok_or_else(ToolError::aborted)??;
+        let result = call
+            .cancel
+            .run_until_cancelled(self.send(arguments))
+            .await
+            .ok_or_else(ToolError::aborted)??;
         present(result, call).await
     }
 }
@@ -145,13 +190,19 @@ async fn present(result: CallToolResult, call: &Call) -> Result<Output, ToolErro
     for block in &result.content {
         match block {
             ContentBlock::Text(block) => lines.push(block.text.clone()),
-            ContentBlock::Image(image) if images.len() < MAX_IMAGES => match store(&image.data, call).await {
-                Ok(attachment) => images.push(Block::Image { attachment }),
-                Err(why) => lines.push(format!("[image left out: {}]", describe(&*why))),
-            },
-            ContentBlock::ResourceLink(link) => lines.push(format!("[{}]({})", link.name, link.uri)),
+            ContentBlock::Image(image) if images.len() < MAX_IMAGES => {
+                match store(&image.data, call).await {
+                    Ok(attachment) => images.push(Block::Image { attachment }),
+                    Err(why) => lines.push(format!("[image left out: {}]", describe(&*why))),
+                }
+            }
+            ContentBlock::ResourceLink(link) => {
+                lines.push(format!("[{}]({})", link.name, link.uri))
+            }
             ContentBlock::Resource(embedded) => lines.push(match &embedded.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("{uri}:\n{text}"),
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("{uri}:\n{text}")
+                }
                 _ => "[binary resource left out]".into(),
             }),
             _ => lines.push("[audio or other media left out]".into()),
@@ -165,7 +216,12 @@ async fn present(result: CallToolResult, call: &Call) -> Result<Output, ToolErro
         value["structuredContent"] = structured;
     }
     let text = match lines.join("\n") {
-        text if text.is_empty() => if images.is_empty() { "(no output)" } else { "(image)" }.into(),
+        text if text.is_empty() => if images.is_empty() {
+            "(no output)"
+        } else {
+            "(image)"
+        }
+        .into(),
         text => text,
     };
     if result.is_error == Some(true) {
@@ -177,8 +233,14 @@ async fn present(result: CallToolResult, call: &Call) -> Result<Output, ToolErro
 }
 
 async fn store(base64: &str, call: &Call) -> Result<Attachment> {
-    let images = call.agent.ctx.get::<dyn Images>().ok_or("pictures are turned off")?;
-    images.store(&call.agent, BASE64_STANDARD.decode(base64)?).await
+    let images = call
+        .agent
+        .ctx
+        .get::<dyn Images>()
+        .ok_or("pictures are turned off")?;
+    images
+        .store(&call.agent, BASE64_STANDARD.decode(base64)?)
+        .await
 }
 
 /// A name that every provider accepts. One that had to be changed ends in a hash, so that it stays unique.
@@ -187,7 +249,10 @@ fn public_name(server: &str, tool: &str) -> String {
     let mut name = plain.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     if name != plain || name.len() > 64 {
         name.truncate(51);
-        name += &format!("_{}", hex::encode(&Sha256::digest(format!("{server}\0{tool}"))[..6]));
+        name += &format!(
+            "_{}",
+            hex::encode(&Sha256::digest(format!("{server}\0{tool}"))[..6])
+        );
     }
     name
 }
@@ -199,9 +264,16 @@ mod tests {
     #[test]
     fn names_are_valid_and_stay_apart() {
         let long = "x".repeat(80);
-        let names = ["a_b", "a.b", "a b", "天气", &long, &long[1..]].map(|tool| public_name("s", tool));
+        let names =
+            ["a_b", "a.b", "a b", "天气", &long, &long[1..]].map(|tool| public_name("s", tool));
         assert_eq!(names[0], "mcp__s__a_b");
-        assert!(names.iter().all(|name| name.len() <= 64 && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_')));
-        assert_eq!(std::collections::HashSet::<_>::from_iter(&names).len(), names.len());
+        assert!(
+            names.iter().all(|name| name.len() <= 64
+                && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_'))
+        );
+        assert_eq!(
+            std::collections::HashSet::<_>::from_iter(&names).len(),
+            names.len()
+        );
     }
 }

@@ -90,7 +90,10 @@ impl Sandbox {
             protected,
             ..
         } = &self.config;
-        let workspace = self.ctx.get::<Remote>().map_or_else(|| cwd.to_owned(), |it| it.workspace.clone());
+        let workspace = self
+            .ctx
+            .get::<Remote>()
+            .map_or_else(|| cwd.to_owned(), |it| it.workspace.clone());
         let usual = || {
             if self.is_too_wide(&workspace) {
                 Mode::ReadOnly

@@ -135,7 +135,11 @@ impl Plugin for Tools {
         let tools = Arc::new(Self::default());
         ctx.provide(tools.clone())?;
         ctx.first().around(move |mut event: Assembling, next| {
-            for (name, tool) in tools.list(&event.agent).iter().filter(|(_, tool)| tool.is_listed()) {
+            for (name, tool) in tools
+                .list(&event.agent)
+                .iter()
+                .filter(|(_, tool)| tool.is_listed())
+            {
                 event.assembly.tools.push(tool.spec().clone());
                 let guidance = tool.guidance().map(|(order, text)| SectionText {
                     name: format!("tool:{name}").into(),

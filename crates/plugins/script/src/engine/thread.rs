@@ -113,17 +113,28 @@ impl Worker {
         context.with(|ctx| match self.serve(&ctx, glue, inbox) {
             // The prelude catches what a script throws, so this broke the prelude itself.
             Err(rquickjs::Error::Exception) => {
-                let thrown = Exception::from_value(ctx.catch()).ok().and_then(|it| it.message());
-                self.engine.halt(ScriptError::exception(format!("InternalError: {}", thrown.as_deref().unwrap_or("out of memory"))));
+                let thrown = Exception::from_value(ctx.catch())
+                    .ok()
+                    .and_then(|it| it.message());
+                self.engine.halt(ScriptError::exception(format!(
+                    "InternalError: {}",
+                    thrown.as_deref().unwrap_or("out of memory")
+                )));
                 Ok(())
             }
             other => other,
         })
     }
 
-    fn serve(self: &Rc<Self>, ctx: &Ctx<'_>, glue: &str, inbox: &Receiver<Input>) -> rquickjs::Result<()> {
+    fn serve(
+        self: &Rc<Self>,
+        ctx: &Ctx<'_>,
+        glue: &str,
+        inbox: &Receiver<Input>,
+    ) -> rquickjs::Result<()> {
         let prelude: Function = evaluate(ctx, GLUE, PRELUDE)?;
-        let port: Object = prelude.call((self.natives(ctx)?, evaluate::<Function>(ctx, GLUE, glue)?))?;
+        let port: Object =
+            prelude.call((self.natives(ctx)?, evaluate::<Function>(ctx, GLUE, glue)?))?;
         let (call, answer): (Function, Function) = (port.get("call")?, port.get("answer")?);
         let (mut left, mut id) = (self.limits.busy, 0u32);
         for input in inbox {
@@ -146,7 +157,8 @@ impl Worker {
                     answer.call::<_, ()>((id, json!(value).to_string()))?;
                 }
             }
-            ctx.drain_jobs().or_else(|error| Err(ctx.throw(error.into_value(ctx)?)))?;
+            ctx.drain_jobs()
+                .or_else(|error| Err(ctx.throw(error.into_value(ctx)?)))?;
             if self.limits.kind == Kind::Program {
                 left = self
                     .deadline
