@@ -61,9 +61,9 @@ fn a_fork_starts_at_a_finished_turn_and_pays_only_for_itself() {
     desk.play([Reply::bash("echo first")]);
     desk.play_with(&["-c"], [Reply::bash("echo second")]);
     say(&desk, "/fork 7").exits(1).warns("no finished turn 7");
-    say(&desk, "/fork 1").ok();
-    assert_eq!(listed(&desk, "cost")[0], Value::Null);
-    assert_eq!(desk.play_with(&["-c"], []), ["first\n"]);
+    let told = say(&desk, "/fork 1").ok().out;
+    let id = told.split([' ', '.']).find(|word| word.len() == 36).unwrap();
+    assert_eq!(desk.play_with(&["--resume", id], []), ["first\n"]);
     let costs = Vec::from_iter(
         listed(&desk, "cost")
             .iter()

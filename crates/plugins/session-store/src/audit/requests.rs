@@ -72,6 +72,8 @@ pub async fn print(
         session: Some(reader.header.id),
         purpose: Purpose::Step,
     };
+    // Pictures lie outside the log, and an adapter would put a placeholder in their place.
+    let llm = llm.filter(|_| request.messages.iter().all(|message| message.images().next().is_none()));
     let wire = match llm.and_then(|llm| llm.adapters.get(None, &request.header.config.provider)) {
         Some(adapter) => adapter.encode(request.clone()).await?,
         None => None,
