@@ -62,7 +62,10 @@ fn a_fork_starts_at_a_finished_turn_and_pays_only_for_itself() {
     desk.play_with(&["-c"], [Reply::bash("echo second")]);
     say(&desk, "/fork 7").exits(1).warns("no finished turn 7");
     let told = say(&desk, "/fork 1").ok().out;
-    let id = told.split([' ', '.']).find(|word| word.len() == 36).unwrap();
+    let id = told
+        .split([' ', '.'])
+        .find(|word| word.len() == 36)
+        .unwrap();
     assert_eq!(desk.play_with(&["--resume", id], []), ["first\n"]);
     let costs = Vec::from_iter(
         listed(&desk, "cost")

@@ -4,12 +4,16 @@ use std::{borrow::Cow, io::Write, iter, sync::Arc};
 
 use dsh_llm::{CallId, Chunk};
 use dsh_session::{
-    Entry, Foreign, Seq, Sources, SurfaceOp, Vocabulary,
+    Entry, Foreign, Record, Seq, Sources, SurfaceOp, Vocabulary,
     record::{AssistantChunk, Step},
 };
-use serde::{Deserialize, Serialize, de::Error as _};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{Error as _, IgnoredAny},
+};
 use serde_json::value::RawValue;
 
+const DATA: &str = r#","data":"#;
 /// Shorter runs of deltas keep a line each.
 const MIN_RUN: usize = 3;
 /// Bounds the length of a line, and what waits in memory.
@@ -66,8 +70,8 @@ pub struct Line<'a> {
     pub seq: Seq,
     #[serde(alias = "time0")]
     time: i64,
-    #[serde(borrow)]
-    data: &'a RawValue,
+    #[serde(default, deserialize_with = "raw_json")]
+    data: &'a str,
     #[serde(default)]
     ignorable: bool,
     surface_op: Option<SurfaceOp>,
@@ -75,25 +79,59 @@ pub struct Line<'a> {
     source_event_seqs: Sources,
 }
 
-impl Line<'_> {
+fn raw_json<'a, D: Deserializer<'a>>(json: D) -> Result<&'a str, D::Error> {
+    <&RawValue>::deserialize(json).map(RawValue::get)
+}
+
+impl<'a> Line<'a> {
+    /// A short cut for lines as we write them, with `data` last, which saves a pass over it. Such a
+    /// line is known to be whole only once its data has been read.
+    pub fn split(line: &'a [u8], envelope: &'a mut Vec<u8>) -> Option<Self> {
+        let (before, data) = str::from_utf8(line)
+            .ok()?
+            .strip_suffix("}\n")?
+            .split_once(DATA)?;
+        envelope.clear();
+        envelope.extend_from_slice(before.as_bytes());
+        envelope.push(b'}');
+        Some(Self {
+            data,
+            ..serde_json::from_slice(envelope).ok()?
+        })
+    }
+
+    /// If it holds chunks: how many, and the time of the last, without decoding them.
+    pub fn skim(&self) -> Option<serde_json::Result<(u64, i64)>> {
+        if self.kind == AssistantChunk::TYPE {
+            return Some(serde_json::from_str(self.data).map(|IgnoredAny| (1, self.time)));
+        }
+        self.packing()?;
+        let measure = |Run::<IgnoredAny> { dt, .. }| {
+            (
+                dt.len() as u64 + 1,
+                dt.into_iter().fold(self.time, i64::wrapping_add),
+            )
+        };
+        Some(serde_json::from_str(self.data).map(measure))
+    }
+
     /// Adds its entries to `out`. `None` if its type is unknown and may not be skipped.
     pub fn decode(
         &self,
         vocabulary: &Vocabulary,
         out: &mut impl Extend<Entry>,
     ) -> Option<serde_json::Result<()>> {
-        if let Some(kind) = Packing::ALL
-            .into_iter()
-            .find(|kind| kind.name() == self.kind)
-        {
+        if let Some(kind) = self.packing() {
             return Some(self.unpack(kind, out));
         }
         let data = match vocabulary.decode(&self.kind, self.data) {
             Some(decoded) => decoded,
-            None if self.ignorable => Ok(Arc::new(Foreign {
-                kind: self.kind.to_string(),
-                data: self.data.to_owned(),
-            }) as _),
+            None if self.ignorable => serde_json::from_str(self.data).map(|data| {
+                Arc::new(Foreign {
+                    kind: self.kind.to_string(),
+                    data,
+                }) as _
+            }),
             None => return None,
         };
         let Self {
@@ -114,6 +152,12 @@ impl Line<'_> {
         }))
     }
 
+    fn packing(&self) -> Option<Packing> {
+        Packing::ALL
+            .into_iter()
+            .find(|kind| kind.name() == self.kind)
+    }
+
     fn unpack(&self, kind: Packing, out: &mut impl Extend<Entry>) -> serde_json::Result<()> {
         let Run {
             turn,
@@ -124,7 +168,7 @@ impl Line<'_> {
             name,
             texts,
             args,
-        } = serde_json::from_str::<Run<String>>(self.data.get())?;
+        } = serde_json::from_str::<Run<String>>(self.data)?;
         let pieces = if kind == Packing::ToolCall {
             args
         } else {
@@ -296,7 +340,7 @@ fn write_entry(out: &mut Vec<u8>, entry: &Entry) -> serde_json::Result<()> {
     if entry.data.ignorable() {
         write_field(out, "ignorable", &true)?;
     }
-    out.extend(br#","data":"#);
+    out.extend(DATA.as_bytes());
     let start = out.len();
     entry.data.write_json(out)?;
     if entry.is::<Foreign>() {

@@ -5,6 +5,7 @@ use std::{
     fmt,
     fs::File,
     io::{BufRead, BufReader, Read},
+    mem,
     ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
@@ -39,7 +40,8 @@ pub struct Reader {
     input: BufReader<File>,
     offset: u64,
     number: u64,
-    line: Vec<u8>,
+    buffers: [Vec<u8>; 2],
+    skips_chunks: bool,
     decoded: VecDeque<Entry>,
 }
 
@@ -73,7 +75,8 @@ impl Reader {
             input,
             offset: line.len() as u64,
             number: 1,
-            line,
+            buffers: Default::default(),
+            skips_chunks: false,
             decoded: VecDeque::new(),
         })
     }
@@ -95,51 +98,66 @@ impl Reader {
 
     /// Folds in all that is left.
     pub fn finish(mut self) -> Result<Self, StoreError> {
+        self.skips_chunks = true;
         while self.next_entry()?.is_some() {}
         Ok(self)
     }
 
     fn next_line(&mut self) -> Result<bool, StoreError> {
-        self.line.clear();
+        let [mut line, mut envelope] = mem::take(&mut self.buffers);
+        line.clear();
         let length = self
             .input
-            .read_until(b'\n', &mut self.line)
+            .read_until(b'\n', &mut line)
             .map_err(at(&self.path))?;
         let span = self.offset..self.offset + length as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
-        if self.line.trim_ascii().is_empty() {
-            return Ok(length > 0);
+        let ours =
+            Line::split(&line, &mut envelope).filter(|ours| ours.seq == self.history.next_seq());
+        if matches!(ours.and_then(|ours| self.take(&ours)), Some(Ok(())))
+            || self.examine(&line, span)?
+        {
+            (self.end, self.terminated) = (self.offset, line.ends_with(b"\n"));
         }
+        self.buffers = [line, envelope];
+        Ok(length > 0)
+    }
+
+    /// Takes in a line of any shape, and says whether it held the next events.
+    fn examine(&mut self, bytes: &[u8], span: Range<u64>) -> Result<bool, StoreError> {
         // After a power cut, some file systems leave zeros in front of what is written next.
-        let padding = self.line.iter().take_while(|byte| **byte == 0).count();
+        let padding = bytes.iter().take_while(|byte| **byte == 0).count();
         let expected = self.history.next_seq();
-        match serde_json::from_slice::<Line>(&self.line[padding..]) {
-            Ok(line) if line.seq == expected => match line
-                .decode(&self.vocabulary, &mut self.decoded)
-            {
-                Some(Ok(())) => {
-                    (self.end, self.terminated) = (span.end, self.line.ends_with(b"\n"))
-                }
+        match serde_json::from_slice::<Line>(&bytes[padding..]) {
+            Ok(line) if line.seq == expected => match self.take(&line) {
+                Some(Ok(())) => return Ok(true),
                 Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
-                None => return Err(self.unknown(&line)),
+                None => {
+                    return Err(StoreError::UnknownEvent {
+                        path: self.path.clone(),
+                        line: self.number,
+                        kind: line.kind.into(),
+                    });
+                }
             },
             Ok(line) if line.seq > expected => {
                 self.stop(format!("events {expected} to {} are missing", line.seq - 1))
             }
+            _ if bytes.trim_ascii().is_empty() => {}
             // No event at all, or one that was written twice.
             Ok(_) | Err(_) => match self.junk.last_mut() {
                 Some(last) if last.end == span.start => last.end = span.end,
                 _ => self.junk.push(span),
             },
         }
-        Ok(true)
+        Ok(false)
     }
 
-    fn unknown(&self, line: &Line) -> StoreError {
-        StoreError::UnknownEvent {
-            path: self.path.clone(),
-            line: self.number,
-            kind: line.kind.to_string(),
+    /// `None` if the line's type is unknown.
+    fn take(&mut self, line: &Line) -> Option<serde_json::Result<()>> {
+        match self.skips_chunks.then(|| line.skim()).flatten() {
+            Some(chunks) => Some(chunks.map(|(count, time)| self.history.skip_chunks(count, time))),
+            None => line.decode(&self.vocabulary, &mut self.decoded),
         }
     }
 

@@ -2,9 +2,8 @@ use std::{any::Any, path::PathBuf, sync::Arc};
 
 use dsh_llm::SessionId;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::{Entry, Gist, Requests, Seq, Surface, Vocabulary, now};
+use crate::{Digest, Entry, Gist, Seq, Turns, Vocabulary, now, record::AssistantChunk};
 
 /// The version of the log format that this build writes.
 pub const FORMAT_VERSION: u32 = 1;
@@ -53,7 +52,8 @@ impl SessionHeader {
 
 /// State that is derived from a log, one entry at a time.
 ///
-/// Every fold sees every entry, streamed deltas included, so passing one by must be cheap.
+/// A fold sees every entry but streamed chunks, which the message that follows them repeats. That
+/// keeps streaming cheap, and lets a resume skip most of a log.
 pub trait Fold: Any + Send + Sync {
     /// Says why an entry cannot come next. It runs before a store and on every load.
     fn check(&self, _entry: &Entry) -> Result<(), String> {
@@ -118,6 +118,14 @@ impl History {
                 format!("event {} should come here", self.next),
             ));
         }
+        if entry.is::<AssistantChunk>() {
+            let turns = self.fold::<Turns>();
+            turns
+                .check(entry)
+                .map_err(|rule| broken(turns.owner(), rule))?;
+            self.skip_chunks(1, entry.time);
+            return Ok(());
+        }
         for fold in &self.folds {
             fold.check(entry)
                 .map_err(|rule| broken(fold.owner(), rule))?;
@@ -125,6 +133,11 @@ impl History {
         self.folds.iter_mut().for_each(|fold| fold.apply(entry));
         (self.next, self.last_time) = (entry.seq + 1, entry.time);
         Ok(())
+    }
+
+    /// Passes over chunks that were not decoded, the last of which came at `time`.
+    pub fn skip_chunks(&mut self, count: u64, time: i64) {
+        (self.next, self.last_time) = (self.next + count, time);
     }
 
     /// A fold's present value.
@@ -154,24 +167,9 @@ impl History {
     }
 
     /// A digest of the request that this history stands for. It costs only what is new.
-    pub fn request_digest(&self) -> String {
-        let parts = [
-            self.fold::<Requests>().digest(),
-            self.fold::<Surface>().digest(),
-        ];
-        hex::encode(&Sha256::digest(parts.as_flattened())[..16])
+    pub fn request_digest(&self) -> Digest {
+        Digest::of(self.fold(), self.fold())
     }
-}
-
-pub(crate) type Hash = [u8; 32];
-
-/// Chains a value's JSON onto an earlier hash.
-pub(crate) fn chain(earlier: Hash, value: &impl Serialize) -> Hash {
-    let json = serde_json::to_vec(value).expect("messages and headers are plain data");
-    Sha256::new_with_prefix(earlier)
-        .chain_update(json)
-        .finalize()
-        .into()
 }
 
 /// The shape of a [`Fold::check`] rule.

@@ -5,6 +5,7 @@
 //! its folds in memory; the entries themselves go to a [`Journal`].
 
 mod diff;
+mod digest;
 mod entry;
 mod history;
 pub mod record;
@@ -17,6 +18,7 @@ mod turns;
 mod view;
 mod vocabulary;
 
+pub use digest::Digest;
 pub use entry::{Entry, Foreign, Payload, Record, Seq, Sources, SurfaceOp};
 pub use history::{FORMAT_VERSION, Fold, History, Origin, SessionHeader, Violation};
 pub use requests::Requests;

@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use dsh_llm::{Block, CallId, Chunk, Failure, Header, Message, Role, SessionId, Source, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Seq, View};
+use crate::{Digest, Entry, Seq, View};
 
 crate::records! {
     TurnStart = "turn/start",
@@ -216,7 +216,7 @@ pub struct RequestContext {
 pub struct RequestSent {
     #[serde(flatten)]
     pub at: Step,
-    pub digest: String,
+    pub digest: Digest,
 }
 
 /// A request failed, and is sent again after a wait.

@@ -4,7 +4,7 @@ use dsh_llm::Header;
 
 use crate::{
     Entry, Fold,
-    history::{Hash, chain},
+    digest::Hash,
     record::{EndSeed, HeaderReason, RequestContext, RequestHeader},
 };
 
@@ -30,7 +30,7 @@ impl Requests {
     pub(crate) fn digest(&self) -> Hash {
         *self
             .digest
-            .get_or_init(|| chain(Hash::default(), &self.header))
+            .get_or_init(|| Hash::default().chain(&self.header))
     }
 }
 

@@ -7,8 +7,9 @@ use dsh_llm::{Message, Source};
 
 use crate::{
     Entry, Fold, Seq, SurfaceOp,
-    history::{Hash, chain, require},
-    record::{Rewound, ToolResult},
+    digest::Hash,
+    history::require,
+    record::{RequestSent, Rewound, ToolResult},
 };
 
 /// The messages that the model sees, in order.
@@ -63,7 +64,7 @@ impl Surface {
             .rposition(|node| node.digest.get().is_some())
             .unwrap_or(0);
         let extend =
-            |so_far, node: &Node| *node.digest.get_or_init(|| chain(so_far, &node.message));
+            |so_far: Hash, node: &Node| *node.digest.get_or_init(|| so_far.chain(&node.message));
         self.nodes[known..].iter().fold(Hash::default(), extend)
     }
 
@@ -117,6 +118,11 @@ impl Fold for Surface {
                     .map(|(seq, message)| Node::new(*seq, message)),
             );
             self.revision += 1;
+        } else if let (Some(RequestSent { digest, .. }), Some(last)) =
+            (entry.get(), self.nodes.last())
+        {
+            // With this, a resume need not hash the history again.
+            _ = last.digest.set(digest.messages);
         }
         let (Some(op), Some(message)) = (entry.surface_op, entry.message()) else {
             return;

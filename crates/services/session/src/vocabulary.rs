@@ -1,11 +1,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use dsh_runtime::Service;
-use serde_json::value::RawValue;
 
 use crate::{Fold, Payload, Record, Requests, Surface, Title, Turns, record::*};
 
-type Decode = fn(&RawValue) -> serde_json::Result<Arc<dyn Payload>>;
+type Decode = fn(&str) -> serde_json::Result<Arc<dyn Payload>>;
 
 /// The records and folds that this build knows.
 ///
@@ -19,7 +18,7 @@ impl Vocabulary {
     /// Makes a record type readable.
     pub fn record<R: Record>(&mut self) -> &mut Self {
         let earlier = self.records.insert(R::TYPE, |json| {
-            Ok(Arc::new(serde_json::from_str::<R>(json.get())?))
+            Ok(Arc::new(serde_json::from_str::<R>(json)?))
         });
         assert!(earlier.is_none(), "two records are named {}", R::TYPE);
         self
@@ -32,11 +31,7 @@ impl Vocabulary {
     }
 
     /// Reads an event's `data`; `None` if its type is unknown.
-    pub fn decode(
-        &self,
-        kind: &str,
-        data: &RawValue,
-    ) -> Option<serde_json::Result<Arc<dyn Payload>>> {
+    pub fn decode(&self, kind: &str, data: &str) -> Option<serde_json::Result<Arc<dyn Payload>>> {
         self.records.get(kind).map(|decode| decode(data))
     }
 

@@ -4,20 +4,51 @@ use std::{io::Write, sync::Arc};
 
 use dsh_llm::{Llm, Purpose, Request};
 use dsh_runtime::Result;
-use dsh_session::{Requests, Surface, record::RequestSent};
+use dsh_session::{Digest, Fold, Requests, Surface, record::RequestSent};
 use serde_json::json;
 
 use crate::reader::Reader;
 
-/// Fails at the first request that differs from the one that was sent.
-pub fn verify(mut reader: Reader, out: &mut impl Write) -> Result {
-    let mut count = 0;
-    while let Some(entry) = reader.next_entry()? {
-        if let Some(sent) = entry.get() {
-            count += 1;
-            check(&reader, count, sent)?;
+/// Walks a log from request to request, and checks each against its digest.
+struct Rebuilder {
+    reader: Reader,
+    /// Not the reader's own, which trusts the digests.
+    surface: Surface,
+    count: u64,
+}
+
+impl Rebuilder {
+    fn new(reader: Reader) -> Self {
+        Self {
+            reader,
+            surface: Surface::default(),
+            count: 0,
         }
     }
+
+    /// Says whether there was another.
+    fn next_request(&mut self) -> Result<bool> {
+        while let Some(entry) = self.reader.next_entry()? {
+            let Some(RequestSent { at, digest }) = entry.get() else {
+                self.surface.apply(&entry);
+                continue;
+            };
+            self.count += 1;
+            if *digest == Digest::of(self.reader.history.fold(), &self.surface) {
+                return Ok(true);
+            }
+            let (number, turn, step) = (self.count, at.turn, at.step);
+            return Err(format!("MISMATCH: request {number} (turn {turn}, step {step}) is not the one that was sent; the log was changed before it").into());
+        }
+        Ok(false)
+    }
+}
+
+/// Fails at the first request that differs from the one that was sent.
+pub fn verify(reader: Reader, out: &mut impl Write) -> Result {
+    let mut rebuilder = Rebuilder::new(reader);
+    while rebuilder.next_request()? {}
+    let Rebuilder { reader, count, .. } = rebuilder;
     if let Some(damage) = reader.damage {
         return Err(
             format!("the log is {damage}; the requests before that match ({count})").into(),
@@ -36,25 +67,23 @@ pub fn verify(mut reader: Reader, out: &mut impl Write) -> Result {
 
 /// Prints a request's body as its provider's adapter encodes it, or without one in the log's terms.
 pub async fn print(
-    mut reader: Reader,
+    reader: Reader,
     number: u64,
     llm: Option<Arc<Llm>>,
     out: &mut impl Write,
 ) -> Result {
-    let mut count = 0;
-    loop {
-        let Some(entry) = reader.next_entry()? else {
-            return Err(format!(
-                "there is no request {number}; they count from 1, and this session has {count}"
-            )
-            .into());
-        };
-        if let Some(sent) = entry.get() {
-            count += 1;
-            if count == number {
-                break check(&reader, number, sent)?;
-            }
-        }
+    let mut rebuilder = Rebuilder::new(reader);
+    while (number == 0 || rebuilder.count < number) && rebuilder.next_request()? {}
+    let Rebuilder {
+        reader,
+        surface,
+        count,
+    } = rebuilder;
+    if number == 0 || count < number {
+        return Err(format!(
+            "there is no request {number}; they count from 1, and this session has {count}"
+        )
+        .into());
     }
     let request = Request {
         header: reader
@@ -63,17 +92,17 @@ pub async fn print(
             .header
             .clone()
             .ok_or("the log has no request header")?,
-        messages: reader
-            .history
-            .fold::<Surface>()
-            .messages()
-            .cloned()
-            .collect(),
+        messages: surface.messages().cloned().collect(),
         session: Some(reader.header.id),
         purpose: Purpose::Step,
     };
     // Pictures lie outside the log, and an adapter would put a placeholder in their place.
-    let llm = llm.filter(|_| request.messages.iter().all(|message| message.images().next().is_none()));
+    let llm = llm.filter(|_| {
+        request
+            .messages
+            .iter()
+            .all(|message| message.images().next().is_none())
+    });
     let wire = match llm.and_then(|llm| llm.adapters.get(None, &request.header.config.provider)) {
         Some(adapter) => adapter.encode(request.clone()).await?,
         None => None,
@@ -83,14 +112,6 @@ pub async fn print(
         None => json!({ "header": request.header, "messages": request.messages }),
     };
     Ok(writeln!(out, "{}", inert(&format!("{body:#}")))?)
-}
-
-fn check(reader: &Reader, number: u64, RequestSent { at, digest }: &RequestSent) -> Result {
-    if *digest == reader.history.request_digest() {
-        return Ok(());
-    }
-    let (turn, step) = (at.turn, at.step);
-    Err(format!("MISMATCH: request {number} (turn {turn}, step {step}) is not the one that was sent; the log was changed before it").into())
 }
 
 /// The same JSON, with the controls that JSON lets through spelled as escapes too.
