@@ -9,6 +9,7 @@ rows:
   - id: commands
   - id: agent-loop
   - id: repeat-tool-reminder
+  - id: cut-call-reminder
 
   # Models
   - id: credentials

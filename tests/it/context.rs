@@ -163,3 +163,18 @@ fn a_persona_is_config_and_its_variables_are_checked() {
         .exits(2)
         .warns("no variable `name`");
 }
+
+#[test]
+fn a_tmux_pane_is_named_once_and_only_to_the_program_that_runs_in_it() {
+    let desk = desk();
+    // The last run inherits the pane's variables, but has a terminal of its own.
+    let runs = r#""$1" -p Go.; "$1" -c -p Go.; script -qec "'$1' -p Go." /dev/null"#;
+    desk.put("runs.sh", runs);
+    let tmux = r#"tmux -S ~/socket -f /dev/null new-session -s den -n work "sh runs.sh '$0'""#;
+    let _window = desk.shell_window((80, 24), tmux);
+    desk.model.wait_for(3);
+    let place = "The user is in tmux: session den, window 0 (work; active), pane 0 (%0; active)";
+    let requests = desk.model.requests();
+    let told = requests.iter().map(|it| it.said().matches(place).count());
+    assert_eq!(Vec::from_iter(told), [1, 1, 0]);
+}

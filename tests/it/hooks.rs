@@ -68,6 +68,7 @@ fn scripts_read_the_names_that_they_expect() {
     );
     let expected = [
         (0, "/source", json!("startup")),
+        (1, "/model", json!("deepseek-flash")),
         (1, "/prompt", json!("Go.")),
         (2, "/tool_name", json!("Bash")),
         (2, "/tool_input/command", json!("echo hi")),
@@ -110,6 +111,9 @@ fn hooks_block_ask_and_add_context() {
 fn a_refused_prompt_never_reaches_the_model() {
     let desk = with_hooks(&[("UserPromptSubmit", "", "echo it holds a key >&2; exit 2")]);
     desk.run(&["-p", "Go."]).exits(1).warns("it holds a key");
+    desk.run(&["-p", "/goal Go."])
+        .exits(3)
+        .warns("prompt-rejected");
     assert!(desk.model.requests().is_empty());
     assert_eq!(desk.logged("turn/end")[0]["reason"]["by"], "hooks");
 }
@@ -179,4 +183,43 @@ fn a_projects_guard_waits_for_trust_and_cannot_be_edited_away() {
         .exits(1)
         .warns("guard.sh changed since you trusted");
     assert!(inputs(&desk).len() == 1 && !desk.work.join("unguarded").exists());
+}
+
+#[test]
+fn a_subagents_hooks_name_the_session_that_the_user_started() {
+    let desk = with_hooks(&[("SubagentStop", "", "cat >> seen")]);
+    desk.play([Reply::call(
+        "subagent",
+        json!({ "description": "d", "prompt": "p" }),
+    )]);
+    let (seen, logs) = (&inputs(&desk)[0], desk.log_paths());
+    assert_eq!(
+        json!([
+            seen["session_id"],
+            seen["transcript_path"],
+            seen["agent_transcript_path"]
+        ]),
+        json!([desk.session_id(), logs[0], logs[1]])
+    );
+}
+
+#[test]
+fn a_start_hook_restores_context_after_a_compaction() {
+    let desk = with_hooks(&[
+        ("PreCompact", "auto", "cat >> seen"),
+        ("SessionStart", "compact", "echo context-2"),
+    ]);
+    desk.play([
+        Reply::bash("seq 1000 1900"),
+        Reply::bash("seq 2000 2900"),
+        Reply::error(400, "This request exceeds the maximum context length."),
+        Reply::text("A summary."),
+        Reply::bash("true"),
+    ]);
+    let requests = desk.model.requests();
+    let told = requests
+        .iter()
+        .map(|it| it.said().matches("context-2").count());
+    assert_eq!(Vec::from_iter(told), [0, 0, 0, 0, 1, 1]);
+    assert_eq!(inputs(&desk).len(), 1);
 }

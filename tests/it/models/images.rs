@@ -122,3 +122,52 @@ fn a_picture_that_cannot_be_used_is_refused_with_the_reason() {
         .warns("no such file");
     assert_eq!(desk.model.requests().len(), 4);
 }
+
+#[test]
+fn a_message_about_a_broken_picture_is_still_sent() {
+    let desk = desk();
+    let broken = desk.put("logo.png", "not a picture");
+    desk.run(&["-p", &format!("Why is {} blank?", broken.display())])
+        .ok()
+        .warns("not a readable PNG");
+    desk.run(&["-p", "Look at @logo.png"])
+        .exits(1)
+        .warns("not a readable PNG");
+}
+
+#[test]
+fn a_picture_and_its_context_share_one_message_on_a_plain_chat_server() {
+    let desk = desk();
+    desk.config("- id: llm-lmstudio\n  config: { defaults: { images: true } }");
+    put_picture(&desk, "a.gif", 1, 1);
+    desk.play_with(&["--model", "lmstudio/m", "--image", "a.gif"], []);
+    let last = desk.model.last();
+    let [_system, user] = last.messages() else {
+        panic!("{last:?}")
+    };
+    assert!(user["content"][0]["text"] == "Go." && user["content"][1]["type"] == "image_url");
+    assert!(last.said().contains("\nTime: "));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_image_flag_names_a_file_on_this_machine_and_a_mention_one_in_the_world() {
+    let (near, far) = (desk(), desk());
+    put_picture(&near, "near.gif", 1, 1);
+    put_picture(&far, "far.gif", 2, 1);
+    near.config(&format!(
+        "- id: world-remote\n  config: {{ program: {} }}",
+        far.program.display()
+    ));
+    let target = format!("env -C {} HOME={}", far.work.display(), far.home.display());
+    near.run(&[
+        "--remote",
+        &target,
+        "--image",
+        "near.gif",
+        "-p",
+        "Compare @far.gif",
+    ])
+    .ok();
+    assert_eq!(pictures_sent(&near), 2);
+}

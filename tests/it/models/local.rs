@@ -92,6 +92,25 @@ fn f7_a_server_that_drops_context_is_noticed_once() {
     });
 }
 
+#[test]
+fn roles_alternate_for_templates_that_demand_it() {
+    let desk = desk();
+    desk.put("AGENTS.md", "Say \"é\".");
+    ask(&desk, "llama-cpp/m", [Reply::error(400, "no")]).exits(1);
+    for _ in 0..2 {
+        desk.play_with(&["-c", "--model", "llama-cpp/m"], []);
+    }
+    let last = desk.model.last();
+    let roles = Vec::from_iter(last.messages().iter().map(|message| &message["role"]));
+    assert_eq!(roles, ["system", "user", "assistant", "user"]);
+    let first = last.messages()[1]["content"].as_str().unwrap();
+    assert!(
+        first.starts_with("Go.\n\n") && first.contains("Say \"é\"."),
+        "{first}"
+    );
+    assert_eq!(first.matches("Go.").count(), 2);
+}
+
 /// `DSH_TEST_LLAMA_URL=http://127.0.0.1:8080 cargo test -p dsh-cli --test it -- --ignored llama`
 #[test]
 #[ignore = "needs a running llama-server"]

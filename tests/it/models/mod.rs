@@ -7,6 +7,7 @@ mod local;
 mod replay;
 mod streams;
 mod switching;
+mod tls;
 mod web;
 
 use dsh_support::{Desk, KEY, Outcome, Reply};

@@ -250,20 +250,51 @@ fn f5_arguments_that_were_cut_never_return_to_the_server() {
         .ok();
         assert!(desk.model.last().results()[0].contains("smaller pieces"));
         assert!(!sent(desk).contains("half-7") && !desk.work.join("a.txt").exists());
-        assert_ne!(
-            ask(
-                desk,
-                model,
-                [Reply {
-                    truncated: true,
-                    ..Reply::bash("touch b")
-                }]
-            )
-            .code,
-            0
-        );
-        assert!(!desk.work.join("b").exists());
     });
+}
+
+fn cut_call(command: &str) -> Reply {
+    Reply {
+        truncated: true,
+        ..Reply::bash(command)
+    }
+}
+
+#[test]
+fn f5_a_call_cut_at_the_output_limit_is_asked_for_in_pieces_but_not_for_ever() {
+    on_each_wire(|desk, model| {
+        let cut = || cut_call("touch whole");
+        ask(
+            desk,
+            model,
+            [cut(), cut(), Reply::bash("touch piece"), cut()],
+        )
+        .ok();
+        assert_eq!(sent(desk).matches("smaller pieces").count(), 3);
+        ask(desk, model, [cut(), cut(), cut()])
+            .exits(1)
+            .warns("MAX_TOKENS");
+        assert_eq!(desk.sh("ls"), "piece\n");
+    });
+}
+
+#[test]
+fn a_cut_call_stops_neither_a_goal_nor_its_replay() {
+    let desk = super::desk();
+    desk.model
+        .reply([cut_call("true"), Reply::bash("echo ran-$((6 * 7))")]);
+    desk.run(&["--max-rounds", "1", "-p", "/goal Write it"])
+        .exits(3)
+        .warns("round-limit");
+    let log = desk.log_path();
+    let replayed = desk.run(&[
+        "--max-rounds",
+        "1",
+        "--json",
+        "replay",
+        &log.to_string_lossy(),
+    ]);
+    assert!(replayed.out.contains("ran-42"), "{}", replayed.err);
 }
 
 #[test]
@@ -385,7 +416,7 @@ fn a_key_that_is_echoed_is_neither_shown_nor_logged() {
             Reply {
                 text: echo.clone(),
                 piece: 5,
-                ..Reply::bash("true")
+                ..Reply::bash(format!("echo {KEY}")).thinking(&echo)
             },
             Reply::error(401, &echo),
         ];
@@ -395,6 +426,17 @@ fn a_key_that_is_echoed_is_neither_shown_nor_logged() {
             .warns("dsh login");
         assert!(!(outcome.out + &outcome.err + &desk.read(desk.log_path())).contains(&KEY[..7]));
     });
+}
+
+#[test]
+fn a_key_that_the_model_was_given_reaches_a_file_unspoilt() {
+    let desk = super::desk();
+    desk.put("settings", KEY);
+    desk.play([
+        Reply::bash("cat settings"),
+        Reply::bash(format!("printf {KEY} > copy")),
+    ]);
+    assert_eq!(desk.read("copy"), KEY);
 }
 
 #[test]

@@ -146,3 +146,14 @@ fn models_are_listed_with_windows_and_prices() {
             .replace(&desk.model.url(), "URL")
     );
 }
+
+#[test]
+fn another_providers_model_is_not_taken_for_the_current_ones() {
+    let desk = super::desk();
+    desk.run(&["-p", "/model claude-sonnet-5"])
+        .exits(1)
+        .warns("`/model anthropic/claude-sonnet-5`");
+    for name in ["deepseek-v4-pro", "not-listed", "deepseek/claude-sonnet-5"] {
+        desk.run(&["-p", &format!("/model {name}")]).ok();
+    }
+}

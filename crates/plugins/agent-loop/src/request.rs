@@ -15,7 +15,10 @@ use crate::turn::Turn;
 /// How a step's request ended, when it did not fail.
 pub(crate) enum Answered {
     Whole(Arc<Message>),
+    /// The output limit cut its text.
     Truncated,
+    /// The output limit cut it after a call had begun.
+    CallCut,
     Cancelled,
     /// A listener wants it asked again in a new step.
     Deferred,
@@ -46,8 +49,13 @@ impl Turn<'_> {
                     return self.keep(at, attempt, blocks).map(Answered::Whole);
                 }
                 Some(Finish::MaxTokens) => {
-                    let blocks = prose(&mut attempt.reply);
-                    return self.keep(at, attempt, blocks).map(|_| Answered::Truncated);
+                    let (calls, prose) = split(&mut attempt.reply);
+                    self.keep(at, attempt, prose)?;
+                    return Ok(if calls.is_empty() {
+                        Answered::Truncated
+                    } else {
+                        Answered::CallCut
+                    });
                 }
                 Some(Finish::Error { failure } | Finish::Aborted { failure }) => failure,
             };
@@ -139,7 +147,7 @@ impl Turn<'_> {
 
     /// Keeps what a cancelled reply had said. Reasoning alone would be an empty message on the wire.
     fn keep_partial(&self, at: Step, mut attempt: Attempt) -> Result<Answered, Failure> {
-        let blocks = prose(&mut attempt.reply);
+        let (_, blocks) = split(&mut attempt.reply);
         if !dsh_llm::text_of(&blocks).trim().is_empty() {
             self.keep(at, attempt, blocks)?;
         }
@@ -179,11 +187,10 @@ impl Turn<'_> {
     }
 }
 
-/// The blocks of a reply that was cut short, whose calls must not run.
-fn prose(reply: &mut Reply) -> Vec<Block> {
+/// The calls of a reply that was cut short, which must not run, and its other blocks.
+fn split(reply: &mut Reply) -> (Vec<Block>, Vec<Block>) {
     reply
         .take_blocks()
         .into_iter()
-        .filter(|block| !matches!(block, Block::ToolCall(_)))
-        .collect()
+        .partition(|block| matches!(block, Block::ToolCall(_)))
 }

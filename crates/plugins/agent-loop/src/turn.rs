@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use dsh_agent::{
     Agent, CancellationToken, Queue,
-    event::{Admission, PreStep, TurnStopping},
+    event::{Admission, CallCut, PreStep, TurnStopping},
 };
 use dsh_llm::{Failure, Message};
 use dsh_session::record::{Ending, Step, StepEnd, StepStart, UserMessage};
@@ -98,9 +98,19 @@ impl Turn<'_> {
             Answered::Whole(reply) => self.run_calls(at, reply.calls().collect()).await?,
             Answered::Truncated => Sequel::Truncated,
             Answered::Deferred => Sequel::Continue,
+            Answered::CallCut => self.after_cut_call(at).await?,
             Answered::Cancelled => Sequel::Stop,
         };
         session.append(StepEnd(at))?;
         Ok(sequel)
+    }
+
+    async fn after_cut_call(&self, at: Step) -> Result<Sequel, Failure> {
+        let agent = self.agent.clone();
+        let Some(advice) = self.agent.ctx.serial(CallCut { agent, at }).await? else {
+            return Ok(Sequel::Truncated);
+        };
+        self.agent.inject(advice)?;
+        Ok(Sequel::Continue)
     }
 }

@@ -4,6 +4,7 @@
 //! and only when the model cannot already see it: so history stays append-only, and whatever a
 //! compaction hides comes back by itself.
 
+mod cut_calls;
 mod files;
 mod instructions;
 mod persona;
@@ -19,11 +20,11 @@ pub fn register(catalog: &mut dsh_runtime::Catalog) {
         .add::<persona::Persona>()
         .add::<runtime::RuntimeContext>()
         .add::<time::TimeContext>()
-        .add::<tmux::TmuxContext>();
-    catalog
+        .add::<tmux::TmuxContext>()
         .add::<instructions::Instructions>()
         .add::<skills::Skills>()
-        .add::<repeats::RepeatReminder>();
+        .add::<repeats::RepeatReminder>()
+        .add::<cut_calls::CutCallReminder>();
 }
 
 /// Wraps others' text as a system reminder, in such a way that it cannot close the wrapper.

@@ -101,10 +101,13 @@ impl RepeatReminder {
             .position(|&threshold| threshold == count)?
         {
             0 => format!(
-                "You have made the same {name} call {count} times in a row. Study its last result, and try another approach if it is not getting you further."
+                "You have made the same {name} call {count} times in a row. \
+                 Study its last result, and try another approach if it is not getting you further."
             ),
             _ => format!(
-                "You keep repeating one call.\ntool: {name}\nconsecutive_calls: {count}\narguments: {}\nStop repeating it: do something else, or finish and say what is in the way.",
+                "You keep repeating one call.\ntool: {name}\nconsecutive_calls: {count}\n\
+                 arguments: {}\n\
+                 Stop repeating it: do something else, or finish and say what is in the way.",
                 self.quote(&arguments.to_string())
             ),
         };

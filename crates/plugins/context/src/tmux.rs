@@ -4,8 +4,9 @@ use dsh_agent::event::PreStep;
 use dsh_runtime::{Ctx, Host, NoConfig, Plugin, Result, Service};
 use tokio::{process::Command, time::timeout};
 
-const FORMAT: &str = "#{pane_tty}\nThe user is in tmux: session #{session_name}, window #{window_index} \
-    (#{window_name}#{?window_active,; active,}), pane #{pane_index} (#{pane_id}#{?pane_active,; active,}), layout #{window_layout}";
+const FORMAT: &str = "#{pane_tty}\nThe user is in tmux: session #{session_name}, \
+    window #{window_index} (#{window_name}#{?window_active,; active,}), \
+    pane #{pane_index} (#{pane_id}#{?pane_active,; active,}), layout #{window_layout}";
 
 /// Tells the model which tmux pane dsh runs in, when that changes.
 pub(crate) struct TmuxContext;

@@ -2,8 +2,14 @@
 
 use std::path::Path;
 
+use dsh_agent::Agent;
 use dsh_tools::{Call, Output};
 use serde_json::{Value, json};
+
+/// Where the agent's log is.
+pub(crate) fn transcript_path(agent: &Agent) -> Option<String> {
+    Some(agent.session.path()?.to_string_lossy().into_owned())
+}
 
 /// A call under the names that those agents give its tool, the usual one first.
 pub(crate) fn tool_names(call: &Call) -> Vec<String> {
@@ -64,16 +70,17 @@ pub(crate) fn tool_fields(call: &Call, workspace: &Path, output: Option<&Output>
 }
 
 fn response(output: &Output, input: &Value) -> Value {
-    match (
-        output
-            .value
-            .as_ref()
-            .filter(|value| value.get("stdout").is_some()),
-        input.get("file_path"),
-    ) {
-        (Some(ran), _) => {
-            json!({ "stdout": ran["stdout"]["text"], "stderr": ran["stderr"]["text"], "exit_code": ran["exitCode"], "interrupted": ran["aborted"] })
-        }
+    let ran = output
+        .value
+        .as_ref()
+        .filter(|value| value.get("stdout").is_some());
+    match (ran, input.get("file_path")) {
+        (Some(ran), _) => json!({
+            "stdout": ran["stdout"]["text"],
+            "stderr": ran["stderr"]["text"],
+            "exit_code": ran["exitCode"],
+            "interrupted": ran["aborted"],
+        }),
         (None, Some(path)) => {
             json!({ "filePath": path, "success": true, "text": output.to_text() })
         }

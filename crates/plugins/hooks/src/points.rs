@@ -6,10 +6,11 @@ use dsh_agent::{
     Agent, Agents, CancellationToken, PerAgent, Status,
     event::{Admission, Created, PreStep, Start, StatusChanged, TurnStopping},
 };
+use dsh_goal::Round;
 use dsh_interaction::{ApprovalRequest, Asking, Notice};
 use dsh_llm::{Message, Purpose, Streaming};
 use dsh_runtime::{Ctx, Next, Plugin, Result};
-use dsh_session::{History, Turns, record::Rejection};
+use dsh_session::{History, Surface, Turns, record::Rejection};
 use dsh_tools::{
     Output, ToolError,
     event::{Permission, PostExecute, PreExecute},
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::{
     book::Point,
-    input::{tool_fields, tool_names},
+    input::{tool_fields, tool_names, transcript_path},
     runner::Hooks,
     verdict::{Decision, Verdict},
 };
@@ -41,6 +42,8 @@ struct State {
     start: Option<Start>,
     /// How often Stop hooks have kept this turn going.
     continuations: u32,
+    /// The surface's revision when a summary was asked for, until the next step.
+    compacted_at: Option<u64>,
 }
 
 pub(crate) fn listen(ctx: &Ctx, hooks: &Arc<Hooks>) -> Result {
@@ -126,25 +129,13 @@ impl Points {
             self.hooks.reload(agent);
             state.lock().continuations = 0;
         }
-        let mut added = Vec::new();
         let start = state.lock().start.take();
-        if let Some(start) = start {
-            let source = if start == Start::Startup {
-                "startup"
-            } else {
-                "resume"
-            };
-            let (point, name, fields) = match agent.is_root() {
-                true => (Point::SessionStart, source, json!({ "source": source })),
-                false => (Point::SubagentStart, AGENT_TYPE, subagent_fields(agent)),
-            };
-            added.extend(contexts(
-                self.hooks
-                    .fire(agent, point, &[name.into()], || fields.clone(), cancel)
-                    .await?,
-            ));
-        }
-        for message in event.messages.iter().filter(|message| message.is_human()) {
+        let mut added = match start {
+            Some(Start::Startup) => self.started(agent, "startup", cancel).await?,
+            Some(Start::Resume | Start::Fork) => self.started(agent, "resume", cancel).await?,
+            None => Vec::new(),
+        };
+        for message in event.messages.iter().filter(|message| is_prompt(message)) {
             let verdict = self
                 .hooks
                 .fire(
@@ -164,7 +155,32 @@ impl Points {
             }
             added.extend(contexts(verdict));
         }
-        Ok(next.run(event).await?.with(added))
+        let (agent, cancel) = (agent.clone(), cancel.clone());
+        let admission = next.run(event).await?;
+        let compacted_at = state.lock().compacted_at.take();
+        if agent.is_root() && compacted_at.is_some_and(|before| before != revision(&agent)) {
+            added.extend(self.started(&agent, "compact", &cancel).await?);
+        }
+        Ok(admission.with(added))
+    }
+
+    /// Runs the start hooks, and returns their context.
+    async fn started(
+        &self,
+        agent: &Arc<Agent>,
+        source: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Arc<Message>>> {
+        let (point, name, fields) = if agent.is_root() {
+            (Point::SessionStart, source, json!({ "source": source }))
+        } else {
+            (Point::SubagentStart, AGENT_TYPE, subagent_fields(agent))
+        };
+        let verdict = self
+            .hooks
+            .fire(agent, point, &[name.into()], || fields.clone(), cancel)
+            .await?;
+        Ok(contexts(verdict).collect())
     }
 
     async fn pre_tool(self, event: PreExecute, next: Next<PreExecute>) -> Result<Permission> {
@@ -274,6 +290,7 @@ impl Points {
     ) -> Result<dsh_llm::ChunkStream> {
         if event.request.purpose == Purpose::Compaction
             && let Some(agent) = event.request.session.as_ref().and_then(|id| agents.get(id))
+            && self.begins_compaction(&agent)
         {
             let trigger = if agent.status() == Status::Idle {
                 "manual"
@@ -291,6 +308,12 @@ impl Points {
                 .await?;
         }
         next.run(event).await
+    }
+
+    /// One compaction may take several requests.
+    fn begins_compaction(&self, agent: &Agent) -> bool {
+        let now = revision(agent);
+        self.states.get(agent).lock().compacted_at.replace(now) != Some(now)
     }
 
     /// Runs Notification hooks behind the turn. With a delay, only if nothing happened meanwhile.
@@ -330,8 +353,21 @@ impl Points {
     }
 }
 
+/// A goal's round holds what a person typed, and must not slip past a hook that screens prompts.
+fn is_prompt(message: &Message) -> bool {
+    message.is_human() || message.source.parse::<Round>().is_some()
+}
+
+fn revision(agent: &Agent) -> u64 {
+    agent.session.read(Surface::revision)
+}
+
 fn subagent_fields(agent: &Agent) -> Value {
-    json!({ "agent_id": agent.id(), "agent_type": AGENT_TYPE })
+    json!({
+        "agent_id": agent.id(),
+        "agent_type": AGENT_TYPE,
+        "agent_transcript_path": transcript_path(agent),
+    })
 }
 
 fn contexts(verdict: Verdict) -> impl Iterator<Item = Arc<Message>> {

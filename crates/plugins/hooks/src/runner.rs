@@ -1,17 +1,16 @@
 //! Loads an agent's hooks and runs them.
 
 use std::{
-    collections::HashSet,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use dsh_agent::{Agent, CancellationToken, PerAgent};
-use dsh_interaction::Notice;
+use dsh_interaction::{Notice, Warnings};
 use dsh_runtime::{Ctx, Host, Result};
 use dsh_sandbox::Sandbox;
-use dsh_session::{Requests, Turns, record::Cause, records};
+use dsh_session::{Turns, record::Cause, records};
 use dsh_trust::{HOOKS, Trust};
 use dsh_world::{Command, Exit, Limits, Mode, Policy, Processes};
 use parking_lot::Mutex;
@@ -21,6 +20,7 @@ use serde_json::{Value, json};
 use crate::{
     Config,
     book::{Book, Hook, Point},
+    input::transcript_path,
     verdict::{Decision, Verdict},
 };
 
@@ -37,26 +37,20 @@ pub(crate) struct Hooks {
     sandbox: Arc<Sandbox>,
     processes: Arc<dyn Processes>,
     books: PerAgent<Mutex<Arc<Book>>>,
-    warned: Mutex<HashSet<String>>,
+    warnings: Warnings,
 }
 
 impl Hooks {
     pub fn new(ctx: &Ctx, config: Config) -> Result<Self> {
-        let (host, trust, sandbox, processes) = (
-            ctx.require()?,
-            ctx.require()?,
-            ctx.require()?,
-            ctx.require()?,
-        );
         Ok(Self {
             config,
             ctx: ctx.clone(),
-            host,
-            trust,
-            sandbox,
-            processes,
+            host: ctx.require()?,
+            trust: ctx.require()?,
+            sandbox: ctx.require()?,
+            processes: ctx.require()?,
             books: PerAgent::default(),
-            warned: Mutex::default(),
+            warnings: Warnings::new(ctx),
         })
     }
 
@@ -72,7 +66,7 @@ impl Hooks {
             .map_or_else(|| Arc::new(self.read(agent)), |parent| self.book(&parent));
         book.problems
             .iter()
-            .for_each(|problem| self.warn_once(problem));
+            .for_each(|problem| self.warnings.once(problem));
         *self.books.get(agent).lock() = book.clone();
         book
     }
@@ -142,7 +136,7 @@ impl Hooks {
                 .unwrap_or_else(|| format!("{} is gone", hook.file.display()));
             return Ok(Verdict::halt(halt));
         }
-        let command = self.command(agent, hook, fields, project.root);
+        let command = self.command(agent, hook, fields, project.root).await?;
         let timeout = if hook.point == Point::SessionEnd {
             hook.timeout.min(SESSION_END_TIMEOUT)
         } else {
@@ -184,7 +178,8 @@ impl Hooks {
             .map_err(|error| format!("did not run: {error}"))
             .and_then(|it| Verdict::of(point, it));
         let verdict = read.unwrap_or_else(|why| {
-            self.warn_once(format!("The {point:?} hook `{}` {why}", hook.command).trim_end());
+            self.warnings
+                .once(format!("The {point:?} hook `{}` {why}", hook.command).trim_end());
             Verdict::default()
         });
         verdict
@@ -208,21 +203,23 @@ impl Hooks {
         Ok(verdict)
     }
 
-    fn command(
+    async fn command(
         &self,
-        agent: &Agent,
+        agent: &Arc<Agent>,
         hook: &Hook,
         mut input: Value,
         local_root: PathBuf,
-    ) -> Command {
+    ) -> Result<Command> {
         let policy = self.policy(agent, hook);
+        // Scripts keep their state by session, and count a subagent's calls as its parent's.
+        let top = agent.root();
         let common = json!({
-            "session_id": agent.id(),
-            "transcript_path": agent.session.path().map(|path| path.to_string_lossy().into_owned()),
+            "session_id": top.id(),
+            "transcript_path": transcript_path(&top),
             "cwd": policy.workspace.to_string_lossy(),
             "hook_event_name": hook.point,
             "permission_mode": "default",
-            "model": agent.session.read(|last: &Requests| last.context.as_ref().map(|it| it.model.clone())),
+            "model": agent.route().await?.model,
             "turn_id": agent.session.read(|turns: &Turns| turns.count.to_string()),
         });
         for (key, value) in common.as_object().into_iter().flatten() {
@@ -235,9 +232,9 @@ impl Hooks {
         };
         let mut command = Command::shell(&hook.command, policy);
         command.stdin = format!("{input}\n").into_bytes();
-        command
+        Ok(command
             .env("CLAUDE_PROJECT_DIR", root.to_string_lossy())
-            .env("DSH_HOME", self.host.home.to_string_lossy())
+            .env("DSH_HOME", self.host.home.to_string_lossy()))
     }
 
     fn policy(&self, agent: &Agent, hook: &Hook) -> Policy {
@@ -248,12 +245,6 @@ impl Hooks {
             policy.mode = Mode::DangerFullAccess;
         }
         policy
-    }
-
-    fn warn_once(&self, text: &str) {
-        if self.warned.lock().insert(text.into()) {
-            Notice::warn(&self.ctx, text);
-        }
     }
 }
 

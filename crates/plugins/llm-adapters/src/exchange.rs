@@ -33,7 +33,7 @@ pub fn stream(provider: Arc<Provider>, request: Request) -> ChunkStream {
         Ok(key) => key,
         Err(failure) => return stream::iter([failure.into()]).boxed(),
     };
-    let mut redactor = Redactor::new(key.clone());
+    let mut redactor = Redactor::new(key.clone(), request.messages.clone());
     let opened = stream::once(async move {
         Exchange {
             provider,
@@ -49,14 +49,9 @@ pub fn stream(provider: Arc<Provider>, request: Request) -> ChunkStream {
         }
         Err(failure) => stream::iter([vec![failure.into()]]).right_stream(),
     });
-    let redacted = batches.flat_map(move |batch| {
-        let mut out = Vec::with_capacity(batch.len());
-        batch
-            .into_iter()
-            .for_each(|chunk| redactor.push(chunk, &mut out));
-        stream::iter(out)
-    });
-    redacted.boxed()
+    batches
+        .flat_map(move |batch| stream::iter(redactor.filter(batch)))
+        .boxed()
 }
 
 /// The body that [`stream`] would send first.
@@ -92,21 +87,19 @@ pub async fn check_key(provider: Arc<Provider>, key: SecretString) -> Result<(),
         session: None,
         purpose: Purpose::SessionTitle,
     };
-    match (Exchange {
+    let exchange = Exchange {
         provider,
         request,
         key: Some(key.clone()),
-    })
-    .post(Some(16), false)
-    .await
-    {
+    };
+    match exchange.post(Some(16), false).await {
         // Servers look at the key before the model's name.
         Err(Failure {
             status: Some(400 | 404),
             ..
         }) if known.is_none() => Ok(()),
         Err(mut failure) => {
-            Redactor::new(Some(key)).failure(&mut failure);
+            Redactor::new(Some(key), Vec::new()).failure(&mut failure);
             Err(failure)
         }
         Ok(_) => Ok(()),
@@ -127,7 +120,8 @@ impl Exchange {
         let fixed = provider.prepare(&self.request.header).tokens;
         if let Some(window) = info.context_window.filter(|&window| fixed > window / 2) {
             let text = format!(
-                "The prompt and tools take about {fixed} of {model}'s {window} tokens. Raise {}, or try --preset minimal.",
+                "The prompt and tools take about {fixed} of {model}'s {window} tokens. \
+                 Raise {}, or try --preset minimal.",
                 provider.window_setting()
             );
             provider.warn_once("window", model, text);

@@ -4,6 +4,7 @@
 //! only in how they encode a request and read an event. Sending, timeouts, error codes and the
 //! mending of odd replies are shared. It does not retry, and knows nothing of sessions or agents.
 
+mod assembler;
 mod config;
 mod discover;
 mod exchange;

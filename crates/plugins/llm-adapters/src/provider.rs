@@ -143,15 +143,19 @@ impl Provider {
     }
 
     pub fn transport(&self, error: &reqwest::Error) -> Failure {
+        let (endpoint, cause) = (self.endpoint(), dsh_http::cause(error));
+        if cause.starts_with("invalid peer certificate") {
+            let message = format!(
+                "cannot trust {endpoint}: {cause}; for a private CA, set SSL_CERT_FILE to its certificate"
+            );
+            return Failure::new("CERTIFICATE", message);
+        }
         let what = if error.is_connect() || error.is_builder() {
             "cannot reach"
         } else {
             "lost the connection to"
         };
-        Failure::new(
-            code::TRANSPORT,
-            format!("{what} {}: {}", self.endpoint(), dsh_http::cause(error)),
-        )
+        Failure::new(code::TRANSPORT, format!("{what} {endpoint}: {cause}"))
     }
 
     pub fn prepare(&self, header: &Arc<Header>) -> Arc<Prepared> {
@@ -196,7 +200,11 @@ impl Provider {
                     "choose a model that supports tool calls"
                 }
             };
-            self.warn_once("tools", id, format!("The server says that {id} takes no tools, so it cannot read, edit or run anything: {advice}."));
+            let text = format!(
+                "The server says that {id} takes no tools, \
+                 so it cannot read, edit or run anything: {advice}."
+            );
+            self.warn_once("tools", id, text);
         }
         if is_final {
             self.windows.lock().remove(id);

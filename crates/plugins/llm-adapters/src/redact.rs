@@ -1,7 +1,9 @@
 //! Keeps a key that a server echoes out of everything downstream.
 
+use std::sync::Arc;
+
 use dsh_credentials::{ExposeSecret, SecretString};
-use dsh_llm::{Block, Chunk, Failure, Finish};
+use dsh_llm::{Block, CallId, Chunk, Failure, Finish, Message, text_of};
 
 const MASK: &str = "[redacted]";
 /// Anything shorter is a placeholder such as `ollama`, and hiding it would spoil ordinary words.
@@ -12,56 +14,109 @@ const MAX_MESSAGE_BYTES: usize = 1000;
 /// Filters the chunks of one stream.
 pub struct Redactor {
     key: SecretString,
+    history: Vec<Arc<Message>>,
     /// A delta that may be the start of the key.
     held: Option<Chunk>,
 }
 
 impl Redactor {
-    pub fn new(key: Option<SecretString>) -> Self {
+    /// For the reply to `history`.
+    pub fn new(key: Option<SecretString>, history: Vec<Arc<Message>>) -> Self {
         Self {
             key: key.unwrap_or_default(),
+            history,
             held: None,
         }
     }
 
-    /// Adds what can be shown of `chunk` to `out`.
-    pub fn push(&mut self, mut chunk: Chunk, out: &mut Vec<Chunk>) {
-        let key = self.key.expose_secret();
-        if let Some(mut held) = self.held.take() {
-            match (delta(&mut held), delta(&mut chunk)) {
-                (Some((was, start)), Some((index, text))) if was == index => {
-                    text.insert_str(0, start)
+    /// What can be shown of the next chunks.
+    pub fn filter(&mut self, chunks: Vec<Chunk>) -> Vec<Chunk> {
+        let mut out = Vec::with_capacity(chunks.len());
+        for mut chunk in chunks {
+            if let Some(mut held) = self.held.take() {
+                match (delta(&mut held), delta(&mut chunk)) {
+                    (Some((was, start)), Some((index, text))) if was == index => {
+                        text.insert_str(0, start)
+                    }
+                    _ => out.push(held),
                 }
-                _ => out.push(held),
             }
-        }
-        match &mut chunk {
-            Chunk::Finish {
+            if let Chunk::Finish {
                 reason: Finish::Error { failure },
                 ..
-            } => self.failure(failure),
-            _ if key.len() < MIN_KEY_IN_TEXT => {}
+            } = &mut chunk
+            {
+                self.failure(failure);
+            } else if self.key.expose_secret().len() >= MIN_KEY_IN_TEXT {
+                self.hide(&mut chunk);
+            }
+            let opens_call = matches!(chunk, Chunk::ToolCallDelta { name: Some(_), .. });
+            if opens_call || delta(&mut chunk).is_none_or(|(_, text)| !text.is_empty()) {
+                out.push(chunk);
+            }
+        }
+        out
+    }
+
+    fn hide(&mut self, chunk: &mut Chunk) {
+        let key = self.key.expose_secret();
+        let kept_back = delta(chunk).and_then(|(_, text)| hold(text, key));
+        match chunk {
+            Chunk::TextDelta { index, .. } => {
+                self.held = kept_back.map(|text| Chunk::TextDelta {
+                    index: *index,
+                    text,
+                });
+            }
+            Chunk::ReasoningDelta { index, .. } => {
+                self.held = kept_back.map(|text| Chunk::ReasoningDelta {
+                    index: *index,
+                    text,
+                });
+            }
+            Chunk::ToolCallDelta {
+                index, id, name, ..
+            } => {
+                mask_id(id, key);
+                name.iter_mut().for_each(|name| mask(name, key));
+                self.held = kept_back.map(|arguments_delta| Chunk::ToolCallDelta {
+                    index: *index,
+                    id: id.clone(),
+                    name: None,
+                    arguments_delta,
+                });
+            }
             Chunk::BlockEnd {
                 block: Block::Text { text } | Block::Reasoning { text },
                 ..
             } => mask(text, key),
-            Chunk::TextDelta { index, text } => {
-                self.held = hold(text, key).map(|text| Chunk::TextDelta {
-                    index: *index,
-                    text,
-                })
+            Chunk::BlockEnd {
+                block: Block::ToolCall(call),
+                ..
+            } => {
+                mask_id(&mut call.id, key);
+                mask(&mut call.name, key);
+                // A key that the model was given is no echo, and a mask would spoil the file it goes to.
+                if call.arguments.contains(key) && !self.was_given() {
+                    mask(&mut call.arguments, key);
+                }
             }
-            Chunk::ReasoningDelta { index, text } => {
-                self.held = hold(text, key).map(|text| Chunk::ReasoningDelta {
-                    index: *index,
-                    text,
-                })
+            Chunk::Finish { replay_state, .. } => {
+                replay_state.take_if(|state| state.to_string().contains(key));
             }
-            _ => {}
+            Chunk::BlockStart { .. } | Chunk::BlockEnd { .. } | Chunk::Usage { .. } => {}
         }
-        if delta(&mut chunk).is_none_or(|(_, text)| !text.is_empty()) {
-            out.push(chunk);
-        }
+    }
+
+    /// Whether the user or a tool put the key in the conversation.
+    fn was_given(&self) -> bool {
+        let key = self.key.expose_secret();
+        let mut blocks = self.history.iter().flat_map(|message| &message.content);
+        blocks.any(|block| match block {
+            Block::Text { text } => text.contains(key),
+            Block::ToolResult { content, .. } => text_of(content).contains(key),
+            _ => false,
+        })
     }
 
     /// Masks a failure, and only then shortens it, so that no part of a key is left at the cut.
@@ -83,9 +138,13 @@ impl Redactor {
 
 fn delta(chunk: &mut Chunk) -> Option<(u32, &mut String)> {
     match chunk {
-        Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text } => {
-            Some((*index, text))
-        }
+        Chunk::TextDelta { index, text }
+        | Chunk::ReasoningDelta { index, text }
+        | Chunk::ToolCallDelta {
+            index,
+            arguments_delta: text,
+            ..
+        } => Some((*index, text)),
         _ => None,
     }
 }
@@ -93,6 +152,12 @@ fn delta(chunk: &mut Chunk) -> Option<(u32, &mut String)> {
 fn mask(text: &mut String, key: &str) {
     if text.contains(key) {
         *text = text.replace(key, MASK);
+    }
+}
+
+fn mask_id(id: &mut CallId, key: &str) {
+    if id.contains(key) {
+        *id = id.replace(key, MASK).into();
     }
 }
 
@@ -112,23 +177,16 @@ mod tests {
         let key = "sk-0123456789abcdef";
         let sent = format!("It is {key}, not sk-01 or others");
         for size in 1..sent.len() {
-            let (mut redactor, mut out) = (Redactor::new(Some(key.into())), Vec::new());
-            for piece in sent.as_bytes().chunks(size) {
-                redactor.push(
-                    Chunk::TextDelta {
-                        index: 0,
-                        text: String::from_utf8_lossy(piece).into(),
-                    },
-                    &mut out,
-                );
-            }
-            redactor.push(
-                Chunk::BlockEnd {
-                    index: 0,
-                    block: Block::text(&sent),
-                },
-                &mut out,
-            );
+            let deltas = sent.as_bytes().chunks(size).map(|piece| Chunk::TextDelta {
+                index: 0,
+                text: String::from_utf8_lossy(piece).into(),
+            });
+            let end = Chunk::BlockEnd {
+                index: 0,
+                block: Block::text(&sent),
+            };
+            let mut out =
+                Redactor::new(Some(key.into()), Vec::new()).filter(deltas.chain([end]).collect());
             let shown = "It is [redacted], not sk-01 or others";
             assert_eq!(
                 out.pop(),

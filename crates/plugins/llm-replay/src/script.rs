@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use dsh_interaction::CommandRun;
-use dsh_llm::{Block, ToolCall};
+use dsh_llm::{Block, Chunk, Finish, ToolCall};
 use dsh_session::Record;
-use dsh_session::record::{AssistantMessage, UserMessage};
+use dsh_session::record::{AssistantChunk, AssistantMessage, Step, UserMessage};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -25,6 +25,8 @@ pub struct Script {
     /// The ids of the subagents that it ran.
     pub subagents: Vec<String>,
     items: VecDeque<Item>,
+    /// The latest step whose reply the output limit cut.
+    cut: Option<Step>,
 }
 
 enum Item {
@@ -89,8 +91,29 @@ impl Script {
                 self.items
                     .extend(message.is_human().then(|| Item::Input(message.text())));
             }
+            AssistantChunk::TYPE => {
+                let AssistantChunk { at, chunk } = serde_json::from_str(data)?;
+                if matches!(
+                    chunk,
+                    Chunk::Finish {
+                        reason: Finish::MaxTokens,
+                        ..
+                    }
+                ) {
+                    self.cut = Some(at);
+                }
+            }
             AssistantMessage::TYPE => {
-                let AssistantMessage { message, .. } = serde_json::from_str(data)?;
+                let AssistantMessage { at, message, .. } = serde_json::from_str(data)?;
+                // A cut reply has no calls, so it would end a turn that in fact went on.
+                if self
+                    .cut
+                    .take_if(|cut| *cut != at)
+                    .is_some_and(|cut| cut.turn == at.turn)
+                {
+                    self.items
+                        .pop_back_if(|item| matches!(item, Item::Reply(_)));
+                }
                 self.items.push_back(Item::Reply(message.content.clone()));
             }
             CommandRun::TYPE => {
@@ -119,16 +142,16 @@ impl Script {
     pub fn demo() -> Self {
         #[derive(Default, Deserialize)]
         #[serde(default, deny_unknown_fields)]
-        struct Step {
+        struct Entry {
             reasoning: Option<String>,
             text: Option<String>,
             calls: Vec<BTreeMap<String, Value>>,
         }
-        let steps: Vec<Step> = serde_saphyr::from_str(include_str!("../demo/replies.yml"))
+        let entries: Vec<Entry> = serde_saphyr::from_str(include_str!("../demo/replies.yml"))
             .expect("the demo's script is valid");
         let mut ids = (1..).map(|number| format!("call_{number}").into());
-        let items = steps.into_iter().map(
-            |Step {
+        let items = entries.into_iter().map(
+            |Entry {
                  reasoning,
                  text,
                  calls,

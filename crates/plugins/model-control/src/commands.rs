@@ -51,6 +51,18 @@ async fn model(llm: Arc<Llm>, Invocation { agent, args, .. }: Invocation) -> Res
     }
     Choice::named(&args).apply(&mut config);
     let adapter = llm.adapter(scope, &config.provider)?;
+    if !args.contains('/')
+        && !adapter.models().await.iter().any(|(id, _)| *id == args)
+        && let Some(other) = llm
+            .models(scope)
+            .await
+            .iter()
+            .find(|model| model.id == args)
+    {
+        // The conversation goes to another provider only when the user names it.
+        let (other, here) = (other.name(), name(&config));
+        return Err(format!("did you mean `/model {other}`? If not, write `/model {here}`").into());
+    }
     if let (Some(account), Some(credentials)) = (adapter.account(), agent.ctx.get::<Credentials>())
         && let Some(key) = account.key_name.filter(|_| account.needs_key)
         && credentials.resolve(&key)?.is_none()

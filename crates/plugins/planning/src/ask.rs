@@ -32,7 +32,9 @@ impl Tool for AskUser {
     }
 
     fn description(&self) -> String {
-        "Ask the user what only they can decide, and wait. Put a favoured option first and end its label with \"(Recommended)\". They can always type their own answer.".into()
+        "Ask the user what only they can decide, and wait. Put a favoured option first \
+         and end its label with \"(Recommended)\". They can always type their own answer."
+            .into()
     }
 
     fn returns(&self) -> &str {

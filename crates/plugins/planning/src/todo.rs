@@ -50,7 +50,9 @@ impl Tool for TodoWrite {
     }
 
     fn description(&self) -> String {
-        "Replace your to-do list, which the user sees. Use it for work of three or more steps, and update it as each starts and ends.".into()
+        "Replace your to-do list, which the user sees. Use it for work of three or more steps, \
+         and update it as each starts and ends."
+            .into()
     }
 
     fn conduct(&self) -> Conduct {

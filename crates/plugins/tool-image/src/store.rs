@@ -1,5 +1,5 @@
 use std::fs::{self, DirBuilder};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use dsh_agent::event::{Created, Start};
 use dsh_agent::{Agent, Agents};
-use dsh_images::Images;
+use dsh_images::{Images, Place};
 use dsh_interaction::Notice;
 use dsh_llm::{Attachment, Llm, SessionId};
 use dsh_runtime::{Ctx, Host, NoConfig, Plugin, Result};
@@ -41,6 +41,17 @@ pub async fn read(agent: &Agent, path: &Path) -> Result<Contents> {
     Ok(files
         .read(&sandbox.policy(agent), path, MAX_FILE_BYTES as u64 + 1)
         .await?)
+}
+
+async fn read_local(path: PathBuf) -> io::Result<Vec<u8>> {
+    tokio::task::spawn_blocking(move || {
+        let mut bytes = Vec::new();
+        fs::File::open(path)?
+            .take(MAX_FILE_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)?;
+        Ok(bytes)
+    })
+    .await?
 }
 
 pub async fn save(agent: &Agent, bytes: Vec<u8>) -> Result<Stored> {
@@ -118,23 +129,35 @@ impl Images for Store {
         Ok(save(agent, bytes).await?.attachment)
     }
 
-    async fn import(&self, agent: &Arc<Agent>, path: &Path) -> Result<Option<Attachment>> {
+    async fn import(
+        &self,
+        agent: &Arc<Agent>,
+        path: &Path,
+        place: Place,
+    ) -> Result<Option<Attachment>> {
         let path = path
             .strip_prefix("~")
             .map_or(path.into(), |rest| self.host.user_home.join(rest));
-        let file = match read(agent, &path).await {
-            Err(fault) if matches!(fault.downcast_ref(), Some(FsError::NotFound(_))) => {
-                return Ok(None);
-            }
-            file => file?,
+        let bytes = match place {
+            Place::World => match read(agent, &path).await {
+                Err(fault) if matches!(fault.downcast_ref(), Some(FsError::NotFound(_))) => {
+                    return Ok(None);
+                }
+                file => file?.bytes.into(),
+            },
+            Place::Local => match read_local(self.host.cwd.join(path)).await {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                bytes => bytes?,
+            },
         };
-        let attachment = self.store(agent, file.bytes.into()).await?;
+        let attachment = self.store(agent, bytes).await?;
         let route = agent.route().await?;
         if let Some(llm) = agent.ctx.get::<Llm>()
             && !llm.model(Some(agent.scope()), &route).await.takes_images
         {
             let text = format!(
-                "{} is not known to take images, so it gets a placeholder. If it does, set `images: true` for it.",
+                "{} is not known to take images, so it gets a placeholder. \
+                 If it does, set `images: true` for it.",
                 route.model
             );
             Notice::warn(&agent.ctx, text);

@@ -8,7 +8,8 @@ const SKIPPED: [&str; 7] = [
     "script", "style", "noscript", "template", "svg", "iframe", "img",
 ];
 /// Elements that need no closing tag.
-const UNCLOSED: &str = "area base br col dd dt embed hr img input li link meta option p param source td th tr track wbr a";
+const UNCLOSED: &str = "area base br col dd dt embed hr img input li link \
+    meta option p param source td th tr track wbr a";
 
 /// The page's text, or why it was refused.
 pub fn to_markdown(html: &str) -> Result<String, String> {

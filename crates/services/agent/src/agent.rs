@@ -126,6 +126,12 @@ impl Agent {
         self.parent.upgrade()
     }
 
+    /// The agent at the top of its chain of delegations, which may be itself.
+    pub fn root(self: &Arc<Self>) -> Arc<Agent> {
+        self.parent()
+            .map_or_else(|| self.clone(), |parent| parent.root())
+    }
+
     /// Whether it works for a human, not for another agent.
     pub fn is_root(&self) -> bool {
         self.session.header.delegation_depth == 0

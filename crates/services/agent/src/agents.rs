@@ -250,7 +250,9 @@ impl Agents {
     }
 
     fn store(&self) -> Result<Arc<dyn SessionStore>> {
-        Ok(self.ctx.get().ok_or("sessions are not stored, so none can be resumed or forked; enable the session store's row")?)
+        let absent = "sessions are not stored, so none can be resumed or forked; \
+            enable the session store's row";
+        Ok(self.ctx.get().ok_or(absent)?)
     }
 }
 

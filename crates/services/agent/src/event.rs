@@ -34,6 +34,7 @@ agent_events! {
     PreStep = "agent/pre-step",
     Routing = "agent/request",
     RequestFailed = "agent/request-error",
+    CallCut = "agent/call-cut",
     TurnStopping = "agent/turn-stopping",
 }
 
@@ -187,6 +188,17 @@ pub enum Recovery {
     /// listeners bring back the context that the model must have.
     NextStep,
     Fail(Failure),
+}
+
+/// The output limit cut a reply that had begun a call, so none of its calls ran. A listener that
+/// answers with a message for the model keeps the turn going.
+pub struct CallCut {
+    pub agent: Arc<Agent>,
+    pub at: Step,
+}
+
+impl Serial for CallCut {
+    type Output = Arc<Message>;
 }
 
 /// The turn has nothing left to do. A listener that steers keeps it going.

@@ -58,7 +58,11 @@ impl Agent {
             if let Some(logged) =
                 logged.filter(|_| self.session.read(|turns: &Turns| turns.count > 0))
             {
-                return Err(format!("agent-preset-locked: this session has worked under `{logged}`; start a new one to use another preset").into());
+                let locked = format!(
+                    "agent-preset-locked: this session has worked under `{logged}`; \
+                     start a new one to use another preset"
+                );
+                return Err(locked.into());
             }
             self.session.append(PresetSelected {
                 agent_preset: composition.id.clone(),

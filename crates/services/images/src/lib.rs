@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use dsh_agent::Agent;
+use dsh_interaction::Notice;
 use dsh_llm::{Attachment, Block, Message, Role, SessionId, Source};
 use dsh_runtime::{Result, Service, describe};
 
@@ -16,11 +17,25 @@ pub trait Images: Send + Sync {
     /// Stores a PNG, JPEG, GIF or WebP picture for an agent's session.
     async fn store(&self, agent: &Arc<Agent>, bytes: Vec<u8>) -> Result<Attachment>;
 
-    /// Stores the picture in a file that the agent may read. `None` if there is no such file.
-    async fn import(&self, agent: &Arc<Agent>, path: &Path) -> Result<Option<Attachment>>;
+    /// Stores the picture in a file. `None` if there is no such file.
+    async fn import(
+        &self,
+        agent: &Arc<Agent>,
+        path: &Path,
+        place: Place,
+    ) -> Result<Option<Attachment>>;
 
     /// The bytes to send. It blocks on the disk.
     fn load(&self, session: &SessionId, image: &Attachment) -> Option<Vec<u8>>;
+}
+
+/// Where a path is looked up. The two differ when the agent works on another machine.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    /// Among the files that the agent may read.
+    World,
+    /// On the machine where the user sits.
+    Local,
 }
 
 impl Service for dyn Images {
@@ -34,29 +49,39 @@ pub async fn human_message(
     text: &str,
     files: &[PathBuf],
 ) -> Result<Arc<Message>> {
-    let mut content = vec![Block::text(text)];
     let Some(images) = agent.ctx.get::<dyn Images>() else {
         return match files {
             [] => Ok(Message::human(text)),
             _ => Err("pictures are turned off; enable the `images` row".into()),
         };
     };
-    let mentioned = mentions(text);
-    for path in files.iter().chain(&mentioned) {
-        let refuse = |why: &str| format!("cannot attach {}: {why}", path.display());
-        match images
-            .import(agent, path)
-            .await
-            .map_err(|fault| refuse(&describe(&*fault)))?
-        {
-            Some(attachment) => {
-                let image = Block::Image { attachment };
-                if !content.contains(&image) {
-                    content.push(image);
-                }
-            }
-            None if files.contains(path) => return Err(refuse("there is no such file").into()),
-            None => {}
+    let refusal = |path: &Path, why: &str| format!("cannot attach {}: {why}", path.display());
+    let mut attached = Vec::new();
+    for path in files {
+        let found = images.import(agent, path, Place::Local).await;
+        let found = found.map_err(|fault| refusal(path, &describe(&*fault)))?;
+        attached.push(found.ok_or_else(|| refusal(path, "there is no such file"))?);
+    }
+    for path in mentions(text) {
+        let is_whole = path.is_absolute() || path.starts_with("~");
+        let found = match images.import(agent, &path, Place::World).await {
+            Ok(None) if is_whole => images.import(agent, &path, Place::Local).await,
+            found => found,
+        };
+        match found.map_err(|fault| refusal(&path, &describe(&*fault))) {
+            Ok(found) => attached.extend(found),
+            // The message may be about just that: a picture that is broken or too big.
+            Err(why) if is_whole => Notice::warn(&agent.ctx, why),
+            Err(why) => return Err(why.into()),
+        }
+    }
+    let mut content = vec![Block::text(text)];
+    for image in attached
+        .into_iter()
+        .map(|attachment| Block::Image { attachment })
+    {
+        if !content.contains(&image) {
+            content.push(image);
         }
     }
     Ok(Message::new(Role::User, content, Source::User))

@@ -15,7 +15,7 @@ pub use approval::{
 pub use command::{
     Answer, Choice, Command, CommandDone, CommandRun, Commands, Invocation, Verdict, parse_command,
 };
-pub use notice::{Level, Notice};
+pub use notice::{Level, Notice, Warnings};
 pub use question::{AskError, Asking, Question, QuestionOption, Response, ask};
 
 /// Lists this crate's plugin.

@@ -254,9 +254,14 @@ impl Reply {
 
     /// The blocks so far, in order: finished ones, and the text of open ones.
     pub fn take_blocks(&mut self) -> Vec<Block> {
-        let blocks = std::mem::take(&mut self.blocks)
+        let is_empty = |block: &Block| match block {
+            Block::Text { text } | Block::Reasoning { text } => text.is_empty(),
+            _ => false,
+        };
+        std::mem::take(&mut self.blocks)
             .into_values()
-            .filter_map(|(_, block)| block);
-        blocks.filter(|it| !matches!(it, Block::Text { text } | Block::Reasoning { text } if text.is_empty())).collect()
+            .filter_map(|(_, block)| block)
+            .filter(|block| !is_empty(block))
+            .collect()
     }
 }

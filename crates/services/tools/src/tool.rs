@@ -191,9 +191,12 @@ fn require_object(arguments: &Value) -> Result<(), ToolError> {
     if arguments.is_object() {
         return Ok(());
     }
-    Err(ToolError::invalid(match arguments.as_str().map(serde_json::from_str::<Value>) {
-        Some(Err(error)) if error.is_eof() => "the JSON stops short, probably at the output limit. Nothing ran; send it in smaller pieces".into(),
+    const CUT: &str = "the JSON stops short, probably at the output limit. \
+        Nothing ran; send it in smaller pieces";
+    let why = match arguments.as_str().map(serde_json::from_str::<Value>) {
+        Some(Err(error)) if error.is_eof() => CUT.into(),
         Some(Err(error)) => format!("not JSON: {error}"),
         _ => "expected a JSON object".into(),
-    }))
+    };
+    Err(ToolError::invalid(why))
 }

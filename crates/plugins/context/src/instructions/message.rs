@@ -10,7 +10,8 @@ use dsh_llm::{Message, Source, SourceKind};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-const PREFACE: &str = "Guidance from instruction files. A deeper file beats a broader one, and the system prompt and the user's own words beat them all.";
+const PREFACE: &str = "Guidance from instruction files. A deeper file beats a broader one, \
+    and the system prompt and the user's own words beat them all.";
 
 pub(super) struct File {
     pub path: PathBuf,

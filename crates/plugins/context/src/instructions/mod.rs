@@ -9,12 +9,11 @@ use std::{
 };
 
 use dsh_agent::{Agent, PerAgent, event::PreStep};
-use dsh_interaction::Notice;
+use dsh_interaction::Warnings;
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_session::Surface;
 use dsh_tools::event::FileUsed;
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -43,11 +42,10 @@ impl Default for Config {
 }
 
 pub(crate) struct Instructions {
-    ctx: Ctx,
     config: Config,
     files: Files,
     states: PerAgent<tokio::sync::Mutex<State>>,
-    warned: Mutex<HashSet<PathBuf>>,
+    warnings: Warnings,
 }
 
 #[derive(Default)]
@@ -70,11 +68,10 @@ impl Plugin for Instructions {
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let files = Files::new(&ctx)?;
         let this = Arc::new(Self {
-            ctx: ctx.clone(),
             config,
             files,
             states: PerAgent::default(),
-            warned: Mutex::default(),
+            warnings: Warnings::new(&ctx),
         });
         let states = this.states.clone();
         ctx.around(move |event: FileUsed, next| {
@@ -188,11 +185,9 @@ impl Instructions {
                     });
                     files.extend(file);
                 }
-                Err(why) if self.warned.lock().insert(path.clone()) => Notice::warn(
-                    &self.ctx,
-                    format!("{} was not loaded: {why}", path.display()),
-                ),
-                Err(_) => {}
+                Err(why) => self
+                    .warnings
+                    .once(&format!("{} was not loaded: {why}", path.display())),
             }
         }
         files

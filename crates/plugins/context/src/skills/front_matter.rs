@@ -4,6 +4,8 @@ use dsh_runtime::Result;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+const PROSE: [&str; 4] = ["description", "whenToUse", "when_to_use", "argument-hint"];
+
 /// What a skill says of itself.
 #[derive(Debug, PartialEq)]
 pub(super) struct FrontMatter {
@@ -32,7 +34,7 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
         .strip_prefix("---")
         .and_then(|rest| rest.split_once("\n---"))
         .ok_or(unopened)?;
-    let fields: Fields = serde_saphyr::from_str(yaml)?;
+    let fields: Fields = serde_saphyr::from_str(&quote_prose(yaml))?;
     let name = fields
         .name
         .unwrap_or_else(|| stem.into())
@@ -70,6 +72,22 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
     ))
 }
 
+/// Other agents read a line such as `description: Use when: ...` as text, though it is not YAML.
+fn quote_prose(yaml: &str) -> String {
+    let is_broken = |line| serde_saphyr::from_str::<Value>(line).is_err();
+    let lines = yaml.lines().map(|line| match line.split_once(": ") {
+        Some((key, text))
+            if PROSE.contains(&key)
+                && !text.trim_start().starts_with(['"', '\''])
+                && is_broken(line) =>
+        {
+            format!("{key}: {}\n", Value::from(text))
+        }
+        _ => format!("{line}\n"),
+    });
+    lines.collect()
+}
+
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
 fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option<bool>> {
     if fields.contains_key(misspelt) {
@@ -100,6 +118,10 @@ fn front_matter_is_read_as_people_write_it() {
     assert_eq!(
         check("description: >\n  Déploie\n  vite\nlicense: MIT"),
         Ok(("stem".into(), "Déploie vite".into(), true, true))
+    );
+    assert_eq!(
+        check("description: Use when: asked\nargument-hint: [pr] [priority]"),
+        Ok(("stem".into(), "Use when: asked".into(), true, true))
     );
     assert_eq!(
         check("name: A-1\ndescription: d\ndisable-model-invocation: Yes"),

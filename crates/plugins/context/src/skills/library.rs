@@ -1,14 +1,13 @@
 //! Finds skills in the project's folders and the user's.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::BTreeMap,
     path::{Path, PathBuf},
 };
 
 use dsh_agent::Agent;
-use dsh_interaction::Notice;
+use dsh_interaction::Warnings;
 use dsh_runtime::{Ctx, Result};
-use parking_lot::Mutex;
 
 use super::{
     Config,
@@ -31,19 +30,17 @@ enum Body {
 }
 
 pub(super) struct Library {
-    ctx: Ctx,
     config: Config,
     files: Files,
-    warned: Mutex<HashSet<String>>,
+    warnings: Warnings,
 }
 
 impl Library {
     pub fn new(ctx: &Ctx, config: Config) -> Result<Self> {
         Ok(Self {
-            ctx: ctx.clone(),
             config,
             files: Files::new(ctx)?,
-            warned: Mutex::default(),
+            warnings: Warnings::new(ctx),
         })
     }
 
@@ -63,7 +60,7 @@ impl Library {
                             body: Body::File(owner, path),
                         })
                     }
-                    Err(why) => self.warn(format!(
+                    Err(why) => self.warnings.once(&format!(
                         "the skill in {} was not loaded: {why}",
                         path.display()
                     )),
@@ -163,11 +160,5 @@ impl Library {
         let (about, body) =
             front_matter::parse(&stem.unwrap_or_default().to_string_lossy(), &text)?;
         Ok((about, body.into()))
-    }
-
-    fn warn(&self, text: String) {
-        if self.warned.lock().insert(text.clone()) {
-            Notice::warn(&self.ctx, text);
-        }
     }
 }

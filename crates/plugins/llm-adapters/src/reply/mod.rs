@@ -39,6 +39,8 @@ pub struct Reply {
     pub stop: Option<Stop>,
     /// The server has said that nothing follows.
     pub ended: bool,
+    /// All that was received, what the splitter holds back included.
+    bytes: usize,
     splitter: Splitter,
     blocks: Blocks,
     sealed: Vec<Sealed>,
@@ -57,11 +59,13 @@ impl Reply {
     }
 
     pub fn text(&mut self, piece: &str) {
+        self.bytes += piece.len();
         self.splitter
             .push(piece, |kind, piece| self.blocks.extend(kind, piece));
     }
 
     pub fn reasoning(&mut self, piece: &str) {
+        self.bytes += piece.len();
         self.blocks.extend(Kind::Reasoning, piece);
     }
 
@@ -111,7 +115,7 @@ impl Reply {
     }
 
     pub fn arguments(&mut self, at: usize, piece: &str) {
-        self.blocks.bytes += piece.len();
+        self.bytes += piece.len();
         self.call(at).arguments.push_str(piece);
         match self.blocks.out.last_mut() {
             Some(Chunk::ToolCallDelta {
@@ -133,9 +137,7 @@ impl Reply {
 
     /// Fails if the reply has run away.
     pub fn check(&mut self) -> Result<(), Failure> {
-        if self.blocks.bytes > MAX_REPLY_BYTES
-            || self.blocks.list.len() + self.sealed.len() > MAX_BLOCKS
-        {
+        if self.bytes > MAX_REPLY_BYTES || self.blocks.list.len() + self.sealed.len() > MAX_BLOCKS {
             let message = format!(
                 "the reply passed {} MiB or {MAX_BLOCKS} blocks",
                 MAX_REPLY_BYTES >> 20
@@ -169,7 +171,13 @@ impl Reply {
             .finish(|kind, piece| self.blocks.extend(kind, piece));
         let reason = match stop {
             Stop::Finished => self.settle(markup)?,
-            Stop::OutOfTokens => Finish::MaxTokens,
+            Stop::OutOfTokens => {
+                // Markup that was cut is a call that was cut.
+                if markup.is_some() {
+                    self.open_call("", "");
+                }
+                Finish::MaxTokens
+            }
             Stop::Other(reason) => {
                 let plain = reason.chars().take(40).map(|c| {
                     if c.is_ascii_alphanumeric() {
@@ -253,7 +261,6 @@ struct Blocks {
     /// The blocks that further text and reasoning go to.
     text: Option<usize>,
     reasoning: Option<usize>,
-    bytes: usize,
 }
 
 impl Blocks {
@@ -286,7 +293,6 @@ impl Blocks {
                 *self.reasoning.insert(at)
             }
         };
-        self.bytes += piece.len();
         if let Block::Text { text } | Block::Reasoning { text } = &mut self.list[at] {
             text.push_str(piece);
         }

@@ -28,10 +28,18 @@ impl Wire for Messages {
     }
 
     fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
-        let tools = header.tools.iter().map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
-        let system = (!header.system.is_empty()).then(|| json!([{"type": "text", "text": header.system, "cache_control": {"type": "ephemeral"}}]));
+        let tools = Vec::from_iter(header.tools.iter().map(|tool| {
+            json!({
+                "name": tool.name,
+                "description": tool.description,
+                "input_schema": tool.parameters,
+            })
+        }));
+        let system = (!header.system.is_empty()).then(|| {
+            json!([{"type": "text", "text": header.system, "cache_control": {"type": "ephemeral"}}])
+        });
         (
-            json!({"model": header.config.model, "tools": Vec::from_iter(tools), "system": system}),
+            json!({"model": header.config.model, "tools": tools, "system": system}),
             None,
         )
     }
@@ -45,10 +53,11 @@ impl Wire for Messages {
                 (Dialect::Deepseek, _) => json!({"type": "enabled"}),
                 (Dialect::Standard, _) => json!({"type": "adaptive", "display": "summarized"}),
             });
+        let effort = call.effort.filter(|&effort| effort != "off");
         json!({
             "stream": true,
             "thinking": thinking,
-            "output_config": call.effort.filter(|&effort| effort != "off").map(|effort| json!({"effort": effort})),
+            "output_config": effort.map(|effort| json!({"effort": effort})),
             "temperature": config.temperature,
             "max_tokens": call.max_tokens,
             "stop_sequences": config.stop,
@@ -142,7 +151,9 @@ fn assistant(entry: &Entry) -> Vec<Value> {
             }
             Block::ToolCall(call) => {
                 let input: Value = serde_json::from_str(valid_arguments(call)).unwrap_or(json!({}));
-                blocks.push(json!({"type": "tool_use", "id": portable_id(&call.id), "name": call.name, "input": input}));
+                let id = portable_id(&call.id);
+                blocks
+                    .push(json!({"type": "tool_use", "id": id, "name": call.name, "input": input}));
             }
             _ => {}
         }

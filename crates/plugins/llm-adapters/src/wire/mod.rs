@@ -171,17 +171,24 @@ impl Entry<'_> {
         })
     }
 
-    /// What the model of this call sealed in the message. No other model can read it.
-    fn sealed(&self) -> Vec<Sealed> {
+    /// Whether the model of this call wrote the message.
+    fn is_own(&self) -> bool {
         let route = &self.call.request.header.config;
         match &self.message.source {
             Source::Model {
-                provider,
-                model,
+                provider, model, ..
+            } => (provider, model) == (&route.provider, &route.model),
+            _ => false,
+        }
+    }
+
+    /// What the model of this call sealed in the message. No other model can read it.
+    fn sealed(&self) -> Vec<Sealed> {
+        match &self.message.source {
+            Source::Model {
                 replay_state: Some(state),
-            } if (provider, model) == (&route.provider, &route.model) => {
-                Vec::deserialize(state).unwrap_or_default()
-            }
+                ..
+            } if self.is_own() => Vec::deserialize(state).unwrap_or_default(),
             _ => Vec::new(),
         }
     }

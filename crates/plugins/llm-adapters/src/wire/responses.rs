@@ -17,12 +17,18 @@ impl Wire for Responses {
 
     fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
         // Strict schemas would make every optional argument required.
-        let tools = header.tools.iter().map(|tool| {
-            json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
-        });
+        let tools = Vec::from_iter(header.tools.iter().map(|tool| {
+            json!({
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "parameters": tool.parameters,
+                "strict": false,
+            })
+        }));
         let instructions = Some(&header.system).filter(|system| !system.is_empty());
         (
-            json!({"model": header.config.model, "tools": Vec::from_iter(tools), "instructions": instructions}),
+            json!({"model": header.config.model, "tools": tools, "instructions": instructions}),
             None,
         )
     }
@@ -66,11 +72,15 @@ fn assistant(entry: &Entry) -> Vec<Value> {
     for (at, block) in entry.message.content.iter().enumerate() {
         let item = match block {
             Block::Text { text } => {
-                json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+                let part = json!({"type": "output_text", "text": text});
+                json!({"type": "message", "role": "assistant", "content": [part]})
             }
-            Block::ToolCall(call) => {
-                json!({"type": "function_call", "call_id": portable_id(&call.id), "name": call.name, "arguments": valid_arguments(call)})
-            }
+            Block::ToolCall(call) => json!({
+                "type": "function_call",
+                "call_id": portable_id(&call.id),
+                "name": call.name,
+                "arguments": valid_arguments(call),
+            }),
             _ => continue,
         };
         // Reasoning is accepted only in front of what it led to.
@@ -85,12 +95,20 @@ fn assistant(entry: &Entry) -> Vec<Value> {
 
 fn user(entry: &Entry) -> Vec<Value> {
     let results = entry.message.content.iter().filter_map(|block| {
-        let Block::ToolResult { tool_call_id, content, .. } = block else { return None };
+        let Block::ToolResult {
+            tool_call_id,
+            content,
+            ..
+        } = block
+        else {
+            return None;
+        };
         let output: Value = match &entry.result(content)[..] {
             [Part::Text(text)] => text.as_str().into(),
             parts => parts.iter().map(part).collect(),
         };
-        Some(json!({"type": "function_call_output", "call_id": portable_id(tool_call_id), "output": output}))
+        let id = portable_id(tool_call_id);
+        Some(json!({"type": "function_call_output", "call_id": id, "output": output}))
     });
     let content = Vec::from_iter(entry.parts(&entry.message.content).iter().map(part));
     let message = (!content.is_empty())
@@ -102,7 +120,8 @@ fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) => json!({"type": "input_text", "text": text}),
         Part::Image { media_type, base64 } => {
-            json!({"type": "input_image", "image_url": format!("data:{media_type};base64,{base64}")})
+            let url = format!("data:{media_type};base64,{base64}");
+            json!({"type": "input_image", "image_url": url})
         }
     }
 }

@@ -3,14 +3,14 @@
 mod decode;
 
 use bytes::Bytes;
-use dsh_llm::{Block, Header, Role, Source};
+use dsh_llm::{Block, Header, Role};
 use serde_json::{Value, json};
 
 use super::{Body, Call, Decoder, Entry, Part, Wire, valid_arguments, without_nulls};
 use crate::config::{Dialect, Passback};
 
-/// Starts the message that carries a tool result's images, since a tool message holds only text.
-const IMAGES_START: &str = r#",{"role":"user","content":["#;
+/// Starts every user message. Its content follows, as a string or as a list of parts.
+const USER_START: &str = r#",{"role":"user","content":"#;
 
 pub struct Chat;
 
@@ -63,33 +63,36 @@ impl Wire for Chat {
         let is_deepseek = call.config.dialect == Dialect::Deepseek
             || route.model.to_lowercase().contains("deepseek");
         let mut pass_back = policy == Passback::Always || (policy == Passback::Auto && is_deepseek);
-        let mut images = Vec::new();
+        // What is to become one user message. A tool message holds only text, so its images go here.
+        let mut said = Vec::new();
         for entry in call.entries() {
             let message = entry.message;
             let is_result = matches!(message.content.first(), Some(Block::ToolResult { .. }));
-            if !is_result {
-                add_images(&mut images, body);
+            // Many chat templates demand that roles alternate. DeepSeek does not, and its cache
+            // needs every earlier message to stay as it was.
+            if message.role == Role::Assistant || (is_deepseek && !is_result) {
+                add_joined(&mut said, body);
             }
             if message.role == Role::Assistant {
-                pass_back |= policy == Passback::Auto
-                    && matches!(&message.source, Source::Model { provider, model, .. } if (provider, model) == (&route.provider, &route.model))
-                    && message
+                let has_reasoned = || {
+                    message
                         .content
                         .iter()
-                        .any(|block| matches!(block, Block::Reasoning { .. }));
+                        .any(|block| matches!(block, Block::Reasoning { .. }))
+                };
+                pass_back |= policy == Passback::Auto && entry.is_own() && has_reasoned();
                 body.items(entry.encoded(pass_back, || vec![assistant(&entry, pass_back)]));
                 continue;
             }
             let mut items = entry.encoded(false, || user(&entry));
-            if is_result
-                && message.images().next().is_some()
-                && let Some(at) = memchr::memmem::find(&items, IMAGES_START.as_bytes())
+            if (!is_result || message.images().next().is_some())
+                && let Some(at) = memchr::memmem::find(&items, USER_START.as_bytes())
             {
-                images.push(items.split_off(at));
+                said.push(items.split_off(at));
             }
             body.items(items);
         }
-        add_images(&mut images, body);
+        add_joined(&mut said, body);
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -97,19 +100,31 @@ impl Wire for Chat {
     }
 }
 
-/// Joins the images of a run of tool messages into one message after it.
-fn add_images(messages: &mut Vec<Bytes>, body: &mut Body) {
-    if messages.is_empty() {
-        return;
+/// Adds encoded user messages as one, whose content is a string unless there are images.
+fn add_joined(messages: &mut Vec<Bytes>, body: &mut Body) {
+    if messages.len() < 2 {
+        return messages.drain(..).for_each(|only| body.items(only));
     }
-    body.open(IMAGES_START);
+    let is_list = |message: &Bytes| message[USER_START.len()] == b'[';
+    let has_list = messages.iter().any(is_list);
+    let (start, between, end) = if has_list {
+        ("[", ",", "]}")
+    } else {
+        ("\"", r"\n\n", "\"}")
+    };
+    body.items(USER_START.into());
     for (position, message) in messages.drain(..).enumerate() {
-        if position > 0 {
-            body.push(",");
+        body.push(if position == 0 { start } else { between });
+        let inside = message.slice(USER_START.len() + 1..message.len() - end.len());
+        if has_list && !is_list(&message) {
+            body.push(r#"{"type":"text","text":""#);
+            body.push(inside);
+            body.push("\"}");
+        } else {
+            body.push(inside);
         }
-        body.push(message.slice(IMAGES_START.len()..message.len() - "]}".len()));
     }
-    body.close("]}");
+    body.push(end);
 }
 
 fn assistant(entry: &Entry, pass_back: bool) -> Value {
@@ -122,7 +137,8 @@ fn assistant(entry: &Entry, pass_back: bool) -> Value {
             _ => None,
         });
     let calls = entry.message.calls().map(|call| {
-        json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": valid_arguments(call)}})
+        let function = json!({"name": call.name, "arguments": valid_arguments(call)});
+        json!({"id": call.id, "type": "function", "function": function})
     });
     without_nulls(json!({
         "role": "assistant",
@@ -175,7 +191,8 @@ fn part(part: &Part) -> Value {
     match part {
         Part::Text(text) => json!({"type": "text", "text": text}),
         Part::Image { media_type, base64 } => {
-            json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
+            let url = format!("data:{media_type};base64,{base64}");
+            json!({"type": "image_url", "image_url": {"url": url}})
         }
     }
 }
