@@ -16,10 +16,13 @@ fn serve(desk: &Desk) -> String {
         $new -keyout site.key -out site.pem -subj /CN=site -CA ca.pem -CAkey ca.key \\
             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
     #[allow(deprecated, reason = "it is the provider that dsh is built with")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let chain = vec![CertificateDer::from_pem_file(desk.work.join("site.pem")).unwrap()];
     let key = PrivateKeyDer::from_pem_file(desk.work.join("site.key")).unwrap();
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth();
     let config = Arc::new(config.with_single_cert(chain, key).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}", listener.local_addr().unwrap());
@@ -36,7 +39,10 @@ fn serve(desk: &Desk) -> String {
 fn answer(mut stream: impl Read + Write) -> io::Result<u64> {
     let event = json!({"choices": [{"delta": {"content": "private"}, "finish_reason": "stop"}]});
     stream.read_exact(&mut [0])?;
-    write!(stream, "HTTP/1.1 200 OK\r\n\r\ndata: {event}\n\ndata: [DONE]\n\n")?;
+    write!(
+        stream,
+        "HTTP/1.1 200 OK\r\n\r\ndata: {event}\n\ndata: [DONE]\n\n"
+    )?;
     stream.flush()?;
     io::copy(&mut stream, &mut io::sink())
 }
