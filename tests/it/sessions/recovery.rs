@@ -1,6 +1,6 @@
 use std::{env, fs, os::unix::fs::PermissionsExt, thread, time::Duration};
 
-use dsh_support::{Delivery, Gate, Reply, Signal, json, until};
+use dsh_support::{Delivery, Gate, Reply, Signal, Value, json, until};
 
 use super::{assert_strict, say};
 use crate::desk;
@@ -216,4 +216,49 @@ fn kills_at_random_moments_lose_no_started_call() {
         desk.run(&["sessions", "verify"]).ok();
     }
     assert!(started >= kills / 2, "only {started} calls started");
+}
+
+/// The fixtures were written by the first release. If this fails, fix the code, never them.
+#[test]
+fn a_version_1_log_opens_for_ever() {
+    let desk = desk();
+    for (log, requests) in [
+        (include_str!("fixtures/v1-subagent.jsonl"), 1),
+        (include_str!("fixtures/v1.jsonl"), 24),
+    ] {
+        let header: Value = log.lines().next().unwrap().parse().unwrap();
+        let id = header["id"].as_str().unwrap();
+        let here = log.replacen(
+            header["cwd"].as_str().unwrap(),
+            desk.work.to_str().unwrap(),
+            1,
+        );
+        desk.put(
+            desk.dsh_home
+                .join(format!("sessions/old/{id}/session.jsonl")),
+            here,
+        );
+        let verified = desk.run(&["sessions", "verify", id]).ok().out;
+        assert_eq!(
+            verified,
+            format!("Every request matches what was sent ({requests} rebuilt).\n")
+        );
+    }
+    let listed = &desk
+        .run(&["sessions", "list", "--all", "--json"])
+        .ok()
+        .events()[0];
+    assert_eq!(
+        (&listed["title"], &listed["turns"]),
+        (&json!("A tour of the log"), &json!(8))
+    );
+    let id = listed["id"].as_str().unwrap();
+    assert!(
+        desk.play_with(&["--resume", id], [])
+            .last()
+            .unwrap()
+            .contains("outcome is unknown")
+    );
+    assert_strict(&desk.model.last());
+    desk.run(&["sessions", "verify", id]).ok();
 }

@@ -166,6 +166,8 @@ struct Cache {
     header: Option<Arc<Header>>,
     /// What has changed since the last request.
     causes: Vec<String>,
+    /// The rewinds since then, less those that were redone.
+    rewinds: i32,
     /// The usage and time of the last request, as long as the next one extends it.
     last: Option<(Usage, i64)>,
     breaks: Vec<String>,
@@ -214,10 +216,13 @@ impl Cache {
             } else {
                 "compaction summarised earlier messages"
             });
-        } else if entry.is::<Rewound>() {
-            self.blame("the conversation was rewound");
+        } else if let Some(Rewound { hidden, .. }) = entry.get() {
+            self.rewinds += if hidden.is_empty() { -1 } else { 1 };
         } else if let Some(RequestSent { at, .. }) = entry.get() {
             self.requests += 1;
+            if mem::take(&mut self.rewinds) > 0 {
+                self.blame("the conversation was rewound");
+            }
             if !self.causes.is_empty() {
                 let causes = mem::take(&mut self.causes).join("; ");
                 self.breaks.push(format!(
