@@ -370,3 +370,17 @@ fn a_product_that_fails_or_is_missing_is_a_clear_error() {
     std::fs::remove_file(desk.root.join("product")).unwrap();
     assert!(call().contains("was not found"));
 }
+
+#[test]
+fn a_subagent_starts_with_its_parents_instructions_and_then_looks_for_itself() {
+    let desk = desk();
+    desk.put("AGENTS.md", "old rule");
+    desk.play([
+        delegate("child task"),
+        Reply::bash("echo new rule > CLAUDE.md"),
+        Reply::text("Written."),
+    ]);
+    let requests = desk.model.requests();
+    assert!(requests[1].said().contains("old rule"));
+    assert!(requests[2].said().contains("CLAUDE.md:\n\nnew rule"));
+}

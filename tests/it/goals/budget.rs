@@ -123,3 +123,24 @@ fn neither_cut_streams_nor_new_goals_get_round_a_limit() {
         .warns("budget-limit");
     assert_eq!(desk.model.requests().len(), 1 + 4);
 }
+
+#[test]
+fn time_runs_out_for_a_subagent_in_the_background() {
+    for task in ["Go.", "/goal x"] {
+        let desk = desk();
+        let child =
+            json!({ "description": "d", "prompt": "child work", "run_in_background": true });
+        desk.model.script(move |request| {
+            if request.said().contains("child work") {
+                Reply::bash("sleep 100")
+            } else if request.results().is_empty() {
+                Reply::call("subagent", &child)
+            } else {
+                Reply::text("Waiting.")
+            }
+        });
+        desk.run(&["--max-time", "2s", "-p", task])
+            .exits(3)
+            .warns("The limit on time is reached");
+    }
+}

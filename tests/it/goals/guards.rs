@@ -58,6 +58,18 @@ fn f30_rounds_that_only_go_through_the_motions_are_stopped() {
 }
 
 #[test]
+fn f30_the_same_job_in_each_round_is_nothing_new() {
+    let desk = desk();
+    rounds_of(&desk, |_| {
+        let job = json!({ "command": "true", "description": "d", "run_in_background": true });
+        Reply::call("bash", job)
+    });
+    desk.run(&["--max-rounds", "9", "-p", "/goal x"])
+        .exits(3)
+        .warns("no-progress");
+}
+
+#[test]
 fn f30_a_script_is_judged_by_the_calls_that_it_makes() {
     let desk = desk();
     rounds_of(&desk, |_| {
@@ -73,7 +85,8 @@ fn f30_a_script_is_judged_by_the_calls_that_it_makes() {
 
 #[test]
 fn f30_real_changes_and_read_only_investigation_go_on() {
-    let busy: [CallOfRound; 2] = [
+    let busy: [CallOfRound; 3] = [
+        |n| Reply::bash(format!("grep -r clue{n} .")),
         |_| Reply::bash("echo same >> work.txt"),
         |n| Reply::call("grep", json!({ "pattern": format!("clue{n}") })),
     ];

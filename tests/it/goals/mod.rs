@@ -356,3 +356,45 @@ fn f27_the_goal_and_its_check_outlive_a_summary_word_for_word() {
         assert_eq!(block(&last, "goal_reminder"), same_words);
     }
 }
+
+#[test]
+fn an_unfinished_goal_fails_the_run_even_with_no_report_or_no_driver() {
+    for (row, code) in [
+        ("goal-report", "no-progress"),
+        ("goal-round-driver", "goal-stopped"),
+    ] {
+        let desk = desk();
+        desk.config(&format!("- id: {row}\n  disabled: true"));
+        desk.run(&["-p", "/goal x"]).exits(3).warns(code);
+    }
+}
+
+#[test]
+fn a_hook_that_stops_a_goal_is_given_as_the_cause() {
+    let desk = desk();
+    let stop = r#"echo '{"continue": false, "stopReason": "enough for today"}'"#;
+    let hooks =
+        json!({ "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": stop }] }] } });
+    desk.put(desk.dsh_home.join("hooks.json"), hooks.to_string());
+    desk.run(&["-p", "/goal x"])
+        .exits(3)
+        .warns("Goal paused")
+        .warns("enough for today");
+}
+
+#[test]
+fn a_stopped_goal_that_is_finished_in_a_humans_turn_is_checked_and_reported() {
+    let desk = desk();
+    desk.put("test.sh", "false");
+    desk.run(&["--verify", "sh test.sh", "-p", "/goal x"])
+        .exits(3);
+    script(&desk, [complete()]);
+    desk.run(&["-c", "-p", "Wrap it up."])
+        .ok()
+        .warns("goal is still unfinished");
+    script(&desk, [bash("echo true > test.sh"), complete()]);
+    desk.run(&["-c", "-p", "Wrap it up."])
+        .ok()
+        .warns("Goal complete, verified by `sh test.sh`")
+        .warns("changed  test.sh");
+}

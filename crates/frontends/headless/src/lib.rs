@@ -16,20 +16,20 @@ use std::{io, sync::Arc};
 use async_trait::async_trait;
 use dsh_agent::{Agent, Agents};
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
-use dsh_goal::{Check, GoalState, Goals, Report, RoundEnded};
+use dsh_goal::{Goals, RoundEnded};
 use dsh_interaction::{Commands, Notice, parse_command};
 use dsh_jobs::Jobs;
 use dsh_llm::Message;
 use dsh_meter::{Meter, Spend};
 use dsh_runtime::{Catalog, Ctx, Fault, Filter, Plugin, Result, Service};
-use dsh_session::{Appended, Durability, History, Turns, record::Cause};
+use dsh_session::{Appended, Durability, Turns, record::Cause};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{console::Console, input::Input, json::Event, outcome::Outcome};
+use crate::{console::Console, goal::Driven, input::Input, json::Event, outcome::Outcome};
 
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut Catalog) {
@@ -50,8 +50,7 @@ struct Headless {
     config: Config,
     launch: Arc<Launch>,
     console: Arc<Console>,
-    /// The last report on a goal that this run drove.
-    report: Arc<Mutex<Option<Report>>>,
+    driven: Arc<Mutex<Driven>>,
 }
 
 impl Plugin for Headless {
@@ -74,7 +73,7 @@ impl Plugin for Headless {
             config,
             launch,
             console,
-            report: Arc::default(),
+            driven: Arc::default(),
         }))?;
         Ok(())
     }
@@ -165,11 +164,7 @@ impl Headless {
         if let Some(goals) = goals {
             goals.settled(agent).await;
         }
-        let goal = self
-            .report
-            .lock()
-            .as_ref()
-            .map(|report| report.goal.clone());
+        let goal = self.driven.lock().goal.clone();
         if let Some(jobs) = self.ctx.get::<Jobs>().filter(|_| goal.is_none()) {
             cancel.run_until_cancelled(jobs.drained(agent)).await;
         }
@@ -182,14 +177,9 @@ impl Headless {
             (false, None) => Outcome::done(answer),
         };
         if let Some(goal) = goal {
-            let of_the_turn = std::mem::replace(&mut outcome.trouble, goal::trouble(&goal));
-            if let (Some(late), None) = (of_the_turn, &outcome.trouble) {
-                self.console
-                    .warn(&format!("after the goal was complete: {}", late.message));
-            }
-        } else if worked && agent.session.history(has_idle_check) {
-            self.console
-                .warn("the check was not run, because it guards goals; use: dsh -p \"/goal TASK\"");
+            outcome.trouble = goal::trouble(&goal, outcome.trouble, &self.console);
+        } else if worked && let Some(warning) = agent.session.history(goal::left_undone) {
+            self.console.warn(warning);
         }
         Ok(outcome)
     }
@@ -209,7 +199,7 @@ impl Headless {
             Arc::downgrade(agent),
             Mutex::new(json::Translator::default()),
         );
-        let last_report = self.report.clone();
+        let driven = self.driven.clone();
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_warning(&console, entry);
             let Some(agent) = agent
@@ -218,9 +208,8 @@ impl Headless {
             else {
                 return;
             };
-            if let Some(report) = entry.get::<Report>() {
-                *last_report.lock() = Some(report.clone());
-            } else if let Some(round) = entry.get::<RoundEnded>() {
+            driven.lock().see(entry);
+            if let Some(round) = entry.get::<RoundEnded>() {
                 console.progress(&format!("-- {round}"));
             }
             if json {
@@ -273,7 +262,7 @@ impl Headless {
         } else if !text.is_empty() {
             self.console.answer(text);
         }
-        if let Some(report) = &*self.report.lock() {
+        if let Some(report) = &self.driven.lock().report {
             self.console.report(&report.to_string());
         } else if let Some(trouble) = trouble {
             self.console
@@ -292,9 +281,4 @@ impl Headless {
             self.console.json(event);
         }
     }
-}
-
-/// Whether a check is set in a session that has no goal.
-fn has_idle_check(history: &History) -> bool {
-    history.fold::<Check>().command.is_some() && history.fold::<GoalState>().current().is_none()
 }

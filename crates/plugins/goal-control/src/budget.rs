@@ -1,6 +1,10 @@
 //! Limits on rounds, cost, tokens and time, checked before every request of a session's tree.
 
-use std::{iter, sync::Arc, time::Duration};
+use std::{
+    iter,
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
 
 use dsh_agent::{
     Agent, Agents, PerAgent, Status,
@@ -69,6 +73,8 @@ pub struct Budget {
     llm: Arc<Llm>,
     configured: Vec<(Measure, Option<f64>)>,
     unattended: bool,
+    /// When an unattended run began to work.
+    began: OnceLock<Instant>,
     /// Dropping one ends the timer of a time limit.
     timers: PerAgent<Mutex<Option<DropGuard>>>,
 }
@@ -91,6 +97,7 @@ impl Plugin for Budget {
             llm: ctx.require()?,
             configured: config.limits()?,
             unattended: config.unattended,
+            began: OnceLock::new(),
             timers: PerAgent::default(),
         });
         let [opening, started, sending, due] = [(); 4].map(|()| budget.clone());
@@ -172,18 +179,19 @@ impl Budget {
 
     /// The limits in force, and what has been used of them.
     fn balance(&self, agent: &Agent, is_priced: bool) -> (Limits, Used) {
-        agent.session.history(|history| {
-            let (limits, tally) = (history.fold::<Limits>().clone(), history.fold::<Tally>());
-            let is_capped = self.unattended || tally.payer() == Account::Goal;
-            (
-                if is_capped {
-                    limits.capped(is_priced)
-                } else {
-                    limits
-                },
-                tally.used(tally.payer()),
-            )
-        })
+        let limits = agent.session.read(Limits::clone);
+        let (payer, mut used) = agent
+            .session
+            .read(|tally: &Tally| (tally.payer(), tally.used(tally.payer())));
+        if self.unattended && payer == Account::Run {
+            // Such a run also works between its turns, in the subagents that it waits for.
+            used.duration_ms = self.began.get_or_init(Instant::now).elapsed().as_millis() as u64;
+        }
+        if self.unattended || payer == Account::Goal {
+            (limits.capped(is_priced), used)
+        } else {
+            (limits, used)
+        }
     }
 
     async fn gate(self: Arc<Self>, event: Streaming, next: Next<Streaming>) -> Result<ChunkStream> {
@@ -226,13 +234,17 @@ impl Budget {
         breach
     }
 
+    /// Stops the subagents too, since those in the background outlive their parent's turn.
     fn halt(&self, root: &Arc<Agent>, message: &str) {
-        crate::halt(
-            &self.goals,
-            root,
-            Self::NAME,
-            BlockReason::new(code::BUDGET_LIMIT, message),
-        );
+        let descendants = self.agents.list().into_iter().filter(|agent| {
+            agent
+                .parent()
+                .is_some_and(|parent| Arc::ptr_eq(&parent.root(), root))
+        });
+        for agent in iter::once(root.clone()).chain(descendants) {
+            let reason = BlockReason::new(code::BUDGET_LIMIT, message);
+            crate::halt(&self.goals, &agent, Self::NAME, reason);
+        }
     }
 
     /// Time also runs out in the middle of a reply, a command or a wait.
@@ -252,7 +264,10 @@ impl Budget {
     }
 
     async fn run_out(&self, root: &Arc<Agent>) {
-        while root.status() == Status::Running || self.goals.armed(root).is_some() {
+        while self.unattended
+            || root.status() == Status::Running
+            || self.goals.armed(root).is_some()
+        {
             let (limits, used) = self.balance(root, true);
             let Some((limit, used)) = limits.get(Measure::Time).zip(used.of(Measure::Time)) else {
                 return;
@@ -339,7 +354,8 @@ fn reached(measure: Measure, limit: f64, used: f64) -> String {
 
 fn unpriced(config: &CallConfig) -> String {
     format!(
-        "A cost limit cannot be kept, because {}/{} has no known price. Limit tokens instead (--max-tokens, with the cost limit off), or give the model a price in its provider's row.",
+        "A cost limit cannot be kept, because {}/{} has no known price. Limit tokens instead \
+         (--max-tokens, with the cost limit off), or give the model a price in its provider's row.",
         config.provider, config.model
     )
 }

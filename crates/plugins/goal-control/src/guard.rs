@@ -1,6 +1,6 @@
 //! What stands between one round and the next: jobs to wait for, stalls, and failed turns.
 
-use std::{collections::HashSet, mem, num::NonZeroU32, sync::Arc};
+use std::{collections::HashSet, mem, num::NonZeroU32, sync::Arc, time::Duration};
 
 use dsh_agent::{Agent, Agents, PerAgent, Status, event::StatusChanged};
 use dsh_goal::{
@@ -18,8 +18,12 @@ use dsh_tools::{Conduct, event::Finished};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use crate::calls::{fingerprint, is_polling};
+
+/// A shorter wait for a job is no progress, or a job that ends at once would keep a goal spinning.
+const REAL_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -61,7 +65,7 @@ struct Watch {
 /// What a round did.
 #[derive(Default)]
 struct Evidence {
-    /// It changed a file, learnt something new, or ended in a wait.
+    /// It changed a file, learnt something new, or ended in a long wait.
     progressed: bool,
     /// It did other work after it last started or looked at a job, so it is not waiting for one.
     moved_on: bool,
@@ -218,8 +222,9 @@ impl Guard {
             .get::<Jobs>()
             .filter(|jobs| jobs.awaited(agent).iter().any(is_needed))
         {
-            watch.lock().round.progressed = true;
+            let began = Instant::now();
             jobs.settled(agent).await;
+            watch.lock().round.progressed |= began.elapsed() >= REAL_WAIT;
         }
         let idle_rounds = watch.lock().judge(goal.rounds_started);
         if idle_rounds >= self.max_idle_rounds {

@@ -7,8 +7,8 @@ use std::{mem, sync::Arc};
 
 use dsh_agent::{Agent, PerAgent, Status, event::StatusChanged};
 use dsh_goal::{
-    Account, Changes, Check, GoalChanged, GoalId, GoalView, Goals, Operation, Report, RoundEnded,
-    Tally,
+    Account, Changes, Check, GoalChanged, GoalId, GoalRef, GoalState, GoalView, Goals, Operation,
+    Report, RoundEnded, Tally,
 };
 use dsh_runtime::{Ctx, NoConfig, Plugin, Result, Service, describe};
 use dsh_session::{Durability, Entry, Fold};
@@ -37,6 +37,17 @@ impl Baseline {
         let taken = agent.session.read(|baseline: &Self| baseline.0.clone());
         taken.filter(|it| it.goal_id == *goal).map(|it| it.snapshot)
     }
+
+    /// Makes this the goal's baseline, unless it has one.
+    fn offer(agent: &Agent, goal: &GoalId, snapshot: &SnapshotId) -> Result {
+        if Self::of(agent, goal).is_none() {
+            agent.session.append(BaselineTaken {
+                goal_id: goal.clone(),
+                snapshot: snapshot.clone(),
+            })?;
+        }
+        Ok(())
+    }
 }
 
 impl Fold for Baseline {
@@ -51,6 +62,8 @@ pub struct Reporter {
     ctx: Ctx,
     goals: Arc<Goals>,
     runs: PerAgent<Mutex<Option<Run>>>,
+    /// The revision for which a mark was last tried. A workspace too large to save is slow to refuse.
+    tried: PerAgent<Mutex<Option<GoalRef>>>,
 }
 
 /// A goal from the time that it is armed until it is reported.
@@ -72,6 +85,7 @@ impl Plugin for Reporter {
             ctx: ctx.clone(),
             goals: ctx.require()?,
             runs: PerAgent::default(),
+            tried: PerAgent::default(),
         });
         let (changed, rested) = (reporter.clone(), reporter.clone());
         ctx.on(move |event: &GoalChanged| changed.follow(event))?;
@@ -94,51 +108,46 @@ impl Plugin for Reporter {
 }
 
 impl Reporter {
-    fn follow(
-        self: &Arc<Self>,
-        GoalChanged {
-            agent,
-            operation,
-            goal,
-            ..
-        }: &GoalChanged,
-    ) {
-        let run = self.runs.get(agent);
-        match (operation, goal) {
-            (Operation::Create | Operation::Resume, Some(view)) => {
-                let mut run = run.lock();
-                run.take_if(|run| run.goal_id != view.goal.id);
-                run.get_or_insert(Run {
-                    goal_id: view.goal.id.clone(),
-                    summarized: view.rounds_started,
-                    mark: None,
-                });
-            }
-            (_, None) => *run.lock() = None,
-            (_, Some(_)) => self.catch_up(agent),
+    fn follow(self: &Arc<Self>, event: &GoalChanged) {
+        let run = self.runs.get(&event.agent);
+        let Some(view) = &event.goal else {
+            *run.lock() = None;
+            return;
+        };
+        // A goal that is not running can still be completed, in a human's turn.
+        if matches!(
+            event.operation,
+            Operation::Create | Operation::Resume | Operation::Complete
+        ) {
+            let mut run = run.lock();
+            run.take_if(|run| run.goal_id != view.goal.id);
+            run.get_or_insert(Run {
+                goal_id: view.goal.id.clone(),
+                summarized: view.rounds_started,
+                mark: None,
+            });
         }
+        self.catch_up(&event.agent);
     }
 
     /// Notes how the workspace stands, unless that is known. It waits for the first call that can
     /// change anything, so that no request waits for it.
     async fn mark(&self, agent: &Arc<Agent>) -> Result {
+        let unfinished = |state: &GoalState| Some(state.unfinished()?.goal.reference());
+        let Some(goal) = agent.session.read(unfinished).filter(|_| agent.is_root()) else {
+            return Ok(());
+        };
         let run = self.runs.get(agent);
-        let Some(goal_id) = run
-            .lock()
-            .as_ref()
-            .filter(|run| run.mark.is_none())
-            .map(|run| run.goal_id.clone())
-        else {
-            return Ok(());
-        };
-        let Some(snapshot) = snapshot(agent).await else {
-            return Ok(());
-        };
-        run.lock()
-            .iter_mut()
-            .for_each(|run| run.mark = Some(snapshot.clone()));
-        if Baseline::of(agent, &goal_id).is_none() {
-            agent.session.append(BaselineTaken { goal_id, snapshot })?;
+        let is_new = self.tried.get(agent).lock().replace(goal.clone()).as_ref() != Some(&goal);
+        let is_unmarked = run.lock().as_ref().is_some_and(|run| run.mark.is_none());
+        if is_new
+            && (is_unmarked || Baseline::of(agent, &goal.id).is_none())
+            && let Some(snapshot) = snapshot(agent).await
+        {
+            Baseline::offer(agent, &goal.id, &snapshot)?;
+            if let Some(run) = &mut *run.lock() {
+                run.mark = Some(snapshot);
+            }
         }
         Ok(())
     }
@@ -191,11 +200,8 @@ impl Reporter {
         else {
             return Ok(());
         };
-        if let (None, Some(snapshot)) = (Baseline::of(agent, &view.goal.id), now.clone()) {
-            session.append(BaselineTaken {
-                goal_id: view.goal.id.clone(),
-                snapshot,
-            })?;
+        if let Some(now) = &now {
+            Baseline::offer(agent, &view.goal.id, now)?;
         }
         if round > summarized {
             let changes = compare(agent, mark.or(now.clone()), now.as_ref())

@@ -83,10 +83,12 @@ async fn run(Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
     if !args.is_empty() {
         set(&agent, &args)?;
     }
-    Ok(match current(&agent) {
-        Some(command) => format!("Check: {command}\nA goal is complete only when this passes. Remove it with /verify off.").into(),
-        None => "No check is set, so a goal ends unverified. Set one with /verify <command>.".into(),
-    })
+    let Some(command) = current(&agent) else {
+        let none = "No check is set, so a goal ends unverified. Set one with /verify <command>.";
+        return Ok(none.into());
+    };
+    let meaning = "A goal is complete only when this passes. Remove it with /verify off.";
+    Ok(format!("Check: {command}\n{meaning}").into())
 }
 
 fn current(agent: &Agent) -> Option<String> {

@@ -7,6 +7,7 @@ use dsh_agent::{
     event::{Cancelled, Change, InboxChanged},
 };
 use dsh_goal::{BlockReason, GoalState, GoalView, Goals, Round, RoundDue, code};
+use dsh_interaction::Notice;
 use dsh_llm::{Message, Source};
 use dsh_runtime::{Ctx, Result, describe};
 use dsh_session::{Durability, Turns, record::Cause};
@@ -55,7 +56,11 @@ impl Driver {
         // This fails only while the driver unloads, which disarms every goal.
         _ = self.ctx.spawn(async move {
             if let Err(fault) = driver.pass(&agent, &pass).await {
-                tracing::error!("the goal's next round did not start: {}", describe(&*fault));
+                let why = describe(&*fault);
+                Notice::warn(
+                    &driver.ctx,
+                    format!("the goal's next round did not start: {why}. To go on: /goal resume"),
+                );
                 driver.disarm(&agent);
             }
         });

@@ -10,6 +10,11 @@ use dsh_tools::{Action, Call, Conduct, Output, Preview, Tool, ToolError, Tools};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+const FRESH: &str = "Delegate a self-contained task to a fresh agent and get its final answer. \
+    It sees only `prompt`, so give it all the context. Calls in one reply run in parallel.";
+const FORKED: &str = "Like subagent, but the agent also sees this conversation up to the start \
+    of the present turn.";
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Config {
@@ -82,23 +87,19 @@ impl Tool for Delegate {
     }
 
     fn description(&self) -> String {
-        let Config {
-            provider,
-            description,
-            ..
-        } = &self.config;
-        let usual = || {
-            match self.subagents.providers.get(self.ctx.scope(), provider).map(|it| it.kind()) {
-            Some(Kind::Fresh) | None => "Delegate a self-contained task to a fresh agent and get its final answer. It sees only \
-                `prompt`, so give it all the context. Calls in one reply run in parallel."
-                .into(),
-            Some(Kind::Forked) => "Like subagent, but the agent also sees this conversation up to the start of the present turn.".into(),
-            Some(Kind::External) => {
-                format!("Delegate a self-contained task to {provider}, another coding agent, in this workspace. It sees only `prompt`.")
-            }
+        if let Some(description) = &self.config.description {
+            return description.clone();
         }
-        };
-        description.clone().unwrap_or_else(usual)
+        let name = &self.config.provider;
+        let provider = self.subagents.providers.get(self.ctx.scope(), name);
+        match provider.map(|it| it.kind()) {
+            Some(Kind::Fresh) | None => FRESH.into(),
+            Some(Kind::Forked) => FORKED.into(),
+            Some(Kind::External) => format!(
+                "Delegate a self-contained task to {name}, another coding agent, in this \
+                 workspace. It sees only `prompt`."
+            ),
+        }
     }
 
     fn conduct(&self) -> Conduct {

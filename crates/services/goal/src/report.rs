@@ -8,7 +8,9 @@ use dsh_text::one_line;
 use dsh_workspace::{ChangeKind, FileChange};
 use serde::{Deserialize, Serialize};
 
-use crate::{Account, GoalRef, GoalView, Goals, Limits, Measure, Phase, Snapshot, Tally, Used};
+use crate::{
+    Account, BlockReason, GoalRef, GoalView, Goals, Limits, Measure, Phase, Snapshot, Tally, Used,
+};
 
 records! {
     CheckSet = "goal/check",
@@ -62,11 +64,12 @@ impl Standing {
 /// The state of an unfinished goal that is not armed.
 fn stopped(goal: &Snapshot) -> String {
     match (&goal.blocked_reason, goal.phase) {
-        (Some(reason), _) => format!(
-            "blocked ({}): {} To go on: /goal resume",
-            reason.code,
-            one_line(&reason.message)
-        ),
+        (Some(BlockReason { code, message }), _) => {
+            let message = one_line(message);
+            let is_sentence = message.ends_with(['.', '?', '!', '。']);
+            let stop = if is_sentence { "" } else { "." };
+            format!("blocked ({code}): {message}{stop} To go on: /goal resume")
+        }
         (None, Phase::Paused) => "paused: /goal resume".into(),
         (None, _) => "waiting: /goal resume".into(),
     }

@@ -48,7 +48,7 @@ pub(crate) struct Instructions {
     warnings: Warnings,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct State {
     workspace: PathBuf,
     /// From the project's root to the agent's folder, and on to the files that it has used.
@@ -58,6 +58,8 @@ struct State {
     /// The project's files, broadest first: each with its folder and its rank in [`NAMES`].
     found: BTreeSet<(PathBuf, usize, PathBuf)>,
     own: Option<PathBuf>,
+    /// What the files said at the last step.
+    loaded: Arc<[File]>,
 }
 
 impl Plugin for Instructions {
@@ -118,6 +120,14 @@ impl Instructions {
         let told = agent
             .session
             .read(|surface: &Surface| Told::by(surface.messages()));
+        // A subagent starts with its parent's view, and looks for itself from its second step.
+        if let Some(parent) = agent.parent().filter(|_| state.folders.is_empty()) {
+            *state = self.states.get(&parent).lock().await.clone();
+            state.searched.clear();
+            if !state.folders.is_empty() {
+                return told.update(&state.loaded, self.config.max_bytes);
+            }
+        }
         if state.folders.is_empty() {
             let root = self.files.project_root(agent).await;
             state.workspace = self.files.workspace(agent);
@@ -142,7 +152,8 @@ impl Instructions {
                 .map(|(name, _)| home.join(name));
         }
         self.search(agent, &mut state).await;
-        told.update(&self.load(agent, &state).await, self.config.max_bytes)
+        state.loaded = self.load(agent, &state).await.into();
+        told.update(&state.loaded, self.config.max_bytes)
     }
 
     async fn search(
