@@ -91,6 +91,16 @@ fn a_project_is_trusted_only_by_choice() {
 }
 
 #[test]
+fn a_task_typed_into_the_question_of_trust_is_kept() {
+    let desk = desk();
+    desk.put(".dsh/config.yml", "[]\n");
+    let window = desk.window(WIDE, &[]);
+    window.shows(QUESTION).submit("mend the lexer");
+    window.shows("not trusted").hides(IDLE).press("\r");
+    assert!(desk.model.wait_for(1).said().contains("mend the lexer"));
+}
+
+#[test]
 fn the_first_run_checks_a_masked_key_and_stores_it_privately() {
     let mut desk = desk();
     desk.env.remove("DEEPSEEK_API_KEY");

@@ -65,3 +65,19 @@ fn suspending_hands_the_terminal_back_and_keeps_the_draft() {
     window.press("\n");
     assert!(!window.shows("› half a thought").is_cooked());
 }
+
+#[test]
+fn a_stop_signal_from_outside_does_the_same_each_time() {
+    let desk = desk();
+    let script = "set -m; \"$0\"; echo stopped-1; read -r; fg; echo stopped-2; read -r";
+    let window = desk.shell_window(WIDE, script);
+    for stopped in ["stopped-1", "stopped-2"] {
+        window.shows(IDLE);
+        desk.sh(&format!(
+            "kill -TSTP $(cat /proc/{0}/task/{0}/children)",
+            window.pid()
+        ));
+        assert_restored(window.shows(stopped));
+        window.press("\n");
+    }
+}

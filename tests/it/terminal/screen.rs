@@ -11,12 +11,22 @@ fn a_turn_in_a_wide_and_a_narrow_window() {
         let desk = desk();
         desk.put("lex.rs", "loop {\n    if pos > len {\n        break;\n");
         desk.put("parse.rs", "");
+        let (lex, parse) = (
+            json!({ "file_path": "lex.rs" }),
+            json!({ "file_path": "parse.rs" }),
+        );
+        let edit =
+            json!({ "file_path": "lex.rs", "old_string": "pos > len", "new_string": "pos >= len" });
+        let answer = "The lexer read **one byte** past the end of its input.\n\n\
+            - All 48 tests pass, 包括中文的那一个。";
         desk.model.reply([
-            Reply::call("read", json!({ "file_path": "lex.rs" })).and_call("read", json!({ "file_path": "parse.rs" })).thinking("Look first."),
+            Reply::call("read", lex)
+                .and_call("read", parse)
+                .thinking("Look first."),
             Reply::bash("seq 200; exit 101"),
-            Reply::call("edit", json!({ "file_path": "lex.rs", "old_string": "pos > len", "new_string": "pos >= len" })),
+            Reply::call("edit", edit),
             Reply::bash("seq 5"),
-            Reply::text("The lexer read **one byte** past the end of its input.\n\n- All 48 tests pass, 包括中文的那一个。"),
+            Reply::text(answer),
         ]);
         let window = open(&desk, size);
         window.submit("why does the parser test fail?");
@@ -160,4 +170,26 @@ fn diffs_are_tinted_once_the_background_is_known() {
     window.press("\x1b]11;rgb:ffff/ffff/ffff\x07");
     window.submit("Go.");
     assert!(window.shows("DONE").received().contains("48;5;194"));
+}
+
+#[test]
+fn a_scripts_calls_are_nested_and_notes_for_the_model_are_left_out() {
+    let mut desk = desk();
+    desk.set_env("DSH_TOOLS_MODE", "code");
+    desk.put("a", "");
+    let code = "
+        const list = (status) => tools.todo_write({ todos: [{ content: 'Look', status }] });
+        await list('in_progress');
+        await tools.read({ file_path: 'a' });
+        await tools.bash({ command: 'echo why >&2; exit 2', description: 'd' });
+        await tools.bash({ command: 'exit 3', description: 'd' });
+        await tools.job_list({});
+        await list('completed');";
+    let arguments = json!({ "description": "Survey", "code": code });
+    desk.model.reply([Reply::call("run_code", arguments)]);
+    let window = open(&desk, WIDE);
+    window.submit("Go.");
+    window.shows("DONE").shows(IDLE);
+    // A call that is no command shows its time only if it was slow.
+    insta::assert_snapshot!(steady(&desk, &window).replace("  #", ""));
 }

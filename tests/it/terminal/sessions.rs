@@ -145,3 +145,40 @@ fn the_demo_plays_in_the_interface() {
         .press("\x04");
     window.shows("Enter your API key");
 }
+
+#[test]
+fn a_workflow_shows_its_log_and_a_subagent_that_failed() {
+    let (desk, gate) = (desk(), Gate::default());
+    let script = "log('scanning'); await agent('Look.', { label: 'Scout' }); return 1";
+    let meta = json!({ "name": "audit", "description": "d" });
+    desk.model.reply([
+        Reply::call("workflow", json!({ "meta": meta, "script": script })),
+        Reply::error(400, "no").delivered(Delivery::After(gate.clone())),
+    ]);
+    let window = open(&desk, WIDE);
+    window.submit("Go.");
+    window
+        .shows("agent Scout")
+        .shows("workflow audit")
+        .shows("scanning");
+    gate.open();
+    window
+        .shows("! agent Scout did not finish (error)")
+        .shows("DONE");
+}
+
+#[test]
+fn a_replay_leaves_out_commands_whose_answer_is_not_in_the_log() {
+    let desk = desk();
+    let mut window = open(&desk, WIDE);
+    window.submit("Go.");
+    window.shows("DONE").shows(IDLE).submit("/status");
+    window.shows("permission  ").shows(IDLE).submit("/plan");
+    window.shows("Plan mode is on").shows(IDLE).press("\x04");
+    window.wait();
+    let text = desk.window(WIDE, &["-c"]).shows(IDLE).text();
+    assert!(
+        text.contains("› /plan") && !text.contains("/status"),
+        "{text}"
+    );
+}

@@ -64,10 +64,14 @@ impl Tool for TodoWrite {
             .todos
             .iter()
             .find(|todo| todo.status == Progress::InProgress);
+        let done = list
+            .todos
+            .iter()
+            .filter(|todo| todo.status == Progress::Completed);
         Preview::new(
             Action::Other,
             in_hand.map_or_else(
-                || format!("{} items", list.todos.len()),
+                || format!("{} of {} done", done.count(), list.todos.len()),
                 |todo| todo.content.clone(),
             ),
         )

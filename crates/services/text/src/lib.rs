@@ -148,6 +148,8 @@ fn is_invisible(c: char) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -198,5 +200,35 @@ mod tests {
     #[test]
     fn one_line_joins_lines() {
         assert_eq!(one_line(" a\r\n\tb \x1b[1mc\n"), "a b c");
+    }
+
+    /// Any text, rich in the pieces that sequences are made of.
+    const NOISE: &str =
+        "(\x1b|[\\[\\]PX^_\\\\(]|[0-9;?m]|[\0-\x1f]|[\u{80}-\u{9f}]|\u{202e}|.){0,40}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            cases: 200,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn no_control_survives_however_the_stream_is_split(
+            chunks in prop::collection::vec(NOISE, 0..5),
+        ) {
+            let mut filter = Filter::default();
+            let seen: String = chunks.iter().map(|chunk| filter.clean(chunk)).collect();
+            prop_assert_eq!(&seen, &clean(&chunks.concat()));
+            let is_inert = |c: char| "\n\t".contains(c) || !(c.is_control() || c == '\u{202e}');
+            prop_assert!(seen.chars().all(is_inert));
+            prop_assert!(reveal(&chunks.concat()).chars().all(is_inert));
+        }
+
+        #[test]
+        fn noise_never_reaches_past_its_line(noise in NOISE, next in "[ -~界]{0,20}") {
+            let seen = clean(&format!("{noise}\n{next}"));
+            prop_assert_eq!(seen, clean(&noise) + "\n" + &next);
+        }
     }
 }

@@ -5,7 +5,6 @@ use dsh_runtime::Result;
 use dsh_session::Turns;
 use dsh_session::record::Cause;
 use dsh_world::Fs;
-use nix::sys::signal::{Signal, killpg};
 
 use super::App;
 use crate::state::{Action, Event};
@@ -36,14 +35,11 @@ impl App {
             Action::List(Source::Commands) => self.list_commands()?,
             Action::List(Source::Files) => self.list_files(),
             Action::Recall(text) => self.state.composer.set(&text),
+            Action::Restore(text) => self.state.composer.restore(&text),
             Action::Notify(text) if self.config.notify => self.terminal.notify(&text)?,
             Action::Notify(_) => {}
             Action::Edit => self.edit_draft().await?,
-            Action::Suspend => {
-                self.terminal
-                    .lend(async { killpg(nix::unistd::getpgrp(), Signal::SIGTSTP) })
-                    .await??
-            }
+            Action::Suspend => self.terminal.suspend().await?,
             Action::Quit => self.quit.cancel(),
             Action::Help => self.help()?,
             Action::Status => self.status(),
@@ -84,32 +80,16 @@ impl App {
     }
 
     fn list_files(&mut self) {
-        let (Some(files), policy, sender) =
-            (self.ctx.get::<dyn Fs>(), self.policy(), self.sender.clone())
-        else {
+        let Some(files) = self.ctx.get::<dyn Fs>() else {
             return;
         };
+        let (policy, sender) = (self.policy(), self.sender.clone());
         self.tasks.spawn(async move {
             let found = files
                 .glob(&policy, ".".as_ref(), "**/*".into(), MAX_FILES)
                 .await?;
-            let item = |path: &String| {
-                let path = path.trim_start_matches("./");
-                let mention = dsh_text::one_line(path);
-                Item::new(
-                    path,
-                    "",
-                    if mention.contains(' ') {
-                        format!("@\"{mention}\"")
-                    } else {
-                        format!("@{mention}")
-                    },
-                )
-            };
-            sender.send(Event::Offer(
-                Source::Files,
-                found.items.iter().map(item).collect(),
-            ));
+            let items = found.items.iter().map(|path| mention(path)).collect();
+            sender.send(Event::Offer(Source::Files, items));
             Ok(())
         });
     }
@@ -131,4 +111,15 @@ impl App {
         );
         Ok(())
     }
+}
+
+/// A file in the `@` menu.
+fn mention(path: &str) -> Item<String> {
+    let path = dsh_text::clean(path.trim_start_matches("./"));
+    let quote = if path.contains(char::is_whitespace) {
+        "\""
+    } else {
+        ""
+    };
+    Item::new(&path, "", format!("@{quote}{path}{quote}"))
 }

@@ -4,7 +4,7 @@ use dsh_interaction::{Answer, Choice, Command, Commands, Invocation, parse_comma
 use dsh_runtime::{Ctx, Result};
 
 use super::{App, Sender};
-use crate::state::{Action, Dialog, Event};
+use crate::state::{Action, Event};
 use crate::theme;
 use crate::widgets::composer::Source;
 use crate::widgets::help;
@@ -35,41 +35,32 @@ pub fn register(ctx: &Ctx, sender: &Sender) -> Result {
             async { Ok("".into()) }
         })
     };
-    for (name, command) in [
-        (
-            "help",
-            plain("List the commands and keys", Action::Help).during_turn(),
-        ),
+    let (resumer, themer) = (sender.clone(), sender.clone());
+    let resume = Command::new("[ID]", "Go on with an earlier session", move |call| {
+        resume(call, resumer.clone())
+    });
+    let theme = Command::new(
+        "[auto|dark|light]",
+        "Say what the background is",
+        move |call| choose_theme(call, themer.clone()),
+    );
+    let at_any_time = [
+        ("help", plain("List the commands and keys", Action::Help)),
         (
             "status",
-            plain("Show the session, its model and its totals", Action::Status).during_turn(),
+            plain("Show the session and its totals", Action::Status),
         ),
-        (
-            "copy",
-            plain("Copy the last reply", Action::Copy).during_turn(),
-        ),
-        (
-            "login",
-            plain("Enter an API key", Action::Login(None)).during_turn(),
-        ),
-        ("quit", plain("Leave dsh", Action::Quit).during_turn()),
+        ("copy", plain("Copy the last reply", Action::Copy)),
+        ("login", plain("Enter an API key", Action::Login(None))),
+        ("quit", plain("Leave dsh", Action::Quit)),
+        ("theme", theme),
+    ];
+    let when_idle = [
         ("new", plain("Start a new session", Action::New)),
-        (
-            "resume",
-            Command::new("[ID]", "Go on with an earlier session", {
-                let sender = sender.clone();
-                move |call| resume(call, sender.clone())
-            }),
-        ),
-        (
-            "theme",
-            Command::new("[auto|dark|light]", "Say what the background is", {
-                let sender = sender.clone();
-                move |call| choose_theme(call, sender.clone())
-            })
-            .during_turn(),
-        ),
-    ] {
+        ("resume", resume),
+    ];
+    let at_any_time = at_any_time.map(|(name, command)| (name, command.during_turn()));
+    for (name, command) in at_any_time.into_iter().chain(when_idle) {
         commands.register(ctx, name, command)?;
     }
     Ok(())
@@ -136,21 +127,11 @@ impl App {
 
     pub(super) fn list_commands(&mut self) -> Result {
         let commands = self.ctx.require::<Commands>()?.list(&self.agent);
-        let item = |(name, command): (&str, &Command)| {
-            let item = list::Item::new(&format!("/{name}"), &command.about, format!("/{name}"));
-            if command.usage.is_empty() {
-                item
-            } else {
-                item.preview(&format!("/{name} {}", command.usage))
-            }
-        };
-        self.state.composer.offer(
-            Source::Commands,
-            commands
-                .iter()
-                .map(|(name, command)| item((name, command)))
-                .collect(),
-        );
+        let items = commands.iter().map(|(name, command)| {
+            let name = format!("/{name}");
+            list::Item::new(&name, &command.about, name.clone()).arguments(&command.usage)
+        });
+        self.state.composer.offer(Source::Commands, items.collect());
         Ok(())
     }
 
@@ -174,29 +155,19 @@ fn show(answer: Answer, sender: &Sender) {
             sender.send(Action::Resume(session));
             sender.note(Tone::Plain, text);
         }
-        Answer::Choose { title, choices } => {
-            let item = |Choice {
-                            label,
-                            detail,
-                            line,
-                            current,
-                        }: &Choice| {
-                list::Item::new(
-                    &format!("{label}{}", if *current { " (current)" } else { "" }),
-                    detail,
-                    Action::Command(line.clone()),
-                )
-            };
-            let mut list = List::new(choices.iter().map(item).collect());
-            list.select(|action| {
-                choices.iter().any(|choice| {
-                    choice.current
-                        && matches!(action, Action::Command(line) if *line == choice.line)
-                })
-            });
-            sender.send(Event::Dialog(Some(Box::new(Dialog::Picker(Picker::new(
-                &title, list,
-            ))))));
-        }
+        Answer::Choose { title, choices } => sender.send(Event::Pick(picker(&title, &choices))),
     }
+}
+
+fn picker(title: &str, choices: &[Choice]) -> Box<Picker<Action>> {
+    let item = |choice: &Choice| {
+        let action = Action::Command(choice.line.clone());
+        let remark = if choice.current { "(current)" } else { "" };
+        list::Item::new(&choice.label, &choice.detail, action).arguments(remark)
+    };
+    let mut list = List::new(choices.iter().map(item).collect());
+    if let Some(current) = choices.iter().find(|choice| choice.current) {
+        list.select(|action| matches!(action, Action::Command(line) if *line == current.line));
+    }
+    Box::new(Picker::new(title, list))
 }

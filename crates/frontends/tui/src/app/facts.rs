@@ -22,8 +22,8 @@ impl App {
     /// Every answer comes from a fold, so this costs the same in any session.
     pub(super) fn gather_facts(&mut self) {
         let (agent, session) = (&self.agent, &self.agent.session);
-        let (spend, context, (config, info)) =
-            (Meter::spend(session), Meter::context(session), &self.route);
+        let (spend, context) = (Meter::spend(session), Meter::context(session));
+        let (config, info) = &self.route;
         let sandbox = self.ctx.get::<Sandbox>();
         let jobs = self
             .ctx
@@ -105,105 +105,58 @@ impl App {
 
     pub(super) fn status(&mut self) {
         self.gather_facts();
-        let (
-            session,
-            Facts {
-                status,
-                title,
-                goal,
-                ..
-            },
-        ) = (&self.agent.session, &self.state.facts);
-        let (spend, (config, _)) = (Meter::spend(session), &self.route);
-
+        let (session, facts) = (&self.agent.session, &self.state.facts);
+        let (status, spend) = (&facts.status, Meter::spend(session));
         let used = spend.requests > 0;
-        let cause = self
-            .state
-            .transcript
-            .cache_miss
-            .map(|cause| format!(", before which {cause}"))
-            .unwrap_or_default();
-        let window = status
-            .window
-            .map(|window| format!(" of {}", tokens(window)))
-            .unwrap_or_default();
+
+        let log = session
+            .path()
+            .filter(|_| used)
+            .map(|path| self.short(&path));
+        let provider = dsh_llm::short_name(&self.route.0.provider);
+        let effort = status.effort.as_deref().unwrap_or_default();
+        let model = format!("{provider}/{} {effort}", status.model);
+        let preset = self.agent.composition().map(|preset| preset.id.clone());
+        let turns = units::count(session.read(|turns: &Turns| turns.count), "turn");
+        let work = format!("{turns}, {}", units::count(spend.requests, "request"));
+        let context = status.context.map(|size| match status.window {
+            Some(window) => format!("{} of {} tokens", tokens(size), tokens(window)),
+            None => format!("{} tokens", tokens(size)),
+        });
+        let [read, written] = [spend.usage.prompt_tokens(), spend.usage.output_tokens].map(tokens);
+        let rates = spend.usage.cache_hit_rate().zip(status.cache);
+        let cache = rates.map(|(all, last)| {
+            let rates = format!(
+                "{} in all; {} in the last request",
+                percent(all),
+                percent(last)
+            );
+            match self.state.transcript.cache_miss {
+                Some(cause) => format!("{rates}, before which {cause}"),
+                None => rates,
+            }
+        });
+        let cost = spend.cost.and(spent(&spend));
+        let cost = cost.map(|cost| format!("{cost}, estimated from the configured prices"));
+
         let rows = [
             ("session", Some(session.id().to_string())),
-            ("title", title.clone()),
+            ("title", facts.title.clone()),
             ("folder", Some(self.short(&self.workspace()))),
-            (
-                "log",
-                session
-                    .path()
-                    .filter(|_| used)
-                    .map(|path| self.short(&path)),
-            ),
-            (
-                "model",
-                Some(format!(
-                    "{}/{} {}",
-                    dsh_llm::short_name(&config.provider),
-                    config.model,
-                    status.effort.as_deref().unwrap_or_default()
-                )),
-            ),
-            (
-                "preset",
-                self.agent.composition().map(|preset| preset.id.clone()),
-            ),
+            ("log", log),
+            ("model", Some(model)),
+            ("preset", preset),
             ("permission", status.permission.map(str::to_owned)),
-            ("goal", goal.as_ref().map(|goal| goal.state())),
-            (
-                "work",
-                Some(format!(
-                    "{}, {}",
-                    units::count(session.read(|turns: &Turns| turns.count), "turn"),
-                    units::count(spend.requests, "request")
-                )),
-            ),
-            (
-                "context",
-                status
-                    .context
-                    .map(|context| format!("{}{window} tokens", tokens(context))),
-            ),
-            (
-                "tokens",
-                used.then(|| {
-                    format!(
-                        "{} in, {} out",
-                        tokens(spend.usage.prompt_tokens()),
-                        tokens(spend.usage.output_tokens)
-                    )
-                }),
-            ),
-            (
-                "cache",
-                spend
-                    .usage
-                    .cache_hit_rate()
-                    .zip(status.cache)
-                    .map(|(all, last)| {
-                        format!(
-                            "{} in all; {} in the last request{cause}",
-                            percent(all),
-                            percent(last)
-                        )
-                    }),
-            ),
-            (
-                "cost",
-                spend
-                    .cost
-                    .and(spent(&spend))
-                    .map(|cost| format!("{cost}, estimated from the configured prices")),
-            ),
+            ("goal", facts.goal.as_ref().map(|goal| goal.state())),
+            ("work", Some(work)),
+            ("context", context),
+            ("tokens", used.then(|| format!("{read} in, {written} out"))),
+            ("cache", cache),
+            ("cost", cost),
         ];
-        self.state.transcript.push(Item::Table(
-            rows.into_iter()
-                .filter_map(|(name, value)| Some((name.to_owned(), value?)))
-                .collect(),
-        ));
+        let known = |(name, value): (&str, Option<String>)| Some((name.to_owned(), value?));
+        let table = Item::Table(rows.into_iter().filter_map(known).collect());
+        self.state.transcript.push(table);
     }
 }
 

@@ -13,6 +13,9 @@ use crate::widgets::list::{Item, List};
 use crate::widgets::picker::Picker;
 use crate::widgets::secret::{KeyPrompt, KeyTarget, Stage};
 
+const NO_SERVER: &str =
+    "No local model server answered. Start Ollama, llama.cpp or LM Studio to see its models here.";
+
 impl App {
     /// Whether the next request would fail for want of a key.
     pub(super) async fn lacks_key(&mut self) -> bool {
@@ -113,13 +116,20 @@ impl App {
         let (llm, agent, sender) = (self.services()?.0, self.agent.clone(), self.sender.clone());
         self.tasks.spawn(async move {
             let scope = Some(agent.scope());
-            let is_open = |provider: &str| llm.adapter(scope, provider).ok().and_then(|adapter| adapter.account()).is_some_and(|account| !account.needs_key);
-            let local = llm.models(scope).await.into_iter().filter(|model| is_open(&model.provider));
-            let mut ways = vec![Item::new("Watch the demo", "a scripted goal in a scratch folder", Action::Demo)];
-            ways.extend(local.map(|model| Item::new(&model.name(), "needs no key", Action::Command(format!("/model {}", model.name())))));
-            let title = if ways.len() == 1 { "Without a key\nNo local model server answered. Start Ollama, llama.cpp or LM Studio to see its models here." } else { "Without a key" };
+            let demo = "a scripted goal in a scratch folder";
+            let mut ways = vec![Item::new("Watch the demo", demo, Action::Demo)];
+            for model in llm.models(scope).await {
+                let adapter = llm.adapter(scope, &model.provider).ok();
+                let account = adapter.and_then(|adapter| adapter.account());
+                if account.is_some_and(|account| !account.needs_key) {
+                    let switch = Action::Command(format!("/model {}", model.name()));
+                    ways.push(Item::new(&model.name(), "needs no key", switch));
+                }
+            }
+            let advice = if ways.len() == 1 { NO_SERVER } else { "" };
             ways.push(Item::new("Enter a key", "", Action::Login(None)));
-            sender.send(Event::Dialog(Some(Box::new(Dialog::Picker(Picker::new(title, List::new(ways)))))));
+            let picker = Picker::new(&format!("Without a key\n{advice}"), List::new(ways));
+            sender.send(Event::Pick(Box::new(picker)));
             Ok(())
         });
         Ok(())

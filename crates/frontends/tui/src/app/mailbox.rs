@@ -59,59 +59,38 @@ impl Mailbox {
         sender.forward(ctx, |_: &StatusChanged| Some(Message::Changed))?;
         sender.forward(ctx, |_: &dsh_jobs::Changed| Some(Message::Changed))?;
         sender.forward(ctx, |Notice { level, text }| {
-            Some(Message::Notice(Item::note(
-                if *level == Level::Info {
-                    Tone::Quiet
-                } else {
-                    Tone::Warning
-                },
-                text,
-            )))
+            let tone = if *level == Level::Info {
+                Tone::Quiet
+            } else {
+                Tone::Warning
+            };
+            Some(Message::Notice(Item::note(tone, text)))
         })?;
-        sender.forward(
-            ctx,
-            |Progress {
-                 agent,
-                 call_id,
-                 text,
-             }| {
-                {
-                    let tail =
-                        &text[text.ceil_char_boundary(text.len().saturating_sub(PROGRESS_BYTES))..];
-                    agent
-                        .is_root()
-                        .then(|| Event::Progress(call_id.clone(), tail.to_owned()).into())
-                }
-            },
-        )?;
+        sender.forward(ctx, |progress: &Progress| {
+            let text = &progress.text;
+            let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(PROGRESS_BYTES))..];
+            let event = || Event::Progress(progress.call_id.clone(), tail.to_owned()).into();
+            progress.agent.is_root().then(event)
+        })?;
         sender.forward(ctx, |Failed { agent, failure }| {
             // A failure that ended a turn is shown from the log.
-            let is_logged = agent.session.read(|turns: &Turns| matches!(&turns.ending, Some(Ending::Error { error }) if error == failure));
+            let ending = agent.session.read(|turns: &Turns| turns.ending.clone());
+            let is_logged = matches!(&ending, Some(Ending::Error { error }) if error == failure);
             (agent.is_root() && !is_logged).then(|| Event::Show(state::failure(failure)).into())
         })?;
-        sender.forward(
-            ctx,
-            |SubagentStarted {
-                 id,
-                 label,
-                 call_id,
-                 child,
-                 ..
-             }| {
-                let session = child.as_ref().map(|child| child.id().clone());
-                let subagent = Subagent {
-                    id: (**id).into(),
-                    session,
-                    call: call_id.clone(),
-                    label: label.clone(),
-                    began: now(),
-                    doing: "".into(),
-                };
-                Some(Event::SubagentStarted(subagent).into())
-            },
-        )?;
-        sender.forward(ctx, |SubagentEnded { id, .. }| {
-            Some(Event::SubagentEnded((**id).into()).into())
+        sender.forward(ctx, |started: &SubagentStarted| {
+            let subagent = Subagent {
+                id: (*started.id).into(),
+                session: started.child.as_ref().map(|child| child.id().clone()),
+                call: started.call_id.clone(),
+                label: started.label.clone(),
+                began: now(),
+                doing: "".into(),
+            };
+            Some(Event::SubagentStarted(subagent).into())
+        })?;
+        sender.forward(ctx, |SubagentEnded { id, stop, .. }| {
+            Some(Event::SubagentEnded((**id).into(), *stop).into())
         })?;
 
         let approvals = sender.clone();
@@ -155,63 +134,43 @@ impl Sender {
                 self.0.send(Event::Withdrawn(self.1));
             }
         }
-        let (prompt, (reply, replied)) = (
-            Withdraw(self, NEXT.fetch_add(1, Ordering::Relaxed)),
-            oneshot::channel(),
-        );
+        let prompt = Withdraw(self, NEXT.fetch_add(1, Ordering::Relaxed));
+        let (reply, replied) = oneshot::channel();
         self.send(Message::Ask(prompt.1, request, reply));
         replied.await.ok()
     }
 
-    async fn approve(
-        self,
-        ApprovalRequest {
-            agent,
-            tool_name,
-            call_id,
-            reason,
-            parts,
-            ..
-        }: ApprovalRequest,
-    ) -> Result<Approval> {
-        let parts = if parts.is_empty() {
-            vec![("Why", reason)]
+    async fn approve(self, request: ApprovalRequest) -> Result<Approval> {
+        let parts = if request.parts.is_empty() {
+            vec![("Why", request.reason)]
         } else {
-            parts
+            request.parts
         };
-        Ok(
-            match self
-                .ask(Request::Approval {
-                    tool: tool_name,
-                    call: call_id,
-                    parts,
-                })
-                .await
-            {
-                Some(Reply::Allowed) => Approval::AllowedOnce,
-                Some(Reply::Refused(why)) => {
-                    why.map(|why| agent.steer(dsh_llm::Message::human(why)))
-                        .transpose()?;
-                    Approval::Rejected
+        let prompt = Request::Approval {
+            tool: request.tool_name,
+            call: request.call_id,
+            parts,
+        };
+        Ok(match self.ask(prompt).await {
+            Some(Reply::Allowed) => Approval::AllowedOnce,
+            Some(Reply::Refused(why)) => {
+                if let Some(why) = why {
+                    request.agent.steer(dsh_llm::Message::human(why))?;
                 }
-                Some(Reply::Answers(_)) | None => Approval::Unavailable,
-            },
-        )
+                Approval::Rejected
+            }
+            Some(Reply::Answers(_)) | None => Approval::Unavailable,
+        })
     }
 
-    async fn answer(
-        self,
-        Asking { questions, .. }: Asking,
-    ) -> Result<Option<Vec<dsh_interaction::Response>>> {
-        let Some(questions) = Questions::new(questions.into(), Vec::new()) else {
+    async fn answer(self, asking: Asking) -> Result<Option<Vec<dsh_interaction::Response>>> {
+        let Some(questions) = Questions::new(asking.questions.into(), Vec::new()) else {
             return Ok(Some(Vec::new()));
         };
-        Ok(
-            match self.ask(Request::Questions(Box::new(questions))).await {
-                Some(Reply::Answers(answers)) => Some(answers),
-                _ => None,
-            },
-        )
+        match self.ask(Request::Questions(Box::new(questions))).await {
+            Some(Reply::Answers(answers)) => Ok(Some(answers)),
+            _ => Ok(None),
+        }
     }
 }
 

@@ -231,14 +231,12 @@ impl App {
             return Ok(None);
         }
         self.gather_facts();
-        let (tick, now) = (
-            if self.config.spinner {
-                SPINNER_MILLIS
-            } else {
-                1000
-            },
-            now(),
-        );
+        let tick = if self.config.spinner {
+            SPINNER_MILLIS
+        } else {
+            1000
+        };
+        let now = now();
         self.terminal.set_title(&view::title(&self.state))?;
         if let Some(mut viewer) = self.state.viewer.take() {
             let State {

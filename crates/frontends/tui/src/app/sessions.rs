@@ -12,7 +12,7 @@ use dsh_session::{Durability, Entry, History, SessionStore, Summary, Turns, now}
 use dsh_trust::{Status, Trust, TrustChanged};
 use ratatui::style::Stylize;
 
-use super::{App, Message, facts};
+use super::{App, Message, Sender, facts};
 use crate::state::{Action, Dialog, Transcript};
 use crate::text::{units, wrap};
 use crate::view::Printer;
@@ -76,24 +76,17 @@ impl App {
         let sessions = store(&self.ctx)?
             .list((!everywhere).then_some(self.agent.cwd()))
             .await?;
-        let item = |Summary {
-                        id,
-                        cwd,
-                        updated_at,
-                        gist,
-                    }: Summary| {
-            let facts = [
-                Some(units::age(now() - updated_at)),
+        let item = |session: Summary| {
+            let Summary { id, cwd, gist, .. } = session;
+            let facts = fields([
+                Some(units::age(now() - session.updated_at)),
                 gist.cost.map(dollars),
                 gist.status,
                 everywhere.then(|| self.short(&cwd)),
-            ];
-            let item = list::Item::new(
-                gist.title.as_deref().unwrap_or(&id),
-                &wrap::text_of(&fields(facts)),
-                Action::Resume(id.clone()),
-            );
-            item.preview(&gist.reply.unwrap_or_default())
+            ]);
+            let title = gist.title.unwrap_or_else(|| id.to_string());
+            list::Item::new(&title, &wrap::text_of(&facts), Action::Resume(id))
+                .preview(&gist.reply.unwrap_or_default())
         };
         let list = List::new(
             sessions
@@ -165,11 +158,11 @@ impl App {
 
         let (ctx, agent, sender) = (self.ctx.clone(), self.agent.clone(), self.sender.clone());
         self.tasks.spawn(async move {
-            let granted = ask_for_trust(&ctx, &agent).await;
+            let granted = ask_for_trust(&ctx, &agent, &sender).await;
             match (task, &granted) {
                 (Some(task), Ok(false)) => sender.send(Message::Submit(task)),
                 // The project's config is only now being loaded, and the task must not run ahead of it.
-                (Some(task), _) => sender.send(Action::Recall(dsh_text::clean(&task))),
+                (Some(task), _) => sender.send(Action::Restore(dsh_text::clean(&task))),
                 (None, _) => {}
             }
             granted.map(drop)
@@ -179,21 +172,24 @@ impl App {
 
     async fn replay(&mut self, transcript: &mut Transcript) -> Result {
         let (agent, tools, end) = (&self.agent, &self.tools, self.next_seq);
+        let mut command = String::new();
         let mut visit = |entry: Entry| {
             if entry.seq >= end {
                 return;
             }
             if let Some(CommandRun { name, args, .. }) = entry.get() {
-                transcript.push(Item::Said(format!("/{name} {args}")));
+                command = format!("/{name} {args}");
             } else if let Some(CommandDone { kind, text, .. }) = entry.get() {
-                transcript.push(Item::note(
-                    if *kind == Verdict::Error {
+                // A picker or a diff is not in the log, and its command alone would say nothing.
+                if !text.is_empty() {
+                    let tone = if *kind == Verdict::Error {
                         Tone::Error
                     } else {
                         Tone::Plain
-                    },
-                    text,
-                ));
+                    };
+                    transcript.push(Item::Said(std::mem::take(&mut command)));
+                    transcript.push(Item::note(tone, text));
+                }
             } else {
                 transcript.apply(&entry, |name, arguments| {
                     tools.preview(agent, name, arguments)
@@ -207,7 +203,7 @@ impl App {
 }
 
 /// Asks whether the project's own config may load. Returns whether trust was granted just now.
-async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<bool> {
+async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>, sender: &Sender) -> Result<bool> {
     const TRUST: &str = "Trust this project";
     let Some(trust) = ctx.get::<Trust>() else {
         return Ok(false);
@@ -233,6 +229,10 @@ async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>) -> Result<bool> {
     let answers = dsh_interaction::ask(agent, vec![question], &Default::default())
         .await
         .unwrap_or_default();
+    // Typed words are no answer, and were most likely meant as a first message.
+    for text in answers.iter().filter_map(|answer| answer.custom.clone()) {
+        sender.send(Action::Restore(text));
+    }
     if !answers.iter().any(|answer| answer.selected == [TRUST]) {
         Notice::warn(ctx, project.warning().unwrap_or_default());
         return Ok(false);

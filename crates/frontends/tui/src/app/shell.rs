@@ -52,57 +52,37 @@ impl App {
             })
         };
         self.errand("running", async move {
+            let finish = |text, view: Option<View>| {
+                let is_error = view.is_none();
+                let result = Finish {
+                    at: now(),
+                    text,
+                    view,
+                    is_error,
+                };
+                sender.send(Event::Finished(id, result));
+            };
             let outcome = match processes.run(command, OUTPUT, Some(live), cancel).await {
                 Ok(outcome) => outcome,
                 Err(error) => {
-                    sender.send(Event::Finished(
-                        id,
-                        Finish {
-                            at: now(),
-                            text: error.to_string(),
-                            view: None,
-                            is_error: true,
-                        },
-                    ));
+                    finish(error.to_string(), None);
                     return Ok(());
                 }
             };
-            let view = match (&outcome.exit, outcome.ending) {
-                (Exit::Code(code), Ending::Finished) => View::Command {
-                    exit_code: Some(*code),
-                    trouble: None,
-                },
-                (exit, Ending::Finished) => View::Command {
-                    exit_code: None,
-                    trouble: Some(exit.to_string()),
-                },
-                _ => View::Command {
-                    exit_code: None,
-                    trouble: Some("stopped".into()),
-                },
+            let (exit_code, trouble) = match (&outcome.exit, outcome.ending) {
+                (Exit::Code(code), Ending::Finished) => (Some(*code), None),
+                (exit, Ending::Finished) => (None, Some(exit.to_string())),
+                _ => (None, Some("stopped".into())),
             };
             let text = outcome.stdout.text() + &outcome.stderr.text();
-            let report = format!(
-                "The user ran this command ({}).\n$ {script}\n{text}",
-                outcome.exit
+            let exit = outcome.exit;
+            let report = format!("The user ran this command ({exit}).\n$ {script}\n{text}");
+            let summary = format!(
+                "the model sees the output of: {}",
+                dsh_text::one_line(&script)
             );
-            sender.send(Event::Finished(
-                id,
-                Finish {
-                    at: now(),
-                    text,
-                    view: Some(view),
-                    is_error: false,
-                },
-            ));
-            Ok(agent.inject(Message::notice(
-                "tui",
-                format!(
-                    "the model sees the output of: {}",
-                    dsh_text::one_line(&script)
-                ),
-                report,
-            ))?)
+            finish(text, Some(View::Command { exit_code, trouble }));
+            Ok(agent.inject(Message::notice("tui", summary, report))?)
         });
         Ok(())
     }

@@ -26,6 +26,9 @@ impl State {
             self.transcript.push(Item::note(Tone::Warning, advice));
             return Vec::new();
         }
+        if *input == Input::Key(Key::Ctrl('z')) {
+            return vec![Action::Suspend];
+        }
         if self.viewer.is_none()
             && now >= self.listens_at
             && let Some(actions) = self.prompt_input(input, now)
@@ -34,9 +37,7 @@ impl State {
         }
         self.listens_at = now + QUIET_MILLIS;
 
-        if *input == Input::Key(Key::Ctrl('z')) {
-            vec![Action::Suspend]
-        } else if let Some(mut viewer) = self.viewer.take() {
+        if let Some(mut viewer) = self.viewer.take() {
             let stays = viewer.input(
                 input,
                 [&self.transcript.items, &self.open_items()],
@@ -55,7 +56,7 @@ impl State {
     /// `None` if there is no prompt, or the input is not for it.
     fn prompt_input(&mut self, input: &Input, now: i64) -> Option<Vec<Action>> {
         // A dialog hides the prompt, so what is typed is meant for the dialog.
-        if self.dialog.is_some() || matches!(input, Input::Key(Key::Ctrl('t' | 'z'))) {
+        if self.dialog.is_some() || *input == Input::Key(Key::Ctrl('t')) {
             return None;
         }
         let (id, prompt) = self.prompts.front_mut()?;
@@ -153,28 +154,23 @@ impl State {
             }
             Input::Key(Key::Ctrl('g')) => Some(Action::Edit),
             Input::Key(Key::AltUp) => Some(Action::TakeBack),
-            Input::Key(Key::BackTab) => Some(Action::Command(
-                if self.facts.status.planning {
-                    "/plan off"
-                } else {
-                    "/plan"
-                }
-                .into(),
-            )),
+            Input::Key(Key::BackTab) if self.facts.status.planning => {
+                Some(Action::Command("/plan off".into()))
+            }
+            Input::Key(Key::BackTab) => Some(Action::Command("/plan".into())),
             _ => match self.composer.input(input, self.width) {
                 Response::Edited => None,
                 Response::Wants(source) => Some(Action::List(source)),
                 Response::Submit(Key::Tab) if !is_busy => None,
                 Response::Submit(key) => {
+                    let steers = key == Key::Enter && self.facts.in_turn;
+                    let queue = if steers {
+                        Queue::NextStep
+                    } else {
+                        Queue::NextTurn
+                    };
                     let draft = self.composer.take();
-                    return self.submit(
-                        &draft,
-                        if key == Key::Enter && self.facts.in_turn {
-                            Queue::NextStep
-                        } else {
-                            Queue::NextTurn
-                        },
-                    );
+                    return self.submit(&draft, queue);
                 }
             },
         };

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use dsh_agent::Queue;
 use dsh_credentials::SecretString;
+use dsh_delegation::Stop;
 use dsh_goal::{Phase, Report, Standing};
 use dsh_interaction::Response;
 use dsh_llm::{CallId, SessionId};
@@ -18,13 +19,13 @@ use dsh_session::record::TurnEnd;
 use dsh_tools::Preview;
 use ratatui::text::Line;
 
-pub use self::transcript::{Retrying, Transcript, failure};
+pub use self::transcript::{Transcript, failure};
 use crate::terminal::Input;
 use crate::theme::Choice;
 use crate::widgets::approval::ApprovalPrompt;
-use crate::widgets::card::Finish;
+use crate::widgets::card::{Card, Finish};
 use crate::widgets::composer::{Composer, Source};
-use crate::widgets::item::Item;
+use crate::widgets::item::{Item, Tone};
 use crate::widgets::list;
 use crate::widgets::picker::Picker;
 use crate::widgets::question::Questions;
@@ -95,7 +96,7 @@ pub enum Reply {
 pub struct Subagent {
     pub id: Arc<str>,
     pub session: Option<SessionId>,
-    /// The call that waits for it, whose card it stands in for.
+    /// The call that started it.
     pub call: Option<CallId>,
     pub label: String,
     pub began: i64,
@@ -113,11 +114,11 @@ pub enum Event {
     Show(Item),
     Prompt(PromptId, Box<Prompt>),
     Withdrawn(PromptId),
-    Dialog(Option<Box<Dialog>>),
+    Pick(Box<Picker<Action>>),
     KeyChecked(Stage),
     Offer(Source, Vec<list::Item<String>>),
     SubagentStarted(Subagent),
-    SubagentEnded(Arc<str>),
+    SubagentEnded(Arc<str>, Stop),
 }
 
 #[derive(Debug, Clone)]
@@ -133,6 +134,8 @@ pub enum Action {
     List(Source),
     /// Replaces the draft.
     Recall(String),
+    /// Puts text that was not sent before the draft.
+    Restore(String),
     Notify(String),
     Edit,
     Suspend,
@@ -152,6 +155,13 @@ pub enum Action {
     StoreKey(KeyTarget, SecretString),
     OtherWays,
     Demo,
+}
+
+impl Subagent {
+    /// Whether it is all that the card's call does, and not one of many.
+    pub fn stands_for(&self, card: &Card) -> bool {
+        self.call.as_ref() == Some(&card.id) && self.label == card.preview.subject
+    }
 }
 
 impl Facts {
@@ -191,7 +201,7 @@ impl State {
                 return self.present_prompt(now);
             }
             Event::Withdrawn(id) => self.prompts.retain(|(other, _)| *other != id),
-            Event::Dialog(dialog) => self.dialog = dialog.map(|dialog| *dialog),
+            Event::Pick(picker) => self.dialog = Some(Dialog::Picker(*picker)),
             Event::KeyChecked(stage) => {
                 if let Some(Dialog::Key(prompt)) = &mut self.dialog {
                     prompt.set_stage(stage);
@@ -199,7 +209,7 @@ impl State {
             }
             Event::Offer(source, items) => self.composer.offer(source, items),
             Event::SubagentStarted(subagent) => self.subagents.push(subagent),
-            Event::SubagentEnded(id) => self.subagents.retain(|subagent| subagent.id != id),
+            Event::SubagentEnded(id, stop) => self.end_subagent(&id, stop),
         }
         Vec::new()
     }
@@ -211,6 +221,23 @@ impl State {
             items.push(Item::Proposal(Box::new(prompt.proposal.clone())));
         }
         items
+    }
+
+    /// A workflow may succeed in spite of a subagent that failed, so its card would not tell.
+    fn end_subagent(&mut self, id: &str, stop: Stop) {
+        let Some(at) = self.subagents.iter().position(|it| *it.id == *id) else {
+            return;
+        };
+        let subagent = self.subagents.remove(at);
+        let card = subagent
+            .call
+            .as_ref()
+            .and_then(|call| self.transcript.card(call));
+        let is_one_of_many = card.is_some_and(|card| !subagent.stands_for(card));
+        if is_one_of_many && !matches!(stop, Stop::Completed | Stop::Aborted) {
+            let text = format!("agent {} did not finish ({stop})", subagent.label);
+            self.transcript.push(Item::note(Tone::Warning, text));
+        }
     }
 
     /// Brings up the first prompt. What the live region has no room for goes into the scrollback.

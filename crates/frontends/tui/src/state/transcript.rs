@@ -9,6 +9,7 @@ use dsh_frontend::Activity;
 use dsh_goal::{Report, Round, RoundEnded};
 use dsh_interaction::ApprovalDecided;
 use dsh_llm::{Block, CallId, Chunk, Failure, Message, MessageId, Source, code, text_of};
+use dsh_plan::TodosWritten;
 use dsh_session::record::{
     AssistantChunk, AssistantMessage, Cause, Ending, HeaderReason, RequestHeader, RequestSent,
     Retry, Rewound, TurnEnd, TurnStart, UserMessage,
@@ -45,6 +46,10 @@ pub struct Transcript {
     /// Whether any of this request's reply came as deltas.
     streamed: bool,
     said: HashSet<MessageId>,
+    /// The items of the last to-do list.
+    todos: Vec<String>,
+    /// A to-do list that waits for the card of the call that wrote it.
+    written: Option<Item>,
     /// The items of each finished turn.
     turns: Vec<(u32, Range<usize>)>,
     turn_first_item: usize,
@@ -67,37 +72,7 @@ impl Transcript {
         } else if let Some(SurfaceOp::Replace { .. }) = entry.surface_op {
             self.next_cache_miss = Some("the history was compacted");
         } else if let Some(activity) = Activity::of(entry) {
-            match activity {
-                Activity::Called {
-                    id,
-                    name,
-                    arguments,
-                    ..
-                } => {
-                    self.running.push(Card::new(
-                        id.clone(),
-                        Some(name.to_owned()),
-                        preview(name, &arguments),
-                        now,
-                    ));
-                }
-                Activity::Finished {
-                    id,
-                    failed,
-                    content,
-                    view,
-                } => {
-                    self.finish(
-                        id,
-                        Finish {
-                            at: now,
-                            text: text_of(content),
-                            view: view.cloned(),
-                            is_error: failed,
-                        },
-                    );
-                }
-            }
+            self.activity(activity, preview, now);
         } else if let Some(AssistantMessage { message, .. }) = entry.get() {
             if !self.streamed {
                 self.reply = message.text();
@@ -149,6 +124,7 @@ impl Transcript {
             self.glances.push(card);
         } else {
             self.push(Item::Card(Box::new(card)));
+            self.items.extend(self.written.take());
         }
     }
 
@@ -189,6 +165,48 @@ impl Transcript {
             firsts[firsts.len() - shown]
         } else {
             0
+        }
+    }
+
+    fn activity(
+        &mut self,
+        activity: Activity,
+        preview: impl FnOnce(&str, &str) -> Preview,
+        now: i64,
+    ) {
+        match activity {
+            Activity::Called {
+                id,
+                parent,
+                name,
+                arguments,
+            } => {
+                if let Some(card) = parent.and_then(|parent| self.card(parent))
+                    && !mem::replace(&mut card.is_parent, true)
+                {
+                    let title = card.own_title();
+                    self.push(Item::Opening(title));
+                }
+                let preview = preview(name, &arguments);
+                self.running.push(Card {
+                    is_nested: parent.is_some(),
+                    ..Card::new(id.clone(), Some(name.to_owned()), preview, now)
+                });
+            }
+            Activity::Finished {
+                id,
+                failed,
+                content,
+                view,
+            } => {
+                let result = Finish {
+                    at: now,
+                    text: text_of(content),
+                    view: view.cloned(),
+                    is_error: failed,
+                };
+                self.finish(id, result);
+            }
         }
     }
 
@@ -243,6 +261,13 @@ impl Transcript {
         } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {
             self.undone.extend(hidden);
             self.undone.retain(|turn| !shown.contains(turn));
+        } else if let Some(TodosWritten { todos }) = entry.get() {
+            let contents = Vec::from_iter(todos.iter().map(|todo| todo.content.clone()));
+            let is_new = mem::replace(&mut self.todos, contents) != self.todos;
+            self.written = Some(Item::Todos {
+                todos: todos.clone(),
+                is_new,
+            });
         } else if let Some(round) = entry.get::<RoundEnded>() {
             self.push(goal::round(round));
         } else if let Some(report) = entry.get::<Report>() {
@@ -357,15 +382,10 @@ pub fn failure(failure: &Failure) -> Item {
         code::INVALID_CREDENTIAL,
     ]
     .contains(&&*failure.code);
-    Item::note(
-        Tone::Error,
-        format!(
-            "{failure}{}",
-            if about_key {
-                "\n/login takes a new key"
-            } else {
-                ""
-            }
-        ),
-    )
+    let advice = if about_key {
+        "\n/login takes a new key"
+    } else {
+        ""
+    };
+    Item::note(Tone::Error, format!("{failure}{advice}"))
 }

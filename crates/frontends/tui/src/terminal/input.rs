@@ -49,6 +49,7 @@ const ESC_WAIT: Duration = Duration::from_millis(15);
 /// How long a sequence or bracketed paste that has begun may stall.
 const STALL: Duration = Duration::from_secs(1);
 
+const BEL: u8 = 0x07;
 const ESC: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
@@ -190,17 +191,27 @@ fn sequence(bytes: &[u8]) -> Option<(Option<Input>, usize)> {
         [] | [ESC] | [ESC, ESC] | [ESC, b'O'] => return None,
         [ESC, ESC, b'[', b'A', ..] => (key(Key::AltUp), 4),
         [ESC, ESC, ..] => (key(Key::Esc), 1),
-        [ESC, b'O', last, ..] => (csi("", last), 3),
+        [ESC, b'O', last @ b'@'..=b'~', ..] => (csi("", last), 3),
         [ESC, b'[', ref rest @ ..] => {
             let end = rest.iter().position(|b| !(b' '..=b'?').contains(b))?;
-            (
-                csi(&String::from_utf8_lossy(&rest[..end]), rest[end]),
-                end + 3,
-            )
+            match rest[end] {
+                last @ b'@'..=b'~' => (csi(&String::from_utf8_lossy(&rest[..end]), last), end + 3),
+                // It was cut short, as by Alt+[, and this byte belongs to what follows.
+                _ => (None, end + 2),
+            }
         }
         [ESC, b']', ref rest @ ..] if rest.first().is_none_or(u8::is_ascii_digit) => {
-            let end = rest.iter().position(|b| matches!(b, 0x07 | b'\\'))?;
-            (background(&String::from_utf8_lossy(&rest[..end])), end + 3)
+            let end = rest.iter().position(u8::is_ascii_control)?;
+            let terminator = match rest[end..] {
+                [ESC] => return None,
+                [ESC, b'\\', ..] => 2,
+                [BEL, ..] => 1,
+                _ => 0,
+            };
+            (
+                background(&String::from_utf8_lossy(&rest[..end])),
+                2 + end + terminator,
+            )
         }
         [ESC, byte @ ..0x80, ..] => (key(modified(plain_key(byte.into()), ALT)), 2),
         [byte, ..] => (key(plain_key(byte.into())), 1),
@@ -280,6 +291,8 @@ fn background(report: &str) -> Option<Input> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     /// Feeds the reads `gap` milliseconds apart.
@@ -345,5 +358,61 @@ mod tests {
             decode(b"hi\r".chunks(1), 30).pop(),
             Some(Input::Key(Key::Enter))
         );
+    }
+
+    /// Arbitrary bytes, rich in the pieces that sequences are made of.
+    fn noise() -> impl Strategy<Value = Vec<u8>> {
+        let pieces =
+            "\x1b|\x1b\\[|\x1b\\]11;|\x1bO|\x1b\\[20[01]~|rgb:|[0-9;:/]{1,12}|[u~A\\\\\x07\r界]";
+        let piece = prop_oneof![
+            4 => prop::string::string_regex(pieces).unwrap().prop_map(String::into_bytes),
+            1 => any::<u8>().prop_map(|byte| vec![byte]),
+        ];
+        prop::collection::vec(piece, 0..24).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            cases: 400,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn noise_leaves_no_control_in_a_paste_and_no_key_stuck(
+            bytes in noise(),
+            size in 1..9usize,
+            gap in 0..100u64,
+        ) {
+            for input in decode(bytes.chunks(size), gap) {
+                if let Input::Paste(text) = input {
+                    prop_assert!(!text.contains(|c: char| c.is_control() && !"\n\t".contains(c)));
+                }
+            }
+            // Whatever was left open, Ctrl+C gets through once any paste has ended.
+            let bytes = [&bytes, PASTE_END, b"\x03"].concat();
+            let last = decode(bytes.chunks(size), 1).pop();
+            prop_assert_eq!(last, Some(Input::Key(Key::Ctrl('c'))));
+        }
+
+        #[test]
+        fn a_bracketed_paste_never_becomes_keys(mut body in noise(), size in 1..9usize) {
+            body.truncate(memchr::memmem::find(&body, PASTE_END).unwrap_or(body.len()));
+            let bytes = [PASTE_START, &body, PASTE_END].concat();
+            let whole = paste(&String::from_utf8_lossy(&body));
+            prop_assert_eq!(decode(bytes.chunks(size), 1), [whole]);
+        }
+    }
+
+    #[test]
+    fn a_sequence_that_is_cut_short_does_not_swallow_the_next_key() {
+        for start in ["\x1b[", "\x1b[1;", "\x1b]11;rgb:", "\x1bO"] {
+            let inputs = decode([start.as_bytes(), b"\x03"], 1);
+            assert_eq!(
+                inputs.last(),
+                Some(&Input::Key(Key::Ctrl('c'))),
+                "{start:?}"
+            );
+        }
     }
 }

@@ -13,6 +13,9 @@ use crossterm::Command;
 use crossterm::clipboard::CopyToClipboard;
 use dsh_runtime::Host;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigHandler, SigSet, Signal::SIGTSTP, killpg, sigaction,
+};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect, Size};
@@ -40,6 +43,8 @@ pub struct Terminal {
     plain: Option<Plain>,
     stdin: AsyncFd<Stdin>,
     resized: Signal,
+    /// A request to suspend that did not come as a key.
+    suspended: Signal,
     decoder: Decoder,
     screen: Screen,
     /// What the alternate screen shows.
@@ -83,6 +88,7 @@ impl Terminal {
             plain: is_dumb.then(Plain::default),
             stdin,
             resized: signal(SignalKind::window_change())?,
+            suspended: signal(SignalKind::from_raw(SIGTSTP as i32))?,
             decoder: Decoder::default(),
             screen: Screen::new(in_tmux || !truncates),
             page: Buffer::default(),
@@ -109,6 +115,7 @@ impl Terminal {
                 None => self.decoder.feed(&bytes?, Instant::now()),
             },
             () = until(self.decoder.deadline()) => self.decoder.flush(),
+            _ = self.suspended.recv() => vec![Input::Key(Key::Ctrl('z'))],
             _ = self.resized.recv() => {
                 self.note_resize();
                 Vec::new()
@@ -208,12 +215,24 @@ impl Terminal {
     pub async fn lend<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
         self.draw(&[], Frame::default())?;
         self.guard = None;
+        // Meanwhile there is nothing to restore, and an editor's Ctrl+Z must stop us along with it.
+        let stop = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+        // SAFETY: the default action runs no code of ours.
+        let listen = unsafe { sigaction(SIGTSTP, &stop) }?;
         let result = work.await;
+        // SAFETY: this only puts back the handler that tokio installed.
+        unsafe { sigaction(SIGTSTP, &listen) }?;
         self.guard = (!self.is_dumb()).then(Guard::enter).transpose()?;
         self.size = window_size();
         self.title.clear();
         self.screen.disturb();
         Ok(result)
+    }
+
+    /// Stops dsh, and returns once the shell has continued it.
+    pub async fn suspend(&mut self) -> io::Result<()> {
+        let stop = async { killpg(nix::unistd::getpgrp(), SIGTSTP) };
+        Ok(self.lend(stop).await??)
     }
 
     fn note_resize(&mut self) {

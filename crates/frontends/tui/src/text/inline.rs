@@ -67,3 +67,15 @@ pub fn settled(line: &Line<'_>) -> usize {
     }
     length
 }
+
+/// How many marks of emphasis or code in a rendered line have no partner, and may yet get one.
+pub fn unpaired(line: &Line<'_>) -> usize {
+    let prose = line.spans.iter().filter(|span| span.style.fg.is_none());
+    let text: String = prose.map(|span| &*span.content).collect();
+    let is_mark = |c: char| matches!(c, '*' | '_' | '`');
+    let marked = |word: &&str| {
+        let word = word.trim_matches(|c: char| c.is_ascii_punctuation() && !is_mark(c));
+        !word.chars().all(is_mark) && (word.starts_with(is_mark) || word.ends_with(is_mark))
+    };
+    text.split_whitespace().filter(marked).count()
+}

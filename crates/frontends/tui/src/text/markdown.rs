@@ -1,7 +1,8 @@
 //! Streaming markdown. Rows come out as soon as no later text can change them.
 //!
 //! Blocks are recognised a line at a time, so the cost of a chunk does not depend on how much came
-//! before it, and line breaks stay where the model put them. Only a table is held until it ends.
+//! before it, and line breaks stay where the model put them. Only a table is held until it ends,
+//! and a line whose emphasis may end on one of the next.
 
 use std::mem;
 
@@ -16,6 +17,11 @@ const PREVIEW_BYTES: usize = 4_000;
 const PREVIEW_TABLE_ROWS: usize = 50;
 /// A longer table is printed in parts, each under its header.
 const MAX_TABLE_ROWS: usize = 500;
+
+/// What may stand before a block: indentation, and the marks of a quotation.
+const MARGIN: [char; 3] = [' ', '\t', '>'];
+/// Emphasis may span this many lines.
+const MAX_HELD_LINES: usize = 8;
 
 /// Renders a whole document.
 pub fn render(text: &str, width: usize) -> Vec<Line<'static>> {
@@ -35,6 +41,8 @@ pub struct Markdown {
     fence: Option<Fence>,
     /// The lines of a table, or one line that may turn out to be its header.
     table: Vec<String>,
+    /// Lines of one paragraph, the first of which left a mark open.
+    held: Vec<String>,
     in_list: bool,
     started: bool,
     /// A blank row is due before the next one.
@@ -70,6 +78,7 @@ impl Markdown {
         if !line.is_empty() {
             self.line(&line, width);
         }
+        self.end_held(width);
         self.end_table(width);
         self.out
     }
@@ -104,6 +113,7 @@ impl Markdown {
         Self {
             partial,
             table,
+            held: self.held.clone(),
             fence: None,
             out: Vec::new(),
             ..*self
@@ -132,6 +142,9 @@ impl Markdown {
             } else {
                 self.out.push(fence.highlighter.line(code));
             }
+            return;
+        }
+        if !self.held.is_empty() && self.continue_held(line, width) {
             return;
         }
         let continues_table = match self.table.len() {
@@ -164,8 +177,55 @@ impl Markdown {
         } else if line.contains('|') && self.given == 0 {
             self.table.push(line.to_owned());
         } else {
-            self.prose(line, width);
+            self.hold_or_emit(line.to_owned(), width);
         }
+    }
+
+    fn hold_or_emit(&mut self, line: String, width: usize) {
+        let may_hold = line.len() <= PREVIEW_BYTES && !self.is_indented_code(&line);
+        if may_hold && Prose::parse(&line, width).is_left_open() {
+            self.held.push(line);
+        } else {
+            self.prose(&line, width);
+        }
+    }
+
+    /// Returns whether `line` went on with the held paragraph. If it closes a mark, the lines
+    /// become one.
+    fn continue_held(&mut self, line: &str, width: usize) -> bool {
+        let goes_on = self.held.len() < MAX_HELD_LINES
+            && line.len() <= PREVIEW_BYTES
+            && !line.contains('|')
+            && fence_marks(line).is_none()
+            && !is_rule(line)
+            && Prose::parse(line, width).follows(&Prose::parse(&self.held[0], width));
+        if !goes_on {
+            self.end_held(width);
+            return false;
+        }
+        self.held.push(line.to_owned());
+        let rest = self.held[1..]
+            .iter()
+            .map(|line| line.trim_start_matches(MARGIN));
+        let joined = rest.fold(self.held[0].clone(), |all, line| {
+            all.trim_end().to_owned() + " " + line
+        });
+        let unpaired = |line: &String| inline::unpaired(&Prose::parse(line, width).body);
+        if unpaired(&joined) < self.held.iter().map(unpaired).sum() {
+            self.held.clear();
+            self.hold_or_emit(joined, width);
+        }
+        true
+    }
+
+    fn end_held(&mut self, width: usize) {
+        for line in mem::take(&mut self.held) {
+            self.prose(&line, width);
+        }
+    }
+
+    fn is_indented_code(&self, line: &str) -> bool {
+        !self.in_list && (line.starts_with("    ") || line.starts_with('\t'))
     }
 
     fn end_table(&mut self, width: usize) {
@@ -177,20 +237,16 @@ impl Markdown {
     }
 
     fn prose(&mut self, line: &str, width: usize) {
-        let marks = line.replace(' ', "");
-        if marks.trim().is_empty() {
+        if line.trim().is_empty() {
             self.gap = self.started;
-        } else if marks.len() >= 3
-            && ["-", "*", "_", "="]
-                .iter()
-                .any(|mark| marks.trim_matches(|c| mark.contains(c)).is_empty())
-        {
+        } else if is_rule(line) {
             self.emit([wrap::rule("", width.min(40))]);
-        } else if !self.in_list && (line.starts_with("    ") || line.starts_with('\t')) {
+        } else if self.is_indented_code(line) {
             self.emit([line.to_owned().into()]);
         } else {
             let prose = Prose::parse(line, width);
-            self.in_list = prose.is_item || (self.in_list && line.starts_with([' ', '\t']));
+            self.in_list =
+                !prose.marker.is_empty() || (self.in_list && line.starts_with([' ', '\t']));
             let rows = prose.rows(mem::take(&mut self.given)..usize::MAX, width);
             self.emit(rows);
         }
@@ -201,6 +257,7 @@ impl Markdown {
     fn settle_partial(&mut self, width: usize) {
         let is_prose = self.fence.is_none()
             && self.table.is_empty()
+            && self.held.is_empty()
             && !self.partial.starts_with(['\t', '`', '~'])
             && !self.partial.starts_with("    ")
             && !self.partial.contains('|');
@@ -227,9 +284,15 @@ impl Markdown {
     }
 }
 
+fn is_rule(line: &str) -> bool {
+    let marks = line.replace(' ', "");
+    let is_all = |mark| marks.chars().all(|c| c == mark);
+    marks.len() >= 3 && ['-', '*', '_', '='].into_iter().any(is_all)
+}
+
 /// The marks that open a code block, and where they start.
 fn fence_marks(line: &str) -> Option<(usize, &str)> {
-    let rest = line.trim_start_matches([' ', '\t', '>']);
+    let rest = line.trim_start_matches(MARGIN);
     let mark = rest.chars().next().filter(|c| matches!(c, '`' | '~'))?;
     let info = rest.trim_start_matches(mark);
     let marks = &rest[..rest.len() - info.len()];
@@ -243,12 +306,12 @@ struct Prose {
     /// Before the first row: a bullet or a number.
     marker: String,
     body: Line<'static>,
-    is_item: bool,
+    is_heading: bool,
 }
 
 impl Prose {
     fn parse(line: &str, width: usize) -> Self {
-        let mut rest = line.trim_start_matches([' ', '\t', '>']);
+        let mut rest = line.trim_start_matches(MARGIN);
         let margin = line[..line.len() - rest.len()].replace('\t', "    ");
         let margin = margin
             .replace("> ", ">")
@@ -276,10 +339,21 @@ impl Prose {
         let body = inline::render(&rest.trim().replace('\t', " ")).style(style);
         Self {
             margin,
-            is_item: !marker.is_empty(),
+            is_heading: style != Style::new(),
             marker,
             body,
         }
+    }
+
+    fn is_left_open(&self) -> bool {
+        !self.is_heading && inline::unpaired(&self.body) > 0
+    }
+
+    /// Whether this is more of the paragraph that `first` began.
+    fn follows(&self, first: &Self) -> bool {
+        let depth = |prose: &Self| prose.margin.matches('│').count();
+        let starts_block = self.is_heading || !self.marker.is_empty();
+        !starts_block && self.body.width() > 0 && depth(self) == depth(first)
     }
 
     fn room(&self, width: usize) -> usize {
@@ -328,6 +402,22 @@ mod tests {
     }
 
     #[test]
+    fn emphasis_may_end_on_a_later_line_of_its_paragraph() {
+        for (source, expected) in [
+            ("a **b\nc\nd** e\nf", "a b c d e\nf\n"),
+            (
+                "- run `cargo\n  test` now\n- *x",
+                "• run cargo test now\n• *x\n",
+            ),
+            ("> _one\n> two_", "│ one two\n"),
+            ("rm *.a\nrm *.b\n\nend", "rm *.a\nrm *.b\n\nend\n"),
+            ("*a\n\nb*\n# c*\n```\n*d", "*a\n\nb*\nc*\n```\n*d\n"),
+        ] {
+            assert_eq!(text(&render(source, 40)), expected);
+        }
+    }
+
+    #[test]
     fn code_is_coloured_and_comes_out_line_by_line() {
         let mut markdown = Markdown::default();
         let rows = markdown.push("```rust\nlet a = 1;\nlet b", 40);
@@ -344,7 +434,26 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            ..Default::default()
+        })]
+
+        #[test]
+        fn streaming_neither_loses_nor_doubles_a_word(
+            chunks in prop::collection::vec("(word |界|\n|\\*\\*|[ *_`>#|-]){0,12}", 0..30),
+            width in 6..30usize,
+        ) {
+            let (mut markdown, mut rows) = (Markdown::default(), Vec::new());
+            for chunk in &chunks {
+                rows.extend(markdown.push(chunk, width));
+                markdown.preview(width);
+            }
+            rows.extend(markdown.finish(width));
+            let letters = |text: String| text.replace(|c: char| !c.is_alphabetic(), "");
+            prop_assert_eq!(letters(text(&rows)), letters(text(&render(&chunks.concat(), width))));
+        }
 
         #[test]
         fn chunks_do_not_change_the_result(size in 1..40usize, width in 4..50usize) {

@@ -58,7 +58,7 @@ pub fn hanging(
     indented(lead, indent, slices(&body, trimmed))
 }
 
-/// Wraps text of many lines, in one style, under one `lead`.
+/// Wraps text of many lines, in one style, under one `lead`. Each line keeps its indentation.
 pub fn paragraph(
     lead: impl Into<Line<'static>>,
     text: Span<'_>,
@@ -66,11 +66,16 @@ pub fn paragraph(
 ) -> Vec<Line<'static>> {
     let lead = lead.into();
     let indent = lead.width();
-    let lines = text
-        .content
-        .lines()
-        .map(|line| Span::styled(line.to_owned(), text.style));
-    let rows = lines.flat_map(|line| hanging("", line, width.saturating_sub(indent)));
+    let room = width.saturating_sub(indent);
+    let rows = text.content.lines().flat_map(|line| {
+        let spaces = line
+            .bytes()
+            .take(room / 2)
+            .take_while(|b| *b == b' ')
+            .count();
+        let body = Span::styled(line[spaces..].to_owned(), text.style);
+        hanging(" ".repeat(spaces), body, room)
+    });
     indented(lead, indent, rows.collect())
 }
 

@@ -3,12 +3,11 @@
 mod printer;
 
 use dsh_agent::Queue;
-use dsh_tools::Action;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 pub use self::printer::Printer;
-use crate::state::{Dialog, Prompt, Retrying, State};
+use crate::state::{Dialog, Prompt, State};
 use crate::terminal::Frame;
 use crate::text::{units, wrap};
 use crate::widgets::status::fields;
@@ -82,10 +81,7 @@ pub fn title(state: &State) -> String {
 /// What is running or streaming.
 fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
     let (transcript, width) = (&state.transcript, state.width);
-    let mut steps = Vec::new();
-    if !transcript.glances.is_empty() {
-        steps.extend(card::glances(&transcript.glances, width));
-    }
+    let mut steps = card::glances(&transcript.glances, width);
     if let Some((thought, _)) = &transcript.thought {
         // The start moves in large steps, so that rows seldom shift as the text grows.
         let start = thought.ceil_char_boundary(thought.len().saturating_sub(2000) / 1000 * 1000);
@@ -100,20 +96,11 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
             .collect();
         steps.extend_from_slice(&rows[rows.len().saturating_sub(THOUGHT_ROWS)..]);
     }
-    let has_own_row = |card: &card::Card| {
-        card.preview.action == Action::Delegate
-            && state
-                .subagents
-                .iter()
-                .any(|it| it.call.as_ref() == Some(&card.id))
-    };
-    steps.extend(
-        transcript
-            .running
-            .iter()
-            .filter(|card| !has_own_row(card))
-            .flat_map(|card| card.draw_running(now, width)),
-    );
+    for card in &transcript.running {
+        if !state.subagents.iter().any(|it| it.stands_for(card)) {
+            steps.extend(card.draw_running(now, width));
+        }
+    }
     for subagent in state.subagents.iter().take(SUBAGENT_ROWS) {
         let name = Line::from(vec![
             "agent ".bold(),
@@ -196,7 +183,7 @@ fn composing(state: &State, now: i64) -> Frame {
     let (width, height) = (state.width, state.height);
     let placeholder = match (state.facts.in_turn, width >= 50) {
         (true, true) => "enter steers · tab queues for the next turn",
-        (true, false) => "",
+        (true, false) => "enter steers · tab queues",
         (false, true) => "describe a task · / commands · @ files · ? keys",
         (false, false) => "/ commands · ? keys",
     };
@@ -229,37 +216,25 @@ fn composing(state: &State, now: i64) -> Frame {
 fn activity(state: &State, now: i64) -> Line<'static> {
     let (transcript, facts) = (&state.transcript, &state.facts);
     let since = |began: i64| units::clock(now - began);
-    let doing = match (
-        &transcript.retry,
-        &transcript.drafting,
-        &transcript.thought,
-        &facts.errand,
-    ) {
-        (
-            Some(Retrying {
-                attempt,
-                failure,
-                due,
-            }),
-            ..,
-        ) => {
-            let countdown = if *due > now {
-                format!(" in {}", units::clock(due - now + 999))
-            } else {
-                String::new()
-            };
-            format!("{attempt}{countdown} · {}", dsh_text::one_line(failure)).yellow()
-        }
-        (_, Some((tool, size @ 1000..)), ..) => {
-            format!("preparing {} {} kB", dsh_text::one_line(tool), size / 1000).into()
-        }
-        (_, _, Some((_, began)), _) => format!("thinking {}", since(*began)).into(),
-        _ if facts.in_turn => {
-            format!("working {}", since(transcript.turn_began.unwrap_or(now))).into()
-        }
-        (.., Some((name, began))) => format!("{name} {}", since(*began)).into(),
-        _ if facts.status.jobs > 0 => "waiting for a job".into(),
-        _ => "starting the next round".into(),
+    let doing = if let Some(retry) = &transcript.retry {
+        let countdown = match retry.due - now {
+            left @ 1.. => format!(" in {}", units::clock(left + 999)),
+            _ => String::new(),
+        };
+        let cause = dsh_text::one_line(&retry.failure);
+        format!("{}{countdown} · {cause}", retry.attempt).yellow()
+    } else if let Some((tool, size @ 1000..)) = &transcript.drafting {
+        format!("preparing {} {} kB", dsh_text::one_line(tool), size / 1000).into()
+    } else if let Some((_, began)) = &transcript.thought {
+        format!("thinking {}", since(*began)).into()
+    } else if facts.in_turn {
+        format!("working {}", since(transcript.turn_began.unwrap_or(now))).into()
+    } else if let Some((name, began)) = &facts.errand {
+        format!("{name} {}", since(*began)).into()
+    } else if facts.status.jobs > 0 {
+        "waiting for a job".into()
+    } else {
+        "starting the next round".into()
     };
     let key = if facts.goal_runs() {
         "esc pauses"

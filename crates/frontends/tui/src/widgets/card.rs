@@ -15,9 +15,17 @@ const SUCCESS_LINES: usize = 3;
 const FAILURE_LINES: usize = 10;
 /// A command that the user typed was run for its output.
 const TYPED_LINES: usize = 40;
-const HEADER_ROWS: usize = 3;
+const TITLE_ROWS: usize = 2;
 /// The rows that one long line of a failure's output may take.
 const ROWS_PER_LINE: usize = 6;
+/// How the closing lines begin that tell the model what the header tells the user.
+const NOTES: [&str; 5] = [
+    "(no output)",
+    "[exit code: ",
+    "[killed by ",
+    "[timed out ",
+    "[sandbox: ",
+];
 
 #[derive(Debug, Clone)]
 pub struct Card {
@@ -25,6 +33,10 @@ pub struct Card {
     /// The tool's name. A command that the user typed has none.
     pub tool: Option<String>,
     pub preview: Preview,
+    /// Whether another call made it, as a script does.
+    pub is_nested: bool,
+    /// Whether it has made a call of its own.
+    pub is_parent: bool,
     pub started: i64,
     pub live: Output,
     pub result: Option<Finish>,
@@ -44,6 +56,8 @@ impl Card {
             id,
             tool,
             preview,
+            is_nested: false,
+            is_parent: false,
             started,
             live: Output::new(RUNNING_LINES),
             result: None,
@@ -61,130 +75,152 @@ impl Card {
         let verb = tool
             .filter(|_| preview.action != Action::Execute)
             .unwrap_or("$");
-        let subject =
-            dsh_text::one_line(&preview.subject[..preview.subject.floor_char_boundary(2000)]);
-        Line::from(vec![
-            dsh_text::one_line(verb).bold(),
-            " ".into(),
-            subject.into(),
-        ])
+        let subject = &preview.subject[..preview.subject.floor_char_boundary(2000)];
+        // The path of a diff hides nothing, like the diff itself.
+        let subject = match preview.action {
+            Action::Edit => &dsh_text::reveal(subject),
+            _ => subject,
+        };
+        let mut title = Line::from(dsh_text::one_line(verb).bold());
+        // A tool with no preview of its own gives its arguments.
+        if !matches!(subject.trim(), "" | "{}") {
+            title.push_span(format!(" {}", dsh_text::one_line(subject)));
+        }
+        title
+    }
+
+    pub fn own_title(&self) -> Line<'static> {
+        Self::title(self.tool.as_deref(), &self.preview)
     }
 
     pub fn draw_running(&self, now: i64, width: usize) -> Vec<Line<'static>> {
         let time = format!("  {}", units::clock(now - self.started)).dim();
-        let lead = lead(spinner(now).cyan(), width);
-        let title = wrap::clip(
-            Self::title(self.tool.as_deref(), &self.preview),
-            width.saturating_sub(lead.width() + time.width()),
-        );
-        let mut rows = vec![wrap::join(lead, wrap::join(title, time))];
-        rows.extend(
-            self.live
-                .lines()
-                .map(|line| wrap::join(margin(width), line.clone().dim())),
-        );
-        rows
+        let lead = self.lead(spinner(now).cyan(), width);
+        let room = width.saturating_sub(lead.width() + time.width());
+        let header = wrap::join(lead, wrap::join(wrap::clip(self.own_title(), room), time));
+        let margin = self.lead("".into(), width);
+        let output = self
+            .live
+            .lines()
+            .map(|line| wrap::join(margin.clone(), line.clone().dim()));
+        [header].into_iter().chain(output).collect()
     }
 
     pub fn draw(&self, detail: Detail, width: usize) -> Vec<Line<'static>> {
         let Some(result) = &self.result else {
             return self.draw_running(self.started, width);
         };
-        let failed = result.failed();
-        let room = width.saturating_sub(margin(width).len()).max(2);
-        let mut facts = Line::default();
-        let mut fact =
-            |fact: Line<'static>| facts = wrap::join(wrap::join(facts.clone(), "  "), fact);
-        match &result.view {
-            Some(View::Command { exit_code, trouble }) => {
-                exit_code
-                    .iter()
-                    .filter(|code| **code != 0)
-                    .for_each(|code| fact(format!("exit {code}").red().into()));
-                trouble
-                    .iter()
-                    .for_each(|trouble| fact(dsh_text::one_line(trouble).red().into()));
-            }
-            Some(View::Diff(change)) => fact(diff::counts(change.added, change.removed)),
-            Some(View::Search { matches }) => fact(units::count(*matches, "match").dim().into()),
-            None => {}
-        }
-        if self.preview.action == Action::Execute || result.at - self.started >= 1000 {
-            fact(units::duration(result.at - self.started).dim().into());
-        }
-
-        let title = Self::title(self.tool.as_deref(), &self.preview);
-        let is_long = title.width() > room * (HEADER_ROWS - 1);
-        let title = wrap::join(wrap::clip(title, room * (HEADER_ROWS - 1)), facts);
-        let mut rows = wrap::hanging(
-            lead(
-                if failed {
-                    "FAIL".red().bold()
-                } else {
-                    "ok".green()
-                },
-                width,
-            ),
-            title,
-            width,
-        );
+        let margin = self.lead("".into(), width);
+        let room = width.saturating_sub(margin.width()).max(2);
+        let state = if result.failed() {
+            "FAIL".red().bold()
+        } else {
+            "ok".green()
+        };
+        let title = self.own_title();
+        let is_cut = title.width() > room * TITLE_ROWS || self.preview.subject.contains('\n');
+        let header = self
+            .facts(result)
+            .into_iter()
+            .fold(wrap::clip(title, room * TITLE_ROWS), |header, fact| {
+                wrap::join(wrap::join(header, "  "), fact)
+            });
 
         let mut body = Vec::new();
-        if detail == Detail::Full && (is_long || self.preview.subject.contains('\n')) {
+        if detail == Detail::Full && is_cut {
             body = verbatim(&self.preview.subject, room);
         }
-        let text = result.output();
-        body.extend(match &result.view {
-            Some(View::Diff(change)) if !failed => diff::changes(change, detail, room),
-            _ if self.tool.is_none() => tail(text, TYPED_LINES, ROWS_PER_LINE, detail, room),
+        body.extend(self.body(result, detail, room));
+        let mut rows = wrap::hanging(self.lead(state, width), header, width);
+        rows.extend(body.into_iter().map(|row| wrap::join(margin.clone(), row)));
+        rows
+    }
+
+    fn lead(&self, state: Span<'static>, width: usize) -> Line<'static> {
+        let bar = if self.is_nested { "│ " } else { "" };
+        wrap::join(lead(state, width), bar.dim())
+    }
+
+    /// What the header says after the title.
+    fn facts(&self, result: &Finish) -> Vec<Line<'static>> {
+        let mut facts = match &result.view {
+            Some(View::Command { exit_code, trouble }) => {
+                let exit = exit_code
+                    .filter(|code| *code != 0)
+                    .map(|code| format!("exit {code}"));
+                let causes = exit
+                    .into_iter()
+                    .chain(trouble.as_deref().map(dsh_text::one_line));
+                causes.map(|cause| cause.red().into()).collect()
+            }
+            Some(View::Diff(change)) => vec![diff::counts(change.added, change.removed)],
+            Some(View::Search { matches }) => vec![units::count(*matches, "match").dim().into()],
+            None => Vec::new(),
+        };
+        let millis = result.at - self.started;
+        if self.preview.action == Action::Execute || millis >= 1000 {
+            facts.push(units::duration(millis).dim().into());
+        }
+        facts
+    }
+
+    fn body(&self, result: &Finish, detail: Detail, width: usize) -> Vec<Line<'static>> {
+        let (text, failed) = (result.output(detail), result.failed());
+        let whole_lines = |text, lines| tail(text, lines, ROWS_PER_LINE, detail, width);
+        let is_command = self.preview.action == Action::Execute
+            || matches!(result.view, Some(View::Command { .. }));
+        match &result.view {
+            Some(View::Diff(change)) if !failed => diff::changes(change, detail, width),
+            _ if self.tool.is_none() => whole_lines(text, TYPED_LINES),
             // A tool's own error begins with its cause.
             None if failed => {
                 let (cause, rest) = text.split_once('\n').unwrap_or((text, ""));
                 [cause, rest]
-                    .into_iter()
-                    .flat_map(|part| tail(part, FAILURE_LINES, ROWS_PER_LINE, detail, room))
-                    .collect()
+                    .map(|part| whole_lines(part, FAILURE_LINES))
+                    .concat()
             }
-            _ if failed => tail(text, FAILURE_LINES, ROWS_PER_LINE, detail, room),
-            view if detail == Detail::Full
-                || matches!(view, Some(View::Command { .. }))
-                || self.preview.action == Action::Execute =>
-            {
-                tail(text, SUCCESS_LINES, 1, detail, room)
-                    .into_iter()
-                    .map(Stylize::dim)
-                    .collect()
+            _ if failed => whole_lines(text, FAILURE_LINES),
+            _ if is_command || detail == Detail::Full => {
+                let rows = tail(text, SUCCESS_LINES, 1, detail, width);
+                rows.into_iter().map(Stylize::dim).collect()
             }
             _ => Vec::new(),
-        });
-        rows.extend(body.into_iter().map(|row| wrap::join(margin(width), row)));
-        rows
+        }
     }
 }
 
 impl Finish {
-    /// The text, without a last line that only repeats the header.
-    fn output(&self) -> &str {
-        let text = self.text.trim_end();
-        match &self.view {
-            Some(View::Command {
-                exit_code: Some(code),
-                ..
-            }) => text
-                .strip_suffix(&format!("[exit code: {code}]"))
-                .unwrap_or(text),
-            _ => text,
+    /// The text. In brief, a command's is left without the notes that were added for the model.
+    fn output(&self, detail: Detail) -> &str {
+        let mut text = self.text.trim_end();
+        if detail == Detail::Full || !matches!(self.view, Some(View::Command { .. })) {
+            return text;
+        }
+        if text.starts_with("Error: interrupted;") {
+            text = text.split_once('\n').map_or(text, |(_, output)| output);
+        }
+        loop {
+            let (rest, last) = text.rsplit_once('\n').unwrap_or(("", text));
+            if !NOTES.iter().any(|note| last.starts_with(note)) {
+                return text.strip_prefix("[stderr]\n").unwrap_or(text);
+            }
+            text = rest;
         }
     }
 
     fn failed(&self) -> bool {
-        self.is_error
-            || matches!(&self.view, Some(View::Command { exit_code, trouble }) if exit_code.unwrap_or(0) != 0 || trouble.is_some())
+        let Some(View::Command { exit_code, trouble }) = &self.view else {
+            return self.is_error;
+        };
+        self.is_error || exit_code.is_some_and(|code| code != 0) || trouble.is_some()
     }
 }
 
 /// Reads and searches that followed one another, as one line.
 pub fn glances(cards: &[Card], width: usize) -> Vec<Line<'static>> {
+    let Some(first) = cards.first() else {
+        return Vec::new();
+    };
     let mut line = Line::default();
     for run in cards.chunk_by(|one, next| one.tool == next.tool) {
         let subject = |card: &Card| {
@@ -203,7 +239,7 @@ pub fn glances(cards: &[Card], width: usize) -> Vec<Line<'static>> {
         line.push_span(dsh_text::one_line(run[0].tool.as_deref().unwrap_or_default()).bold());
         line.push_span(format!(" {}", subjects.join(", ")));
     }
-    wrap::hanging(lead("ok".green(), width), line, width)
+    wrap::hanging(first.lead("ok".green(), width), line, width)
 }
 
 /// Text with nothing dropped and nothing hidden.

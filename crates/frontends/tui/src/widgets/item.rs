@@ -1,5 +1,6 @@
 //! One finished thing in the transcript.
 
+use dsh_plan::{Progress, Todo};
 use dsh_session::FileDiff;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
@@ -11,6 +12,8 @@ use crate::text::{markdown, units, wrap};
 
 /// The rows of a long message that the scrollback gets.
 const SAID_ROWS: usize = 20;
+/// A table's second column is wrapped only if it is this wide.
+const TABLE_CELLS: usize = 30;
 
 /// Text is kept as it came, and filtered when it is drawn.
 #[derive(Debug, Clone)]
@@ -28,6 +31,13 @@ pub enum Item {
     Card(Box<Card>),
     /// Reads and searches that followed one another.
     Glances(Vec<Card>),
+    /// The title of a running call, above the calls that it makes.
+    Opening(Line<'static>),
+    Todos {
+        todos: Vec<Todo>,
+        /// Whether it has other items than the list before. If not, only the viewer shows it.
+        is_new: bool,
+    },
     Note(Tone, String),
     Diffs(Vec<FileDiff>),
     /// The end of a goal's round, or the start of a session.
@@ -55,7 +65,12 @@ impl Item {
     pub fn is_step(&self) -> bool {
         matches!(
             self,
-            Self::Thought { .. } | Self::Card(_) | Self::Glances(_) | Self::Note(Tone::Quiet, _)
+            Self::Thought { .. }
+                | Self::Card(_)
+                | Self::Glances(_)
+                | Self::Opening(_)
+                | Self::Todos { .. }
+                | Self::Note(Tone::Quiet, _)
         )
     }
 
@@ -87,54 +102,74 @@ impl Item {
                 .iter()
                 .flat_map(|card| card.draw(detail, width))
                 .collect(),
-            Self::Note(tone, text) => {
-                let text = dsh_text::clean(text.trim_end());
-                match tone {
-                    Tone::Plain => wrap::paragraph("", text.into(), width),
-                    Tone::Quiet => wrap::paragraph(card::lead("•".dim(), width), text.dim(), width),
-                    Tone::Good => {
-                        let (news, rest) = text.split_once('\n').unwrap_or((&text, ""));
-                        [news.green().bold(), rest.into()]
-                            .into_iter()
-                            .flat_map(|part| wrap::paragraph("", part, width))
-                            .collect()
-                    }
-                    Tone::Warning => wrap::paragraph("! ".yellow().bold(), text.yellow(), width),
-                    Tone::Error => wrap::paragraph("error: ".red().bold(), text.into(), width),
-                }
-            }
+            Self::Note(tone, text) => note(*tone, dsh_text::clean(text.trim_end()), width),
             Self::Diffs(diffs) => diffs
                 .iter()
                 .map(|file| diff::file(file, detail, width))
                 .collect::<Vec<_>>()
                 .join(&Line::default()),
+            // Its end, which has a round's cost, must not be cut off.
+            Self::Rule(label) if label.width() + 4 > width => {
+                wrap::hanging("── ".dim(), label.clone(), width)
+            }
             Self::Rule(label) => vec![wrap::rule(label.clone(), width)],
-            Self::Table(rows) => {
-                let column = rows
-                    .iter()
-                    .map(|(name, _)| name.chars().count())
-                    .filter(|length| *length <= width * 2 / 5)
-                    .max()
-                    .unwrap_or(0);
-                let row = |(name, meaning): &(String, String)| {
-                    let (name, meaning) = (
-                        format!("{:column$}  ", dsh_text::one_line(name)),
-                        dsh_text::one_line(meaning),
-                    );
-                    if name.chars().count() > column + 2 {
-                        return [
-                            wrap::hanging("", name.cyan(), width),
-                            wrap::hanging(" ".repeat(column + 2), meaning, width),
-                        ]
-                        .concat();
-                    }
-                    wrap::hanging(name.cyan(), meaning, width)
-                };
-                rows.iter().flat_map(row).collect()
+            Self::Table(rows) => table(rows, width),
+            Self::Todos { is_new: false, .. } if detail == Detail::Brief => Vec::new(),
+            Self::Todos { todos, .. } => todos.iter().flat_map(|it| todo(it, width)).collect(),
+            Self::Opening(title) => {
+                wrap::hanging(card::lead("•".dim(), width), title.clone(), width)
             }
             Self::Proposal(proposal) => proposal.draw(width),
         }
     }
+}
+
+fn note(tone: Tone, text: String, width: usize) -> Vec<Line<'static>> {
+    match tone {
+        Tone::Plain => wrap::paragraph("", text.into(), width),
+        Tone::Quiet => wrap::paragraph(card::lead("•".dim(), width), text.dim(), width),
+        Tone::Good => {
+            let (news, rest) = text.split_once('\n').unwrap_or((&text, ""));
+            let parts = [news.green().bold(), rest.into()];
+            parts.map(|part| wrap::paragraph("", part, width)).concat()
+        }
+        Tone::Warning => wrap::paragraph("! ".yellow().bold(), text.yellow(), width),
+        Tone::Error => wrap::paragraph("error: ".red().bold(), text.into(), width),
+    }
+}
+
+/// A meaning stands beside its name, or below it if there is too little room beside it.
+fn table(rows: &[(String, String)], width: usize) -> Vec<Line<'static>> {
+    let names = rows.iter().map(|(name, _)| name.chars().count());
+    let column = names
+        .filter(|length| *length <= width * 2 / 5)
+        .max()
+        .unwrap_or(0);
+    let room = width.saturating_sub(column + 2);
+    let row = |(name, meaning): &(String, String)| {
+        let (name, meaning) = (dsh_text::one_line(name), dsh_text::one_line(meaning));
+        let is_cramped = room < TABLE_CELLS;
+        if name.chars().count() <= column && !(is_cramped && meaning.chars().count() > room) {
+            return wrap::hanging(format!("{name:column$}  ").cyan(), meaning, width);
+        }
+        let indent = " ".repeat(if is_cramped { 2 } else { column + 2 });
+        [
+            wrap::hanging("", name.cyan(), width),
+            wrap::hanging(indent, meaning, width),
+        ]
+        .concat()
+    };
+    rows.iter().flat_map(row).collect()
+}
+
+fn todo(todo: &Todo, width: usize) -> Vec<Line<'static>> {
+    let content = dsh_text::one_line(&todo.content);
+    let (mark, content) = match todo.status {
+        Progress::Pending => ("[ ] ".dim(), content.into()),
+        Progress::InProgress => ("[>] ".cyan(), content.bold()),
+        Progress::Completed => ("[x] ".dim(), content.dim()),
+    };
+    wrap::hanging(wrap::join(card::margin(width), mark), content, width)
 }
 
 fn said(text: &str, detail: Detail, width: usize) -> Vec<Line<'static>> {

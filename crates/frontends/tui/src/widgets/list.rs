@@ -1,6 +1,9 @@
 //! The list behind every menu and picker: it filters, scrolls and keeps a selection.
 
-use frizbee::{CaseMatching, Matcher};
+use std::cmp::Reverse;
+
+use fuzzy_matcher::FuzzyMatcher;
+use fuzzy_matcher::skim::SkimMatcherV2;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
@@ -10,10 +13,20 @@ use crate::text::wrap;
 
 /// Nothing longer can usefully be matched, and the matcher's cost grows with it.
 const MAX_QUERY_BYTES: usize = 200;
+/// The first column is measured on this many items, so that it holds still while they scroll.
+const MEASURED_ITEMS: usize = 200;
+/// However narrow the window, a label gets this many cells before its detail gets any.
+const LABEL_CELLS: usize = 34;
+/// Arguments may widen the first column by this much.
+const ARGUMENT_CELLS: usize = 20;
+/// The most rows for writing out a selected item that was cut.
+const IN_FULL_ROWS: usize = 3;
 
 #[derive(Debug, Clone)]
 pub struct Item<T> {
     label: String,
+    /// Shown after the label, but not matched.
+    arguments: String,
     detail: String,
     /// Shown under the list while this item is selected.
     preview: String,
@@ -25,22 +38,37 @@ impl<T> Item<T> {
         Self {
             label: dsh_text::one_line(label),
             detail: dsh_text::one_line(detail),
+            arguments: String::new(),
             preview: String::new(),
             value,
         }
     }
 
-    pub fn preview(self, text: &str) -> Self {
-        Self {
-            preview: dsh_text::one_line(text),
-            ..self
+    pub fn arguments(mut self, text: &str) -> Self {
+        self.arguments = dsh_text::one_line(text);
+        self
+    }
+
+    pub fn preview(mut self, text: &str) -> Self {
+        self.preview = dsh_text::one_line(text);
+        self
+    }
+
+    fn head(&self) -> Line<'static> {
+        match self.arguments.as_str() {
+            "" => self.label.clone().into(),
+            arguments => wrap::join(self.label.clone(), format!(" {arguments}").dim()),
         }
     }
-}
 
-impl<T> AsRef<str> for Item<T> {
-    fn as_ref(&self) -> &str {
-        &self.label
+    /// Its head in a column of `column` cells, then its detail.
+    fn row(&self, column: usize) -> Line<'static> {
+        if self.detail.is_empty() {
+            return self.head();
+        }
+        let head = wrap::clip(self.head(), column);
+        let gap = " ".repeat((column + 2).saturating_sub(head.width()));
+        wrap::join(head, (gap + &self.detail).dim())
     }
 }
 
@@ -69,14 +97,14 @@ impl<T> List<T> {
         if query == self.query {
             return false;
         }
-        (self.query, self.selected) = (query.to_owned(), 0);
-        self.matches = if query.is_empty() {
-            (0..self.items.len()).collect()
-        } else {
-            let config = frizbee::Config::default().casing(CaseMatching::Ignore);
-            let matches = Matcher::new(query, &config).match_list(&self.items);
-            matches.iter().map(|found| found.index as usize).collect()
+        let matcher = SkimMatcherV2::default().ignore_case();
+        let score = |(index, item): (usize, &Item<T>)| {
+            Some((Reverse(matcher.fuzzy_match(&item.label, query)?), index))
         };
+        let mut scored = Vec::from_iter(self.items.iter().enumerate().filter_map(score));
+        scored.sort_unstable();
+        self.matches = scored.into_iter().map(|(_, index)| index).collect();
+        (self.query, self.selected) = (query.to_owned(), 0);
         true
     }
 
@@ -112,69 +140,98 @@ impl<T> List<T> {
         height: usize,
         mark: impl Fn(&T) -> &'static str,
     ) -> Vec<Line<'static>> {
-        let Some(current) = self
-            .matches
-            .get(self.selected)
-            .map(|index| &self.items[*index])
-        else {
+        let items = self.matches.iter().map(|index| &self.items[*index]);
+        let Some(current) = items.clone().nth(self.selected) else {
             return Vec::new();
         };
-        let has_footer = height > 1 && (self.matches.len() > height || !current.preview.is_empty());
-        let room = (height - usize::from(has_footer)).max(1);
-        let first = (self.selected + 1).saturating_sub(room);
-        let visible = self
-            .matches
-            .iter()
-            .skip(first)
-            .take(room)
-            .map(|index| &self.items[*index]);
-        let widest = |width: fn(&Item<T>) -> usize| visible.clone().map(width).max().unwrap_or(0);
-        // Labels give way to details, down to half of the row.
-        let column = widest(|item| item.label.width()).min(
-            width
-                .saturating_sub(widest(|item| item.detail.width()) + 4)
-                .max(width / 2),
-        );
+        let inner = width.saturating_sub(2 + mark(&current.value).len());
+        let column = self.column(inner);
 
-        let row = |(n, item): (usize, &Item<T>)| {
-            let label = wrap::clip(
-                item.label.clone(),
-                if item.detail.is_empty() {
-                    width
-                } else {
-                    column
-                },
-            );
-            let detail = format!(
-                "{}{}",
-                " ".repeat((column + 2).saturating_sub(label.width())),
-                item.detail
-            );
-            let label = wrap::join(mark(&item.value), label);
-            let label = if first + n == self.selected {
-                wrap::join("→ ", label).cyan().bold()
-            } else {
-                wrap::join("  ", label)
-            };
-            if item.detail.is_empty() {
-                label
-            } else {
-                wrap::join(label, detail.dim())
-            }
-        };
-        let mut rows: Vec<_> = visible.clone().enumerate().map(row).collect();
-        if has_footer {
-            rows.push(
-                format!(
-                    "  {}/{}  {}",
-                    self.selected + 1,
-                    self.matches.len(),
-                    current.preview
-                )
-                .dim()
-                .into(),
-            );
+        let mut below = Vec::new();
+        let row = current.row(column);
+        let lost_head = !current.detail.is_empty() && current.head().width() > column;
+        if lost_head || row.width() > inner {
+            let whole = wrap::join(current.head(), format!("  {}", current.detail));
+            below = wrap::hanging("    ", whole.dim(), width);
+            below.truncate(IN_FULL_ROWS.min(height / 2));
         }
-        rows
+        let overflows = self.matches.len() + below.len() > height;
+        if height > below.len() + 1 && (overflows || !current.preview.is_empty()) {
+            let place = format!("  {}/{}", self.selected + 1, self.matches.len());
+            below.push(format!("{place}  {}", current.preview).dim().into());
+        }
+
+        let room = (height - below.len()).max(1);
+        let first = (self.selected + 1).saturating_sub(room);
+        let rows = items.enumerate().skip(first).take(room).map(|(n, item)| {
+            let row = wrap::join(mark(&item.value), item.row(column));
+            if n == self.selected {
+                wrap::join("→ ", row).cyan().bold()
+            } else {
+                wrap::join("  ", row)
+            }
+        });
+        rows.chain(below).collect()
+    }
+
+    /// The width of the first column. It gives way to details, down to half of the row.
+    fn column(&self, width: usize) -> usize {
+        let widest = |measure: fn(&Item<T>) -> usize| {
+            let measured = self.matches.iter().take(MEASURED_ITEMS);
+            let widths = measured.map(|index| measure(&self.items[*index]));
+            widths.max().unwrap_or(0)
+        };
+        let labels = widest(|item| item.label.width());
+        let wanted = widest(|item| item.head().width()).min(labels + ARGUMENT_CELLS);
+        let spare = width.saturating_sub(widest(|item| item.detail.width()) + 2);
+        wanted.min(spare.max(width / 2).max(labels.min(LABEL_CELLS)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn list(rows: &[(&str, &str)]) -> List<()> {
+        let item = |(label, detail): &(&str, &str)| Item::new(label, detail, ());
+        List::new(rows.iter().map(item).collect())
+    }
+
+    fn shown(list: &List<()>, width: usize) -> Vec<String> {
+        let text = |row| wrap::text_of(&wrap::clip(row, width));
+        list.draw(width, 8, |()| "").into_iter().map(text).collect()
+    }
+
+    #[test]
+    fn the_closest_match_comes_first_and_no_query_keeps_the_order() {
+        let mut list = list(&[
+            ("tools/example.rs", ""),
+            ("README", ""),
+            ("src/Lexer.rs", ""),
+        ]);
+        list.filter("lex");
+        assert_eq!(shown(&list, 40), ["→ src/Lexer.rs", "  tools/example.rs"]);
+        list.filter("");
+        assert_eq!(
+            shown(&list, 40),
+            ["→ tools/example.rs", "  README", "  src/Lexer.rs"]
+        );
+    }
+
+    #[test]
+    fn a_narrow_list_keeps_its_labels_and_writes_out_the_selected_row() {
+        let list = list(&[
+            ("anthropic/claude-haiku-4-5", "200k window, $1 in"),
+            ("anthropic/claude-opus-5-5", "1M window, $4 in"),
+        ]);
+        assert_eq!(
+            shown(&list, 40),
+            [
+                "→ anthropic/claude-haiku-4-5  200k wind…",
+                "  anthropic/claude-opus-5-5   1M window…",
+                "    anthropic/claude-haiku-4-5  200k",
+                "    window, $1 in",
+            ]
+        );
     }
 }

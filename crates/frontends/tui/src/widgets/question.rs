@@ -115,56 +115,27 @@ impl Questions {
         let mut rows = super::heading(&title, width);
         rows.extend(wrap::paragraph("", dsh_text::clean(question).into(), width));
 
-        // What the list has to cut short is written out below it.
-        let option = self.options.selected().map(|n| &options[*n]);
-        let in_full = option.map(|it| {
-            dsh_text::one_line(&format!(
-                "{}  {}",
-                it.label,
-                it.description.as_deref().unwrap_or_default()
-            ))
-        });
-        let in_full = wrap::hanging("    ", in_full.unwrap_or_default().dim(), width);
-        let in_full = if in_full.len() > 1 {
-            &in_full[..in_full.len().min(height / 4)]
-        } else {
-            &[]
-        };
         let mark = |n: &usize| match (multi_select, self.ticked.contains(n)) {
             (false, _) => "",
             (true, false) => "[ ] ",
             (true, true) => "[x] ",
         };
-        rows.extend(self.options.draw(
-            width,
-            height.saturating_sub(rows.len() + in_full.len() + 2).max(3),
-            mark,
-        ));
-        rows.extend_from_slice(in_full);
+        let room = height.saturating_sub(rows.len() + 2).max(3);
+        rows.extend(self.options.draw(width, room, mark));
 
+        let invitation = if options.is_empty() {
+            "answer: "
+        } else {
+            "or type: "
+        };
+        let keys = match (listening, multi_select) {
+            (false, _) => super::NOT_LISTENING,
+            (true, false) => "enter answers · esc dismisses",
+            (true, true) => "space ticks · enter answers · esc dismisses",
+        };
         let mut frame = Frame::from(rows);
-        frame.append(
-            self.text.draw(
-                if options.is_empty() {
-                    "answer: "
-                } else {
-                    "or type: "
-                }
-                .dim(),
-                width,
-                3,
-            ),
-        );
-        let tick = if *multi_select { "space ticks · " } else { "" };
-        frame.rows.push(
-            if listening {
-                format!("{tick}enter answers · esc dismisses")
-            } else {
-                super::NOT_LISTENING.into()
-            }
-            .dim()
-            .into(),
-        );
+        frame.append(self.text.draw(invitation.dim(), width, 3));
+        frame.rows.push(keys.dim().into());
         frame
     }
 }
