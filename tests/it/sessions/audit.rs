@@ -183,6 +183,7 @@ fn delete_takes_subagents_spills_and_snapshots_but_not_what_a_fork_needs() {
         sessions(&desk, &["delete", "--older-than", "30d"]),
         "Deleted 0 sessions.\n"
     );
+    desk.run(&["sessions", "delete", &id[35..]]).exits(1);
     sessions(&desk, &["delete", &id]);
     assert_eq!((desk.log_paths().len(), files("spill")), (1, 1));
     desk.sh("touch -d '31 days ago' $DSH_HOME/sessions/*/*/session.jsonl");

@@ -259,7 +259,7 @@ async fn go_back(
     };
     let mut text = format!("{what} to before turn {}. /redo returns.", first.number);
     if wish.part != Part::Conversation && report == Reverted::default() {
-        text += "\nNo file was restored: snapshots show no change.";
+        text += "\nNo file was restored, since no snapshot records a change.";
     }
     if reverted.iter().any(|turn| turn.after.is_none()) {
         text += "\nA turn was cut off, so changes made soon after it counted as its own.";

@@ -276,7 +276,7 @@ impl Compactor {
     async fn dead_end(&self, agent: &Arc<Agent>) -> Result<String> {
         let filling = Filling::of(&self.llm, agent).await?.in_words();
         Ok(format!(
-            "compaction cannot free the window. {filling}. Shorten the largest part, or choose a model with a larger window"
+            "compaction cannot free the window. {filling}. Shorten the largest part, /rewind to before a huge message, or choose a model with a larger window"
         ))
     }
 

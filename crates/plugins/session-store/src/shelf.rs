@@ -21,6 +21,8 @@ use crate::{
 
 const LOG: &str = "session.jsonl";
 const CARD: &str = "summary.json";
+/// Less than this is more likely a row number than the end of an id.
+const SHORTEST_TAIL: usize = 4;
 
 /// The folder of all sessions: `<project>/<id>/session.jsonl`.
 #[derive(Clone)]
@@ -64,7 +66,7 @@ impl Shelf {
         let mut ids = self
             .logs(None)
             .map(|log| id_of(&log))
-            .filter(|id| !tail.is_empty() && id.ends_with(&tail));
+            .filter(|id| tail.len() >= SHORTEST_TAIL && id.ends_with(&tail));
         match (ids.next(), ids.next()) {
             (Some(id), None) => Ok(id),
             (Some(_), Some(_)) => Err(StoreError::Ambiguous(text.into())),

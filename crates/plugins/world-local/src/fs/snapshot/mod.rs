@@ -19,6 +19,7 @@ use dsh_world::snapshot::{ChangeKind, Difference, Quota, Revert, Reverted, Snaps
 use dsh_world::{FsError, Machine};
 use tokio_util::sync::CancellationToken;
 
+use super::target::At;
 use store::Store;
 use tree::Node;
 
@@ -33,11 +34,12 @@ pub fn take(
     quota: Quota,
     cancel: &CancellationToken,
 ) -> Result<SnapshotId, FsError> {
-    if machine.home.starts_with(folder) {
+    if machine.home.starts_with(folder) || folder == machine.dsh_home {
         return Err(FsError::Unavailable(
             "no snapshots are taken of a home folder, or of one above it".into(),
         ));
     }
+    folder.read_dir().at(folder)?;
     with_store(machine, |store| {
         // One snapshot takes at most 3/8 of the quota, so the store never outgrows it.
         let share = quota.store_bytes / 8 * 3;
