@@ -242,6 +242,17 @@ fn f10_modes_and_links_survive() {
 }
 
 #[test]
+fn extended_attributes_survive() {
+    let desk = desk();
+    desk.put("a", "old");
+    let path = desk.work.join("a");
+    xattr::set(&path, "user.origin", b"kept").unwrap();
+    desk.play([read("a"), edit("a", "old", "new"), write("a", "newer")]);
+    assert_eq!(desk.read("a"), "newer");
+    assert_eq!(xattr::get(&path, "user.origin").unwrap().unwrap(), b"kept");
+}
+
+#[test]
 fn f11_an_edit_that_misses_says_where_to_look_and_changes_nothing() {
     let desk = desk();
     let text = "say(“hi”)  \nif x {\n\treturn 1\n}\nif y {\n\treturn 1\n}\n";
@@ -455,6 +466,38 @@ fn grep_groups_by_file_and_skips_hidden_ignored_and_binary_files() {
 }
 
 #[test]
+fn what_a_search_names_is_found_although_it_is_hidden_binary_or_in_brackets() {
+    let desk = desk();
+    for name in [
+        ".env.example",
+        ".github/ci.yml",
+        "app/[id]/page",
+        "app/d/page",
+    ] {
+        desk.put(name, "needle");
+    }
+    desk.put("crash.log", "\0\nneedle");
+    let results = desk.play([
+        Reply::call("grep", json!({"pattern": "needle", "include": ".env*"})),
+        Reply::call(
+            "grep",
+            json!({"pattern": "needle", "include": ".github/**"}),
+        ),
+        Reply::call("grep", json!({"pattern": "needle", "path": "crash.log"})),
+        Reply::call("glob", json!({"pattern": "app/[id]/*"})),
+        Reply::call("glob", json!({"pattern": "app/[de]/*"})),
+    ]);
+    let expected = [
+        "Found 1 match\n\n.env.example\nLine 1: needle",
+        "Found 1 match\n\n.github/ci.yml\nLine 1: needle",
+        "Found 1 match\n\ncrash.log\nLine 2: needle",
+        "app/[id]/page",
+        "app/d/page",
+    ];
+    assert_eq!(results, expected);
+}
+
+#[test]
 fn a_capped_search_is_saved_whole() {
     let desk = desk();
     for n in 0..150 {
@@ -565,6 +608,7 @@ fn the_minimal_editor_views_creates_and_edits_inside_the_sandbox() {
     ---
     Error: $ROOT/outside is outside the folders that the sandbox lets you write
     [sandbox: file access denied under workspace-write mode]
+    [sandbox: if the task needs this, say so. The user can grant one path or socket with /allow PATH or --add-dir]
     "#);
     assert!(!desk.root.join("outside").exists());
 }

@@ -293,6 +293,29 @@ fn the_persistent_shell_keeps_its_state_through_bad_input() {
 }
 
 #[test]
+fn the_persistent_shell_keeps_its_marks_to_itself() {
+    let commands = ["exec 99>&-; echo on", "set -x"];
+    let results = desk().play_with(&["--preset", "minimal"], commands.map(Reply::bash));
+    assert_eq!(results, ["on\n", "(no output)"]);
+}
+
+#[test]
+fn both_shells_blame_the_sandbox_for_a_denial_but_not_for_a_missing_execute_bit() {
+    for (preset, can_escalate) in [("standard", true), ("minimal", false)] {
+        let desk = desk();
+        desk.put("script", "true");
+        let commands = ["touch ../outside", "./script"];
+        let results = desk.play_with(&["--preset", preset], commands.map(Reply::bash));
+        assert!(
+            results[0].contains("[sandbox: file access denied") && results[0].contains("/allow"),
+            "{results:?}"
+        );
+        assert_eq!(results[0].contains("sandbox_permissions"), can_escalate);
+        assert!(results[1].ends_with("Permission denied\n[exit code: 126]"));
+    }
+}
+
+#[test]
 fn a_timeout_resets_the_persistent_shell() {
     let desk = desk();
     desk.config("- id: tool-bash-persistent\n  config: { timeoutMs: 1500 }\n");

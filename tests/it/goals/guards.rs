@@ -191,3 +191,24 @@ fn f31_a_server_left_running_holds_up_no_round() {
         .ok()
         .warns("3 rounds");
 }
+
+#[test]
+fn f31_a_result_is_not_held_up_by_a_server_that_nobody_declared() {
+    let desk = desk();
+    let start = |command: &str| {
+        let job = json!({ "command": command, "description": "d", "run_in_background": true });
+        Step::Say(Reply::call("bash", job))
+    };
+    let build = start("until [ -e go ]; do sleep 0.02; done; sleep 0.5");
+    script(
+        &desk,
+        [start("sleep 100"), build, say("Waiting."), complete()],
+    );
+    // A wait for the server would last longer.
+    let running = desk.start(&["--max-time", "40s", "--json", "-p", "/goal x"]);
+    dsh_support::until("the first round's end", || {
+        running.out().contains("round_end")
+    });
+    desk.put("go", "");
+    running.wait().ok().warns("2 rounds");
+}

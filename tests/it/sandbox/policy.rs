@@ -104,7 +104,7 @@ fn secrets_are_unreadable_to_commands_and_file_tools() {
     on_each_backend(|stage| {
         stage.sh("mkdir -p ~/.ssh ~/.dsh/sessions/p/other ~/.dsh/skills; echo shown > ~/.dsh/skills/note
             for file in .ssh/id .netrc .dsh/.env .dsh/sessions/p/other/session.jsonl; do echo A=hush > ~/$file; done
-            printf 'registry=http://mirror.invalid/\\n//mirror.invalid/:_authToken=hush\\n' > ~/.npmrc
+            printf 'registry=http://me:hush@mirror.invalid/\\n//mirror.invalid/:_authToken=hush\\n' > ~/.npmrc
             ln -s ~/.ssh/id link; ln -s ~/.ssh/id AGENTS.md");
         stage
             .desk
@@ -236,6 +236,29 @@ fn a_protected_path_that_appears_is_set_aside_and_stops_the_turn() {
             .confined("git init -q; git config core.pager x; echo x > .git/hooks/post-checkout")
             .exits(1);
         assert!(!stage.has(".git/config") && !stage.has(".git/hooks/post-checkout"));
+    });
+}
+
+#[test]
+fn a_shell_that_is_older_than_a_repository_cannot_change_what_git_runs() {
+    on_each_backend(|stage| {
+        let name = if stage.locks() {
+            "git config user.name Ada"
+        } else {
+            "true"
+        };
+        let commands = [
+            "git init -q",
+            name,
+            "echo x > .git/hooks/pre-commit; git config core.fsmonitor x",
+        ];
+        stage.desk.model.reply(commands.map(Reply::bash));
+        let running = stage.start(&["--preset", "minimal", "-p", "Go."]);
+        running.wait().exits(1).warns("pre-commit.dsh-rejected");
+        assert_eq!(stage.desk.model.requests().len(), 3);
+        let config = stage.desk.read(".git/config");
+        assert!(!stage.has(".git/hooks/pre-commit") && !config.contains("fsmonitor"));
+        assert_eq!(config.contains("Ada"), stage.locks());
     });
 }
 

@@ -142,6 +142,7 @@ impl Shared {
             stdout,
             mut stderr,
             control,
+            ..
         } = child;
         let reading = async {
             let mut stdout = BufReader::new(stdout);

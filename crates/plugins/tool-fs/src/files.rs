@@ -15,7 +15,7 @@ use dsh_tools::{
     event::{FileUsed, Usage},
 };
 use dsh_world::{
-    Fs, FsError, Policy,
+    Fs, FsError, Mode, Policy,
     fs::{Changed, Edit, Expect, FileKind, FileVersion, Lines, Quirks, Window},
 };
 use parking_lot::Mutex;
@@ -25,8 +25,8 @@ use parking_lot::Mutex;
 pub struct Files {
     pub fs: Arc<dyn Fs>,
     pub sandbox: Arc<Sandbox>,
-    /// Whether the tools take `sandbox_permissions`, so that a denial may suggest it.
-    pub can_escalate: bool,
+    /// What follows a denial. It depends on whether the tools take `sandbox_permissions`.
+    pub denial_note: fn(Mode) -> String,
     seen: PerAgent<Mutex<HashMap<PathBuf, Seen>>>,
 }
 
@@ -42,7 +42,7 @@ impl Files {
         Self {
             fs,
             sandbox,
-            can_escalate: true,
+            denial_note,
             seen: PerAgent::default(),
         }
     }
@@ -106,7 +106,8 @@ impl Files {
             // The write itself reports what is wrong.
             Err(_) => None,
         };
-        let (mut quirks, given) = (seen.map(|seen| seen.quirks).unwrap_or_default(), text.len());
+        let mut quirks = seen.map(|seen| seen.quirks).unwrap_or_default();
+        let given = text.len();
         refuse_stand_ins(quirks, &text)?;
         quirks.crlf &= !text.contains('\r');
         if quirks.crlf {
@@ -118,18 +119,8 @@ impl Files {
         let adapted = text.len() != given;
         let expect = seen.map_or(Expect::Absent, |seen| Expect::Version(seen.version));
         let changed = self.fs.write(policy, path, text.into(), expect).await;
-        Ok((
-            self.remember(
-                call,
-                policy,
-                changed,
-                Quirks {
-                    lossy: false,
-                    ..quirks
-                },
-            )?,
-            adapted,
-        ))
+        quirks.lossy = false;
+        Ok((self.remember(call, policy, changed, quirks)?, adapted))
     }
 
     /// Edits a file that the agent has seen as it is now.
@@ -190,11 +181,7 @@ impl Files {
         let denied = matches!(error, FsError::Denied(_));
         let mut error = explain(error);
         if denied {
-            let note = denial_note(policy.mode);
-            let lines = note
-                .lines()
-                .take(if self.can_escalate { usize::MAX } else { 1 });
-            error.message.extend(lines.flat_map(|line| ["\n", line]));
+            _ = write!(error.message, "\n{}", (self.denial_note)(policy.mode));
         }
         error
     }

@@ -80,7 +80,7 @@ impl Plugin for EditorTool {
 
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
         let (tools, mut files) = services(&ctx)?;
-        files.can_escalate = false;
+        files.denial_note = dsh_sandbox::final_denial_note;
         tools.register(&ctx, editor::Editor(files))?;
         Ok(())
     }

@@ -1,6 +1,12 @@
 //! `bash`: a fresh shell for each call.
 
-use std::{num::NonZeroU64, path::PathBuf, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+    pin::Pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use dsh_agent::CancellationToken;
 use dsh_jobs::{Backlog, Finish, JobId, Jobs, Lifespan, Spec};
@@ -134,7 +140,9 @@ impl Tool for Bash {
         let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
         let mut run = self.start(&args, call, asked).await?;
         let ending = tokio::select! {
-            outcome = &mut run.outcome => return Ok(report(&outcome.map_err(explain)?, run.mode, timeout_ms)),
+            outcome = &mut run.outcome => {
+                return Ok(report(&outcome.map_err(explain)?, run.mode, timeout_ms));
+            }
             never = run.live.show(call) => match never {},
             () = call.cancel.cancelled() => Ending::Cancelled,
             () = sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => Ending::TimedOut,
@@ -292,7 +300,8 @@ fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
 }
 
 fn stream(text: String, captured: &Captured) -> Value {
-    json!({"text": text, "truncated": captured.omitted > 0, "spillPath": captured.spill.as_deref().map(|path| path.to_string_lossy())})
+    let spill = captured.spill.as_deref().map(Path::to_string_lossy);
+    json!({"text": text, "truncated": captured.omitted > 0, "spillPath": spill})
 }
 
 /// How a command ended as a job. Its output has gone to the job's backlog already.

@@ -8,8 +8,9 @@ use std::{sync::Arc, time::Duration};
 use dsh_agent::PerAgent;
 use dsh_jobs::Backlog;
 use dsh_runtime::{Ctx, Plugin, Result};
+use dsh_sandbox::final_denial_note;
 use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools, View};
-use dsh_world::{Child, Control, Exit, Io, Policy};
+use dsh_world::{Control, DenialSigns, Exit, Io, Policy};
 use memchr::{memchr, memmem, memrchr};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,6 +23,9 @@ use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_
 
 /// Marks go to a descriptor of their own, which a command's `exec >file` leaves alone.
 const START: &str = "exec bash -s 2>&1 99>&1";
+/// What is kept of a command's output.
+const HEAD_BYTES: usize = 6_000;
+const TAIL_BYTES: usize = 10_000;
 /// Starts a mark.
 const SEPARATOR: u8 = 0x1e;
 const RESET: &str =
@@ -94,10 +98,8 @@ impl Tool for PersistentBash {
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
         require_command(&args.command)?;
-        let (slot, policy) = (
-            self.open.get(&call.agent),
-            self.shells.sandbox.policy(&call.agent),
-        );
+        let policy = self.shells.sandbox.policy(&call.agent);
+        let slot = self.open.get(&call.agent);
         let mut slot = slot.lock().await;
         let (mut shell, mut text) = match slot.take() {
             Some(shell) if shell.policy == policy && !shell.statuses.is_closed() => {
@@ -133,6 +135,9 @@ impl Tool for PersistentBash {
 
         let (exit_code, trouble) = match end {
             End::Status(status) => {
+                if shell.denial_signs.explain(status, &printed) {
+                    push_line(&mut text, &final_denial_note(shell.policy.mode));
+                }
                 *slot = Some(shell);
                 if status != 0 {
                     push_line(&mut text, &format!("[{}]", Exit::Code(status)));
@@ -171,34 +176,24 @@ enum End {
 impl PersistentBash {
     async fn start(&self, call: &Call, policy: Policy) -> Result<Shell, ToolError> {
         let command = self.shells.command(&call.agent, START, policy.clone());
-        let Child {
-            stdin,
-            stdout,
-            control,
-            ..
-        } = self
-            .shells
-            .processes
-            .spawn(command, Io::Pipes)
-            .await
-            .map_err(explain)?;
-        let (output, live, (sender, statuses)) = (
-            Backlog::new(6_000, 10_000),
-            Live::default(),
-            mpsc::channel(1),
-        );
+        let spawned = self.shells.processes.spawn(command, Io::Pipes).await;
+        let child = spawned.map_err(explain)?;
+        let output = Backlog::new(HEAD_BYTES, TAIL_BYTES);
+        let live = Live::default();
+        let (sender, statuses) = mpsc::channel(1);
         let nonce = format!("{:032x}", fastrand::u128(..));
         // Reading goes on between calls, or a server left running would block on its own output.
         call.agent.ctx.spawn(pump(
-            stdout,
+            child.stdout,
             Marks::new(&nonce),
             [output.clone(), live.0.clone()],
             sender,
         ))?;
         Ok(Shell {
             policy,
-            stdin,
-            control,
+            stdin: child.stdin,
+            control: child.control,
+            denial_signs: child.denial_signs,
             nonce,
             output,
             live,
@@ -212,6 +207,7 @@ struct Shell {
     policy: Policy,
     stdin: Box<dyn AsyncWrite + Send + Sync + Unpin>,
     control: Arc<dyn Control>,
+    denial_signs: DenialSigns,
     nonce: String,
     output: Backlog,
     live: Live,
@@ -221,9 +217,12 @@ struct Shell {
 impl Shell {
     /// The command's status, or `None` if the shell went away.
     async fn run(&mut self, command: &str) -> Option<i32> {
-        let (quoted, nonce) = (command.replace('\'', r"'\''"), &self.nonce);
+        let quoted = command.replace('\'', r"'\''");
+        let mark = format!("\\{SEPARATOR:03o}{}%d\\n", self.nonce);
+        // The command cannot close the marks' descriptor, and `set -x` does not show them.
         let script = format!(
-            "builtin eval -- '{quoted}' </dev/null\nbuiltin printf '\\{SEPARATOR:03o}{nonce}%d\\n' $? >&99\n"
+            "builtin eval -- '{quoted}' </dev/null 99>&-\n\
+             {{ builtin printf '{mark}' $? >&99; }} 2>/dev/null\n"
         );
         self.stdin.write_all(script.as_bytes()).await.ok()?;
         self.stdin.flush().await.ok()?;

@@ -5,14 +5,20 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::BytesMut;
-use dsh_world::{Child, Control, Exit, ProcessError, Signal, Stream};
+use dsh_world::{Child, Control, DenialSigns, Exit, ProcessError, Signal, Stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 use tokio::task::JoinSet;
 
 use crate::link::{Link, mismatch};
 use crate::protocol::{CHUNK, ChildOp, Id, Reply, Request};
 
-pub fn attach(link: Arc<Link>, id: Id, pid: u32, stirred: Arc<AtomicBool>) -> Child {
+pub fn attach(
+    link: Arc<Link>,
+    id: Id,
+    pid: u32,
+    denial_signs: DenialSigns,
+    stirred: Arc<AtomicBool>,
+) -> Child {
     let far = Far { link, id };
     let [(stdin, input), (stdout, output), (stderr, errors)] = [(); 3].map(|()| duplex(CHUNK));
     let mut pumps = JoinSet::new();
@@ -29,6 +35,7 @@ pub fn attach(link: Arc<Link>, id: Id, pid: u32, stirred: Arc<AtomicBool>) -> Ch
         stdout: Box::new(stdout),
         stderr: Box::new(stderr),
         control,
+        denial_signs,
     }
 }
 
@@ -51,7 +58,7 @@ impl Far {
     }
 
     async fn group(&self, op: ChildOp) -> Result<u32, ProcessError> {
-        if let Reply::Pid(group) = self.ask(op).await? {
+        if let Reply::Group(group) = self.ask(op).await? {
             Ok(group)
         } else {
             Err(mismatch())

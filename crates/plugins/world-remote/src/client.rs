@@ -142,11 +142,17 @@ impl Processes for RemoteWorld {
         command.policy.workspace.clone_from(&self.workspace);
         let link = self.link().await?;
         let mut pending = link.start(Request::Spawn { command, io }, None)?;
-        let Reply::Pid(pid) = pending.reply().await? else {
+        let Reply::Spawned(pid, signs) = pending.reply().await? else {
             return Err(mismatch());
         };
         self.stirred.store(true, Relaxed);
-        Ok(child::attach(link, pending.id, pid, self.stirred.clone()))
+        Ok(child::attach(
+            link,
+            pending.id,
+            pid,
+            signs,
+            self.stirred.clone(),
+        ))
     }
 
     async fn probe(&self) -> Result<Vec<Confinement>, ProcessError> {

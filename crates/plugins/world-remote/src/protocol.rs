@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use dsh_world::fs::{FsReply, FsRequest};
 use dsh_world::{
-    Breach, Command, Confinement, Exit, FsError, Io, Limits, Outcome, ProcessError, Signal, Stream,
-    frame,
+    Breach, Command, Confinement, DenialSigns, Exit, FsError, Io, Limits, Outcome, ProcessError,
+    Signal, Stream, frame,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -87,8 +87,10 @@ pub enum Reply {
     Opened(Result<Folders, FsError>),
     Fs(Result<FsReply, FsError>),
     Ran(Outcome),
-    /// A process id or a process group.
-    Pid(u32),
+    /// The child's process id, and how denials read in its sandbox.
+    Spawned(u32, DenialSigns),
+    /// A process group.
+    Group(u32),
     /// Empty at the end of the stream.
     Data(Bytes),
     Exited(Exit),

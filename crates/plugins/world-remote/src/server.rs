@@ -154,6 +154,7 @@ impl Server {
                     stdout,
                     stderr,
                     control,
+                    denial_signs,
                 } = self.processes.spawn(command, io).await?;
                 let (pid, outputs) = (control.pid(), [stdout, stderr].map(|it| Some(it).into()));
                 if !cancel.is_cancelled() {
@@ -166,7 +167,7 @@ impl Server {
                         }),
                     );
                 }
-                Reply::Pid(pid)
+                Reply::Spawned(pid, denial_signs)
             }
             Request::Child(child, op) => {
                 let child = self.children.lock().get(&child).cloned();
@@ -252,8 +253,8 @@ impl Served {
             }
             ChildOp::CloseOutput(stream) => *output(stream).lock().await = None,
             ChildOp::Wait => return self.control.wait().await.map(Reply::Exited),
-            ChildOp::Foreground => return self.control.foreground().await.map(Reply::Pid),
-            ChildOp::Signal(signal) => return self.control.signal(signal).await.map(Reply::Pid),
+            ChildOp::Foreground => return self.control.foreground().await.map(Reply::Group),
+            ChildOp::Signal(signal) => return self.control.signal(signal).await.map(Reply::Group),
             ChildOp::Stop => self.control.stop().await,
         }
         Ok(Reply::Done)

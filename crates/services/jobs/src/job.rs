@@ -1,4 +1,4 @@
-use std::{fmt, time::Duration};
+use std::fmt;
 
 use dsh_agent::CancellationToken;
 use dsh_llm::{MessageId, string_id};
@@ -6,11 +6,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{sync::watch, time::Instant};
 
-use crate::Backlog;
-
-/// How long an agent is taken to be waiting for a new job that may never end.
-const PATIENCE: Duration = Duration::from_secs(45);
-const MAX_PATIENCE: Duration = Duration::from_secs(15 * 60);
+use crate::{
+    Backlog,
+    patience::{LONGEST, Patience},
+};
 
 string_id! {
     /// Names a job among its owner's, such as `bash-2`.
@@ -36,7 +35,7 @@ pub enum Lifespan {
     /// It will, as a subagent does.
     Finite,
     /// It may, as a command does. It counts as awaited at first, and while the agent does nothing
-    /// but check on it.
+    /// but wait for it.
     Unknown,
     /// It runs until it is killed, as a server does.
     Endless,
@@ -88,8 +87,7 @@ pub struct Job {
 
 /// What the owner knows and wants of a job.
 pub(crate) struct Attention {
-    pub since: Instant,
-    pub patience: Duration,
+    pub patience: Patience,
     /// The owner killed it, and needs no notice.
     pub dismissed: bool,
     /// The notice of its end.
@@ -100,8 +98,7 @@ impl Job {
     pub(crate) fn new(id: JobId, spec: Spec) -> Self {
         let started = Instant::now();
         let attention = Attention {
-            since: started,
-            patience: PATIENCE,
+            patience: Patience::new(started),
             dismissed: false,
             notice: None,
         };
@@ -152,24 +149,12 @@ impl Job {
         self.spec.cancel.cancel();
     }
 
-    /// Each check with no other work between doubles the time that the owner will wait.
-    pub(crate) fn checked(&self) {
-        let mut attention = self.attention.lock();
-        (attention.since, attention.patience) =
-            (Instant::now(), MAX_PATIENCE.min(attention.patience * 2));
-    }
-
-    pub(crate) fn neglected(&self) {
-        let mut attention = self.attention.lock();
-        (attention.since, attention.patience) = (self.started, PATIENCE);
-    }
-
     /// A time, still to come, until which its owner is surely waiting for it.
     pub(crate) fn awaited_until(&self) -> Option<Instant> {
         let (attention, now) = (self.attention.lock(), Instant::now());
         let until = match self.spec.lifespan {
-            Lifespan::Finite => now + MAX_PATIENCE,
-            Lifespan::Unknown => attention.since + attention.patience,
+            Lifespan::Finite => now + LONGEST,
+            Lifespan::Unknown => attention.patience.end(),
             Lifespan::Endless => now,
         };
         (self.is_live() && !attention.dismissed && until > now).then_some(until)

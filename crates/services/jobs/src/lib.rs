@@ -6,6 +6,7 @@
 
 mod backlog;
 mod job;
+mod patience;
 mod service;
 
 pub use backlog::Backlog;

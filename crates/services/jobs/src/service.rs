@@ -9,7 +9,10 @@ use dsh_runtime::{Ctx, Emit, NoConfig, Plugin, Result, Serial, Service, contain}
 use dsh_session::{Turns, record::Ending};
 use dsh_tools::{ToolError, event::Finished};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
 use crate::{Finish, Job, Lifespan, Spec, Status};
 
@@ -106,27 +109,20 @@ impl Jobs {
     /// One of the agent's jobs.
     pub fn get(&self, agent: &Agent, id: &str) -> Result<Arc<Job>, ToolError> {
         let jobs = self.list(agent);
-        jobs.iter()
-            .find(|job| *job.id == *id)
-            .cloned()
-            .ok_or_else(|| {
-                let known = jobs
-                    .iter()
-                    .map(|job| &*job.id)
-                    .collect::<Vec<_>>()
-                    .join(", ");
-                let known = if known.is_empty() {
-                    "none; jobs do not survive a restart"
-                } else {
-                    &known
-                };
-                ToolError::new("NO_JOB", format!("there is no job {id:?} (known: {known})"))
-            })
+        if let Some(job) = jobs.iter().find(|job| *job.id == *id) {
+            return Ok(job.clone());
+        }
+        let known = match &jobs.iter().map(|job| &*job.id).collect::<Vec<_>>()[..] {
+            [] => "none; jobs do not survive a restart".into(),
+            ids => ids.join(", "),
+        };
+        let message = format!("there is no job {id:?} (known: {known})");
+        Err(ToolError::new("NO_JOB", message))
     }
 
     /// Takes a job's unread output for its owner, who then needs no notice of an end that has come.
     pub fn read(&self, agent: &Arc<Agent>, job: &Job) -> Result<String, ToolError> {
-        job.checked();
+        job.attention.lock().patience.checked(Instant::now());
         let notice = job.attention.lock().notice.take();
         agent.discard(|message| Some(&message.id) == notice.as_ref())?;
         let mut text = job.spec.output.take();
@@ -173,18 +169,29 @@ impl Jobs {
         }
     }
 
-    /// Waits until the agent is waiting for no job.
+    /// Waits until the agent is waiting for no job. If none has ended by then, they are awaited
+    /// again, unless the agent turns to other work.
     pub async fn settled(&self, agent: &Agent) {
         let owner = self.0.get(agent);
+        let at_first = self.awaited(agent);
+        let has_result = || at_first.iter().any(|job| !job.is_live());
         loop {
             let changed = owner.changed.notified();
-            let until: Option<Instant> = self
+            let ends = self
                 .list(agent)
-                .iter()
-                .filter_map(|job| job.awaited_until())
-                .min();
-            let Some(until) = until else { return };
-            _ = tokio::time::timeout_at(until, changed).await;
+                .into_iter()
+                .filter_map(|job| job.awaited_until());
+            let Some(until) = ends.min() else { break };
+            if timeout_at(until, changed).await.is_ok() && has_result() {
+                for job in &at_first {
+                    job.attention.lock().patience.cut_short(Instant::now());
+                }
+            }
+        }
+        if !has_result() {
+            for job in &at_first {
+                job.attention.lock().patience.outlasted(Instant::now());
+            }
         }
     }
 }
@@ -241,17 +248,13 @@ impl Owner {
                 && agent.status() == dsh_agent::Status::Idle
                 && self.state.lock().wakes < MAX_WAKES
         };
-        if status != Status::Killed
-            && wanted()
-            && agent
-                .ctx
-                .serial(Waking {
-                    agent: agent.clone(),
-                })
-                .await?
-                .is_none()
-            && wanted()
-        {
+        if status == Status::Killed || !wanted() {
+            return Ok(());
+        }
+        let waking = Waking {
+            agent: agent.clone(),
+        };
+        if agent.ctx.serial(waking).await?.is_none() && wanted() {
             self.state.lock().wakes += 1;
             agent.wake();
         }
@@ -281,13 +284,9 @@ impl Plugin for Jobs {
         ctx.on(move |event: &Cancelled| stopped.get(&event.agent).state.lock().wakes = MAX_WAKES)?;
         ctx.on(move |event: &Finished| {
             if event.call.conduct.has_effects() {
-                owners
-                    .get(&event.call.agent)
-                    .state
-                    .lock()
-                    .jobs
-                    .iter()
-                    .for_each(|job| job.neglected());
+                for job in &owners.get(&event.call.agent).state.lock().jobs {
+                    job.attention.lock().patience.neglected();
+                }
             }
         })?;
         Ok(())

@@ -64,10 +64,21 @@ impl Sandbox {
 
 /// The lines to add to the result of a call that the sandbox blocked under `mode`.
 pub fn denial_note(mode: Mode) -> String {
+    note(
+        mode,
+        "escalation available. If the task needs this, repeat the call once with a justification \
+         and the narrowest sandbox_permissions that will do; a refusal is final. The user can also",
+    )
+}
+
+/// Like [`denial_note`], for a tool that takes no [`Escalation`].
+pub fn final_denial_note(mode: Mode) -> String {
+    note(mode, "if the task needs this, say so. The user can")
+}
+
+fn note(mode: Mode, way_on: &str) -> String {
     format!(
         "[sandbox: file access denied under {mode} mode]\n\
-         [sandbox: escalation available. If the task needs this, repeat the call once with a \
-         justification and the narrowest sandbox_permissions that will do; a refusal is final. \
-         The user can also grant one path or socket with /allow PATH or --add-dir]"
+         [sandbox: {way_on} grant one path or socket with /allow PATH or --add-dir]"
     )
 }

@@ -22,7 +22,7 @@ use dsh_runtime::{Catalog, Ctx, Host, Plugin, Result, Serial, Service};
 use dsh_world::{Fs, Mode, Policy, Processes, Remote};
 
 pub use config::Config;
-pub use escalation::{Escalation, denial_note};
+pub use escalation::{Escalation, denial_note, final_denial_note};
 pub use record::{Granted, ModeChanged, Permissions, PresetChosen, WentRemote, preset, vocabulary};
 
 /// Lists this crate's plugin.

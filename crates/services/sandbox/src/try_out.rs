@@ -29,6 +29,7 @@ pub async fn run(Args { command }: Args, ctx: &Ctx, stop: CancellationToken) -> 
         stdout: mut output,
         stderr: mut errors,
         control,
+        ..
     } = started.map_err(|error| format!("{}: {error}", error.code()))?;
 
     ctx.spawn(async move { drop(copy(&mut stdin(), &mut input).await) })?;

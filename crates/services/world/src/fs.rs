@@ -1,12 +1,11 @@
 //! The file seam: every file operation is one request and one reply.
 //!
 //! Callers use the typed methods on `dyn Fs`; a provider implements only [`Fs::call`]. Relative
-//! paths start at the workspace, and `~` is the home. The provider resolves links and applies the [`Policy`] where the
-//! files are.
+//! paths start at the workspace, and `~` is the home. The provider resolves links and applies the
+//! [`Policy`] where the files are.
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -110,8 +109,6 @@ pub struct Stat {
     /// The path with every link resolved, which is the file's identity.
     pub real: PathBuf,
     pub kind: FileKind,
-    pub size: u64,
-    pub modified: SystemTime,
 }
 
 /// One name in a folder.
@@ -186,8 +183,6 @@ pub enum Expect {
     Absent,
     /// This state of the file; otherwise the change fails with [`FsError::Stale`].
     Version(FileVersion),
-    /// Whatever is there.
-    Anything,
 }
 
 /// A change inside a file. A bare LF in the given text stands for either line ending, and is

@@ -5,6 +5,7 @@
 //! the work happens; file operations check it in process, and commands get it from the kernel.
 
 mod access;
+mod denial;
 mod environment;
 pub mod frame;
 pub mod fs;
@@ -16,6 +17,7 @@ mod process;
 pub mod snapshot;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
+pub use denial::DenialSigns;
 pub use environment::scrubbed;
 pub use fs::{Fs, FsError};
 pub use machine::{Machine, Remote};

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::Policy;
+use crate::{DenialSigns, Policy};
 
 /// Starts processes in the execution world. None of them outlives dsh.
 ///
@@ -234,6 +234,8 @@ pub struct Child {
     pub stderr: Box<dyn AsyncRead + Send + Sync + Unpin>,
     /// Dropping the last handle ends its whole tree.
     pub control: Arc<dyn Control>,
+    /// For a shell, how to tell that one of its commands was blocked.
+    pub denial_signs: DenialSigns,
 }
 
 /// Waits for, signals and stops a [`Child`].

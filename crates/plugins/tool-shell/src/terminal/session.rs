@@ -14,6 +14,7 @@ use tokio::{
 };
 
 pub const PROMPT: &str = "dsh> ";
+const SCROLLBACK_LINES: usize = 10_000;
 const SCROLLBACK_BYTES: usize = 4 << 20;
 const CHUNK: usize = 32 << 10;
 
@@ -45,6 +46,17 @@ struct Screen {
     /// Whether it printed anything since the last send.
     answered: bool,
     exit: Option<Exit>,
+}
+
+impl Screen {
+    fn print(&mut self, text: &str) {
+        self.answered = true;
+        self.scrollback.push_str(text);
+        if self.scrollback.len() > SCROLLBACK_BYTES {
+            let half = self.scrollback.ceil_char_boundary(SCROLLBACK_BYTES / 2);
+            self.scrollback.drain(..half);
+        }
+    }
 }
 
 /// Why a send stopped waiting.
@@ -116,8 +128,20 @@ impl Terminal {
         }
     }
 
-    pub fn scrollback<T>(&self, look: impl FnOnce(&str) -> T) -> T {
-        look(&self.screen.borrow().scrollback)
+    /// The `count` lines before the newest `offset`, and which ones those are.
+    pub fn scrollback(&self, offset: usize, count: usize) -> String {
+        let screen = self.screen.borrow();
+        let mut lines: Vec<_> = screen
+            .scrollback
+            .lines()
+            .rev()
+            .take(SCROLLBACK_LINES)
+            .collect();
+        lines.reverse();
+        let end = lines.len().saturating_sub(offset);
+        let start = end.saturating_sub(count);
+        let (text, first) = (lines[start..end].join("\n"), end.min(start + 1));
+        format!("{text}\n[lines: {first}-{end} of {}]", lines.len())
     }
 
     /// From now on, only new output can show that it is ready.
@@ -181,28 +205,15 @@ async fn record(
     unread: Arc<Mutex<Backlog>>,
 ) {
     let reading = async {
-        let (mut chunk, characters, mut filter) = (
-            vec![0; CHUNK],
-            Backlog::new(2 * CHUNK, 0),
-            dsh_text::Filter::default(),
-        );
+        let mut chunk = vec![0; CHUNK];
+        // It holds back a character that a read has split.
+        let characters = Backlog::new(2 * CHUNK, 0);
+        let mut filter = dsh_text::Filter::default();
         while let Ok(size @ 1..) = output.read(&mut chunk).await {
             characters.push(&chunk[..size]);
             let text = filter.clean(&characters.take());
             unread.lock().push(text.as_bytes());
-            screen.send_modify(
-                |Screen {
-                     scrollback,
-                     answered,
-                     ..
-                 }| {
-                    *answered = true;
-                    scrollback.push_str(&text);
-                    if scrollback.len() > SCROLLBACK_BYTES {
-                        scrollback.drain(..scrollback.ceil_char_boundary(SCROLLBACK_BYTES / 2));
-                    }
-                },
-            );
+            screen.send_modify(|screen| screen.print(&text));
         }
     };
     let exiting = async {

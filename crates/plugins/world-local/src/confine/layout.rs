@@ -1,6 +1,7 @@
 //! An [`Access`] cut down to what a backend can act on: the paths that exist now.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -18,8 +19,10 @@ pub struct Layout {
     pub sockets: Vec<PathBuf>,
     pub network: bool,
     /// A mount or rule is tied to an inode, so it lapses when its path is replaced from outside.
-    identities: Vec<(u64, Option<SystemTime>)>,
+    identities: Vec<Identity>,
 }
+
+type Identity = (u64, Option<SystemTime>);
 
 impl Layout {
     pub fn new<'a>(access: &'a Access, network: bool) -> Self {
@@ -54,10 +57,7 @@ impl Layout {
                     path: path.clone(),
                     right,
                 });
-                let rewritten = || metadata.modified().ok().filter(|_| metadata.is_file());
-                layout
-                    .identities
-                    .push((metadata.ino(), metadata.created().ok().or_else(rewritten)));
+                layout.identities.push(identity(&metadata));
             }
         }
         for link in links {
@@ -72,6 +72,15 @@ impl Layout {
             .iter()
             .rfind(|layer| path.starts_with(&layer.path))
             .map_or(Right::Read, |it| it.right)
+    }
+
+    /// Whether it covers what is at a guarded path now. What came later, it does not.
+    pub fn covers(&self, path: &Path, metadata: &Metadata) -> bool {
+        if self.layers.iter().any(|layer| layer.path == path) {
+            self.identities.contains(&identity(metadata))
+        } else {
+            self.right(path) != Right::Write || metadata.is_symlink() && self.pins.contains(path)
+        }
     }
 
     /// The paths that have this right.
@@ -96,4 +105,10 @@ impl Layout {
             }
         }
     }
+}
+
+/// Inode numbers are reused, so a time goes with each.
+fn identity(metadata: &Metadata) -> Identity {
+    let rewritten = || metadata.modified().ok().filter(|_| metadata.is_file());
+    (metadata.ino(), metadata.created().ok().or_else(rewritten))
 }

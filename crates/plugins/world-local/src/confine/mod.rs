@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt, io};
 
 use dsh_runtime::Host;
-use dsh_world::{Enforcement, Guard, Right};
+use dsh_world::{DenialSigns, Enforcement, Guard, Right};
 use landlock_run::{ABI_RENAME, ABI_SCOPES, ABI_SOCKETS, ABI_TRUNCATE, Grant, Plan};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,28 +74,31 @@ impl Backend {
         }
     }
 
-    /// Whether a failed command's output reads as if this backend had blocked it.
-    pub fn recognises_denial(self, layout: &Layout, output: &str) -> bool {
-        let output = output.to_lowercase();
-        let signatures: &[&str] = match self {
-            Self::Namespaces | Self::Bubblewrap => &[
+    /// How a command's output reads when this backend has blocked it.
+    pub fn denial_signs(self, layout: &Layout) -> DenialSigns {
+        let mut errors = match self {
+            Self::Namespaces | Self::Bubblewrap => vec![
                 "read-only file system",
                 "permission denied",
                 "device or resource busy",
             ],
-            Self::Landlock => &["permission denied", "operation not permitted"],
-            Self::Seatbelt => &["operation not permitted"],
+            Self::Landlock => vec!["permission denied", "operation not permitted"],
+            Self::Seatbelt => vec!["operation not permitted"],
         };
-        let offline = [
-            "network is unreachable",
-            "could not resolve",
-            "name resolution",
-        ];
-        // Under a mount, a hidden folder merely looks empty.
-        let names = |path: &PathBuf| output.contains(&path.to_string_lossy().to_lowercase());
-        signatures.iter().any(|it| output.contains(it))
-            || !layout.network && offline.iter().any(|it| output.contains(it))
-            || output.contains("no such file") && layout.paths(Right::Hidden).any(names)
+        if !layout.network {
+            errors.extend([
+                "network is unreachable",
+                "could not resolve",
+                "name resolution",
+            ]);
+        }
+        let hidden = layout.paths(Right::Hidden);
+        DenialSigns {
+            errors: errors.into_iter().map(String::from).collect(),
+            hidden: hidden
+                .map(|path| path.to_string_lossy().to_lowercase())
+                .collect(),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writes and edits: compare, then swap, keeping the file's mode, owner and links.
+//! Writes and edits: compare, then swap, keeping the file's mode, owner, links and attributes.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
@@ -10,6 +10,7 @@ use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 use parking_lot::Mutex;
+use xattr::FileExt;
 
 use super::splice::{self, Replacement};
 use super::target::{At, Target};
@@ -24,7 +25,7 @@ const MAX_HINT_BYTES: u64 = 8 << 20;
 pub fn write(target: &Target, bytes: &[u8], expect: Expect) -> Result<Changed, FsError> {
     let _changing = CHANGING.lock();
     match (target.open(OFlag::O_RDWR), expect) {
-        (Err(FsError::NotFound(_)), Expect::Absent | Expect::Anything) => create(target, bytes),
+        (Err(FsError::NotFound(_)), Expect::Absent) => create(target, bytes),
         (opened, _) => replace(target, opened, expect, |_, out| {
             out.write_all(bytes).map(|()| 1).at(&target.real)
         }),
@@ -118,7 +119,7 @@ fn replace(
         Expect::Version(seen) if seen != version(&old).at(real)? => {
             return Err(FsError::Stale(real.clone()));
         }
-        Expect::Version(_) | Expect::Anything => {}
+        Expect::Version(_) => {}
     }
     let before = whole_text(&old, SMALL_FILE).at(real)?;
 
@@ -156,15 +157,29 @@ fn replace(
     })
 }
 
-/// An empty file that can be renamed over `old`, unless that would break a hard link or change
-/// the owner.
+/// An empty file that can be renamed over `old`, unless that would break a hard link, change the
+/// owner or lose an extended attribute.
 fn stand_in<'a>(folder: &'a OwnedFd, old: &File) -> Option<NewFile<'a>> {
-    let old = old.metadata().ok().filter(|old| old.nlink() == 1)?;
+    let metadata = old.metadata().ok().filter(|old| old.nlink() == 1)?;
     let name = format!(".dsh-{:016x}.tmp", fastrand::u64(..));
     let new = NewFile::create(folder, name.into(), 0o600).ok()?;
-    fchown(&new.file, Some(old.uid()), Some(old.gid()))
-        .ok()
-        .map(|()| new)
+    fchown(&new.file, Some(metadata.uid()), Some(metadata.gid())).ok()?;
+    copy_attributes(old, &new.file).ok()?;
+    Some(new)
+}
+
+/// Gives `new` exactly the extended attributes of `old`. On Linux, ACLs are among them.
+fn copy_attributes(old: &File, new: &File) -> io::Result<()> {
+    // Listing fails on a file system that has none.
+    let names = [old, new].into_iter().flat_map(File::list_xattr).flatten();
+    for name in names {
+        match old.get_xattr(&name)? {
+            wanted if wanted == new.get_xattr(&name)? => {}
+            Some(value) => new.set_xattr(&name, &value)?,
+            None => new.remove_xattr(&name)?,
+        }
+    }
+    Ok(())
 }
 
 /// Copies `draft` over `file`. Growth goes first, so that a full disk leaves the old text whole.

@@ -111,8 +111,6 @@ fn stat(Target { real }: Target) -> Result<Stat, FsError> {
     let metadata = real.symlink_metadata().at(&real)?;
     Ok(Stat {
         kind: kind(&metadata),
-        size: metadata.len(),
-        modified: metadata.modified().at(&real)?,
         real,
     })
 }

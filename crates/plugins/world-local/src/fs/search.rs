@@ -32,10 +32,18 @@ pub fn glob(
 ) -> Result<Found<String>, FsError> {
     access.read(path)?.metadata().at(path)?;
     // Starting below the pattern's fixed folders is faster, and reaches into ignored ones.
-    let fixed = &pattern[..pattern
-        .find(['*', '?', '[', '{', '\\'])
-        .unwrap_or(pattern.len())];
-    let (folders, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1));
+    let split_before = |marks: &[char]| {
+        let fixed = &pattern[..pattern.find(marks).unwrap_or(pattern.len())];
+        pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1))
+    };
+    // Web frameworks name folders like `[id]`, so brackets are a class only if there is none.
+    let (mut folders, mut rest) = split_before(&['*', '?', '{', '\\']);
+    if !access
+        .read(&path.join(folders))
+        .is_ok_and(|real| real.is_dir())
+    {
+        (folders, rest) = split_before(&['*', '?', '{', '\\', '[']);
+    }
     let filter = Filter::new(rest, !pattern.contains('/'))?;
     let start: PathBuf = path.join(folders).components().collect();
     let walk = match Walk::new(access, &start, Some(filter), cancel) {
@@ -105,12 +113,24 @@ pub fn grep(
     });
     let walk = Walk::new(access, path, filter.transpose()?, cancel)?;
 
+    let names_dotfile = |part: &str| part.starts_with('.') && part != ".";
+    let dotfiles = match &query.include {
+        Some(glob) if glob.split('/').any(names_dotfile) => Dotfiles::Visit,
+        _ => Dotfiles::Skip,
+    };
+    // A file that is asked for by name is searched whatever it holds: a log may have NUL bytes.
+    let binary = if walk.real.is_file() {
+        BinaryDetection::none()
+    } else {
+        BinaryDetection::quit(0)
+    };
+
     let matches = Mutex::new(Matches::default());
-    let unreadable = walk.run(Dotfiles::Skip, || {
+    let unreadable = walk.run(dotfiles, || {
         let (matcher, matches, walk) = (matcher.clone(), &matches, &walk);
         let mut searcher = SearcherBuilder::new()
             .line_terminator(LineTerminator::crlf())
-            .binary_detection(BinaryDetection::quit(0))
+            .binary_detection(binary.clone())
             .heap_limit(Some(MAX_LINE_BYTES))
             .build();
         move |entry: &ignore::DirEntry| {

@@ -15,7 +15,7 @@ use dsh_world::{Access, Machine};
 const CACHES: [(&str, &str); 10] = [
     ("XDG_CACHE_HOME", "."),
     ("npm_config_cache", "npm"),
-    ("npm_config_devdir", "node-gyp"),
+    ("npm_package_config_node_gyp_devdir", "node-gyp"),
     ("pnpm_config_store_dir", "pnpm"),
     ("YARN_GLOBAL_FOLDER", "yarn-berry"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
@@ -102,5 +102,15 @@ fn without_tokens(npmrc: &str) -> String {
         .trim_start_matches('\u{feff}')
         .split_inclusive('\n')
         .filter(is_setting)
+        .map(without_login)
         .collect()
+}
+
+/// Takes the user and password out of a URL. Without the line, npm would ask the public registry.
+fn without_login(line: &str) -> String {
+    let stripped = line.split_once("://").and_then(|(start, rest)| {
+        let at = rest.split('/').next()?.rfind('@')?;
+        Some(format!("{start}://{}", &rest[at + 1..]))
+    });
+    stripped.unwrap_or_else(|| line.into())
 }

@@ -17,8 +17,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use dsh_runtime::Host;
 use dsh_world::{
-    Access, Breach, Captured, Child, Command, Confinement, Control, Ending, Exit, Io, Limits,
-    LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream,
+    Access, Breach, Captured, Child, Command, Confinement, Control, DenialSigns, Ending, Exit, Io,
+    Limits, LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream,
 };
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use capture::Capture;
 use input::Input;
-use pool::{Pool, Supervised};
+use pool::{Pool, Sandbox, Supervised};
 use tripwire::{Tripwires, Watch};
 
 use crate::supervisor::{Attach, Process, Start};
@@ -85,6 +85,20 @@ impl LocalProcesses {
         Ok((self.pool.get(policy, &access).await?, access))
     }
 
+    /// A function that begins to watch for a long-lived child, unless that has begun.
+    fn stirrer(&self, policy: Policy, sandbox: Arc<Sandbox>) -> impl Fn() + use<> {
+        let tripwires = self.tripwires.clone();
+        let stirred = self.stirred.clone();
+        let machine = self.pool.machine.clone();
+        move || {
+            let begin = || tripwires.watch(policy.access(&machine), sandbox.clone());
+            stirred
+                .lock()
+                .entry(policy.workspace.clone())
+                .or_insert_with(begin);
+        }
+    }
+
     async fn run_to_end(
         &self,
         command: &Command,
@@ -107,8 +121,8 @@ impl LocalProcesses {
             sandbox,
         } = supervised;
         let _watch = sandbox
-            .as_ref()
-            .map(|it| self.tripwires.watch(access, it.backend));
+            .clone()
+            .map(|sandbox| self.tripwires.watch(access, sandbox));
         let (process, descriptors) = supervisor.spawn(request).await?;
         let (stdout, stderr, stdin) = pipes(descriptors).map_err(unreadable)?;
 
@@ -149,13 +163,13 @@ impl LocalProcesses {
         let ((exit, ending), stdout, stderr, _) = tokio::join!(waiting, stdout, stderr, feeding);
 
         let exit = exit?;
-        let denied = matches!(exit, Exit::Code(1..))
-            && sandbox.as_ref().is_some_and(|it| {
-                // Standard output counts too, since `2>&1` is everywhere.
-                [&stderr, &stdout]
-                    .iter()
-                    .any(|output| it.backend.recognises_denial(&it.layout, &output.text()))
-            });
+        let denied = match (&sandbox, &exit) {
+            // Standard output counts too, since `2>&1` is everywhere.
+            (Some(sandbox), &Exit::Code(code @ 1..)) => [&stderr, &stdout]
+                .iter()
+                .any(|output| sandbox.denial_signs.explain(code, &output.text())),
+            _ => false,
+        };
         Ok(Outcome {
             exit,
             ending,
@@ -184,16 +198,17 @@ impl LocalProcesses {
             chunk.clear();
             tokio::select! {
                 biased;
-                read = pipe.read_buf(&mut chunk) => if !matches!(read, Ok(1..)) { return capture.finish() },
+                read = pipe.read_buf(&mut chunk) => match read {
+                    Ok(1..) => {}
+                    Ok(0) | Err(_) => return capture.finish(),
+                },
                 () = &mut lingered => break,
             }
             show(&chunk);
             capture.push(&chunk);
-            after_exit += if exited.is_cancelled() {
-                chunk.len()
-            } else {
-                0
-            };
+            if exited.is_cancelled() {
+                after_exit += chunk.len();
+            }
         }
         // Closing the pipe would kill a server in the background at its next line of output.
         self.pool.lifetime.spawn(async move {
@@ -224,39 +239,26 @@ impl Processes for LocalProcesses {
     }
 
     async fn spawn(&self, command: Command, io: Io) -> Result<Child, ProcessError> {
-        let (
-            Supervised {
-                supervisor,
-                sandbox,
-            },
-            access,
-        ) = self.supervisor(&command.policy).await?;
+        let (supervised, access) = self.supervisor(&command.policy).await?;
         let attach = match io {
             Io::Pipes => Attach::Pipes,
             Io::Terminal { rows, cols } => Attach::Terminal { rows, cols },
         };
         let request = request(&command, &access, attach);
-        let (tripwires, stirred, machine) = (
-            self.tripwires.clone(),
-            self.stirred.clone(),
-            self.pool.machine.clone(),
-        );
-        let watch = move || {
-            if let (Some(sandbox), policy) = (&sandbox, &command.policy) {
-                let begin = || tripwires.watch(policy.access(&machine), sandbox.backend);
-                stirred
-                    .lock()
-                    .entry(policy.workspace.clone())
-                    .or_insert_with(begin);
-            }
-        };
-        watch();
-        let (process, descriptors) = supervisor.spawn(request).await?;
+        let watch = supervised
+            .sandbox
+            .clone()
+            .map(|sandbox| self.stirrer(command.policy, sandbox));
+        watch.iter().for_each(|begin| begin());
+        let (process, descriptors) = supervised.supervisor.spawn(request).await?;
         let mut child = child(process, descriptors, io).map_err(unreadable)?;
-        child.stdin = Box::new(Input {
-            stream: child.stdin,
-            before_write: watch,
-        });
+        if let Some((before_write, sandbox)) = watch.zip(supervised.sandbox) {
+            child.denial_signs = sandbox.denial_signs.clone();
+            child.stdin = Box::new(Input {
+                stream: child.stdin,
+                before_write,
+            });
+        }
         Ok(child)
     }
 
@@ -296,6 +298,7 @@ fn child(process: Process, mut descriptors: Vec<OwnedFd>, io: Io) -> io::Result<
             stdout: Box::new(stdout),
             stderr: Box::new(stderr),
             control,
+            denial_signs: DenialSigns::default(),
         });
     }
     let (screen, keyboard) = terminal::split(descriptors.pop().ok_or_else(too_few)?)?;
@@ -304,6 +307,7 @@ fn child(process: Process, mut descriptors: Vec<OwnedFd>, io: Io) -> io::Result<
         stdout: Box::new(screen),
         stderr: Box::new(tokio::io::empty()),
         control,
+        denial_signs: DenialSigns::default(),
     })
 }
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use dsh_runtime::Host;
 use dsh_world::{
-    Access, Confinement, Enforcement, Guard, Machine, Mode, Policy, ProcessError, Right,
+    Access, Confinement, DenialSigns, Enforcement, Guard, Machine, Mode, Policy, ProcessError,
+    Right,
 };
 
 use super::caches;
@@ -48,6 +49,7 @@ pub struct Sandbox {
     pub backend: Backend,
     pub enforcement: Enforcement,
     pub layout: Layout,
+    pub denial_signs: DenialSigns,
 }
 
 impl Pool {
@@ -164,6 +166,7 @@ impl Pool {
                     let sandbox = Sandbox {
                         backend,
                         enforcement: runner.enforcement(),
+                        denial_signs: backend.denial_signs(&layout),
                         layout,
                     };
                     return Ok(Supervised {

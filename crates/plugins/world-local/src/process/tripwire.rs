@@ -1,7 +1,7 @@
 //! Watches the guarded paths that the backend cannot lock, and puts them back after a command.
 //!
-//! No backend can lock a path that does not exist yet, and Landlock alone can lock none. Nothing
-//! is deleted: the changed version stays beside the old one, under a name that nothing runs.
+//! A sandbox locks only the paths that existed when it started, and Landlock alone can lock none.
+//! Nothing is deleted: the changed version stays beside the old one, under a name that nothing runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 use dsh_world::{Access, Breach, Guard, Guarded, Right, git};
 use parking_lot::Mutex;
 
-use crate::confine::Backend;
+use super::pool::Sandbox;
 
 const REJECTED: &str = ".dsh-rejected";
 /// A larger file is watched by its change time, and cannot be put back.
@@ -42,14 +42,14 @@ pub struct Watch {
 
 impl Tripwires {
     /// Starts watching what `access` guards, from its present state.
-    pub fn watch(self: &Arc<Self>, access: Access, backend: Backend) -> Watch {
+    pub fn watch(self: &Arc<Self>, access: Access, sandbox: Arc<Sandbox>) -> Watch {
         let workspace = access.workspace().to_owned();
         let mut wires = self.wires.lock();
         let watchers = wires
             .remove(&workspace)
             .map(|wire| wire.watchers)
             .unwrap_or_default();
-        let baseline = Baseline::take(access, backend);
+        let baseline = Baseline::take(access, sandbox);
         wires.insert(
             workspace.clone(),
             Wire {
@@ -98,28 +98,28 @@ impl Drop for Watch {
 }
 
 struct Baseline {
-    backend: Backend,
+    sandbox: Arc<Sandbox>,
     access: Access,
     /// The guarded paths that existed.
     known: BTreeSet<PathBuf>,
-    /// Those of them that the backend does not lock, with all that they held.
-    unlocked: Vec<(PathBuf, Contents)>,
+    /// Those of them that the sandbox does not lock, with all that they held.
+    unlocked: Vec<(Guarded, Contents)>,
 }
 
 impl Baseline {
-    fn take(access: Access, backend: Backend) -> Self {
-        let present: Vec<_> = access
-            .guarded()
-            .iter()
-            .filter(|it| exists(&it.path))
-            .collect();
-        let unlocked = present.iter().filter(|it| !backend.enforces(it.guard));
-        let unlocked = unlocked
-            .map(|it| (it.path.clone(), contents(&it.path)))
-            .collect();
-        let known = present.iter().map(|it| it.path.clone()).collect();
+    fn take(access: Access, sandbox: Arc<Sandbox>) -> Self {
+        let (mut known, mut unlocked) = (BTreeSet::new(), Vec::new());
+        for guarded @ Guarded { path, guard } in access.guarded() {
+            let Ok(metadata) = path.symlink_metadata() else {
+                continue;
+            };
+            known.insert(path.clone());
+            if !sandbox.backend.enforces(*guard) || !sandbox.layout.covers(path, &metadata) {
+                unlocked.push((guarded.clone(), contents(path)));
+            }
+        }
         Self {
-            backend,
+            sandbox,
             access,
             known,
             unlocked,
@@ -127,14 +127,21 @@ impl Baseline {
     }
 
     fn retake(&mut self) {
-        *self = Self::take(self.access.revisited(), self.backend);
+        *self = Self::take(self.access.revisited(), self.sandbox.clone());
     }
 
     fn enforce(&mut self) -> Vec<Breach> {
+        // A config that came after the sandbox may be filled in, as it may when it first appears.
+        let is_excused = |it: &Guarded| {
+            it.guard == Guard::GitConfig
+                && self.sandbox.backend.enforces(it.guard)
+                && git::is_inert_config(&it.path)
+        };
         let mut breaches: Vec<_> = self
             .unlocked
             .iter()
-            .flat_map(|(path, held)| put_back(path, held))
+            .filter(|(guarded, _)| !is_excused(guarded))
+            .flat_map(|(guarded, held)| put_back(&guarded.path, held))
             .collect();
         // What a new link or pointer leads to is not new itself, so each is dealt with before
         // looking again at where things lead.
@@ -156,7 +163,7 @@ impl Baseline {
             }
         }
         if !breaches.is_empty() || judged.len() > self.known.len() {
-            *self = Self::take(access, self.backend);
+            *self = Self::take(access, self.sandbox.clone());
         }
         breaches
     }
