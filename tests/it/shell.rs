@@ -293,10 +293,10 @@ fn the_persistent_shell_keeps_its_state_through_bad_input() {
 }
 
 #[test]
-fn the_persistent_shell_keeps_its_marks_to_itself() {
-    let commands = ["exec 99>&-; echo on", "set -x"];
-    let results = desk().play_with(&["--preset", "minimal"], commands.map(Reply::bash));
-    assert_eq!(results, ["on\n", "(no output)"]);
+fn a_command_cannot_hang_the_persistent_shell_by_closing_a_descriptor() {
+    let commands = [Reply::bash("exec 99>&-; echo on")];
+    let results = desk().play_with(&["--preset", "minimal"], commands);
+    assert_eq!(results, ["on\n"]);
 }
 
 #[test]

@@ -131,6 +131,7 @@ impl Process {
             stdout,
             stderr,
             control,
+            ..
         }: Child,
     ) -> (Transport, Self) {
         let (sink, messages) = tokio::io::duplex(64 << 10);

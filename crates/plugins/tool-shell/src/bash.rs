@@ -138,29 +138,30 @@ impl Tool for Bash {
             .timeout_ms
             .map(|ms| ms.get().min(self.config.max_timeout_ms));
         let timeout_ms = asked.unwrap_or(self.config.timeout_ms);
-        let mut run = self.start(&args, call, asked).await?;
-        let ending = tokio::select! {
-            outcome = &mut run.outcome => {
-                return Ok(report(&outcome.map_err(explain)?, run.mode, timeout_ms));
-            }
-            never = run.live.show(call) => match never {},
-            () = call.cancel.cancelled() => Ending::Cancelled,
-            () = sleep(Duration::from_millis(timeout_ms)), if asked.is_none() => Ending::TimedOut,
+        // A command that cannot become a job is killed at its timeout instead.
+        let jobs = self.jobs(call).ok().filter(|_| asked.is_none());
+        let deadline = jobs.is_none().then_some(timeout_ms);
+        let mut run = self.start(&args, call, deadline).await?;
+        let overdue = async {
+            sleep(Duration::from_millis(timeout_ms)).await;
+            jobs
         };
-        if ending == Ending::TimedOut
-            && let Ok(jobs) = self.jobs(call)
-        {
-            let mut text = run.output.take();
-            let id = run.detach(&jobs, call, args)?;
-            push_line(
-                &mut text,
-                &format!("[still running after {timeout_ms}ms, now as background job {id}]"),
-            );
-            return Ok(job_result(text, id));
-        }
-        run.kill.cancel();
-        let outcome = run.outcome.await.map_err(explain)?;
-        Ok(report(&Outcome { ending, ..outcome }, run.mode, timeout_ms))
+        let outcome = tokio::select! {
+            outcome = &mut run.outcome => outcome,
+            never = run.live.show(call) => match never {},
+            () = call.cancel.cancelled() => {
+                run.kill.cancel();
+                run.outcome.await
+            }
+            Some(jobs) = overdue => {
+                let mut text = run.output.take();
+                let id = run.detach(&jobs, call, args)?;
+                let note = format!("[still running after {timeout_ms}ms, now as background job {id}]");
+                push_line(&mut text, &note);
+                return Ok(job_result(text, id));
+            }
+        };
+        Ok(report(&outcome.map_err(explain)?, run.mode, timeout_ms))
     }
 }
 

@@ -219,10 +219,10 @@ impl Shell {
     async fn run(&mut self, command: &str) -> Option<i32> {
         let quoted = command.replace('\'', r"'\''");
         let mark = format!("\\{SEPARATOR:03o}{}%d\\n", self.nonce);
-        // The command cannot close the marks' descriptor, and `set -x` does not show them.
+        // The command does not get the marks' descriptor, so it cannot close it for good.
         let script = format!(
             "builtin eval -- '{quoted}' </dev/null 99>&-\n\
-             {{ builtin printf '{mark}' $? >&99; }} 2>/dev/null\n"
+             builtin printf '{mark}' $? >&99\n"
         );
         self.stdin.write_all(script.as_bytes()).await.ok()?;
         self.stdin.flush().await.ok()?;
