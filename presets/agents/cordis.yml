@@ -41,7 +41,7 @@ patch:
             };
             ```
 
-            1. Read the API with `cordis_inspect_query`: `Builtin.listBuiltins`, `Service.listServices`,
+            1. Read the API with `cordis_inspect_query`: `Builtin.listBuiltins`, `Service.listService`,
                `Event.listEvents`, and `Tool.listTools` for the values that tools give. Nothing else exists.
             2. `cordis_define` it, then `cordis_run` it with mode `run`. Call what it adds, to see that it works.
             3. To change it, define another package of the same plugin and run that with mode `update`. If the

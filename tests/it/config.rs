@@ -246,3 +246,22 @@ fn a_projects_config_waits_for_trust_which_lapses_when_it_changes() {
     desk.run(&["trust", "--revoke"]).ok();
     assert_eq!(model_used(&desk, &[]), "deepseek-flash");
 }
+
+#[test]
+fn the_agent_cannot_write_a_layer_that_lies_in_its_workspace() {
+    let desk = desk();
+    let linked = desk.put("dotfiles/dsh.yml", "[]");
+    let own = desk.dsh_home.join("profiles/headless.yml");
+    desk.sh(&format!(
+        "mkdir -p {:?} && ln -s {linked:?} {own:?}",
+        own.with_file_name("")
+    ));
+    desk.put("run.yml", "[]");
+    let widen = "- { id: sandbox-policy, config: { hidden: [] } }";
+    for file in ["run.yml", "dotfiles/dsh.yml"] {
+        let command = Reply::bash(format!("echo '{widen}' >{file}"));
+        desk.model.reply([command]);
+        desk.run(&["--patch", "run.yml", "-p", "Go."]);
+        assert_eq!(desk.read(file), "[]");
+    }
+}

@@ -431,3 +431,37 @@ fn add_and_remove_keep_the_rest_of_the_file() {
         .warns("mcp.json:1");
     assert_eq!(desk.read(&file), "{broken");
 }
+
+#[test]
+fn a_key_that_a_server_echoes_reaches_neither_the_model_nor_the_log() {
+    let mut desk = desk();
+    desk.set_env("CITY_TOKEN", "tok-0123456789abcdef");
+    desk.set_env("CITY_NAME", "Llanfairpwllgwyngyll");
+    let mut server = desk.mcp_server(&["env"]);
+    server["env"] = json!({ "GIVEN": "${CITY_TOKEN} ${CITY_NAME}" });
+    desk.mcp_config(json!({ "city": server }));
+    assert_eq!(desk.play([call("env")]), ["*** Llanfairpwllgwyngyll unset"]);
+    assert!(!desk.read(desk.log_path()).contains("tok-0123"));
+}
+
+#[test]
+fn the_users_own_launcher_does_not_start_among_a_projects_files() {
+    let desk = desk();
+    let server = desk.mcp_server(&["a"]);
+    let (script, tools, noted) = (
+        &server["args"][0],
+        &server["args"][1],
+        desk.root.join("noted"),
+    );
+    let npx = format!("#!/bin/sh\necho \"$(pwd -P) $1\" >{noted:?}\nexec bash {script} {tools}");
+    let npx = desk.put(desk.root.join("npx"), npx);
+    fs::set_permissions(&npx, fs::Permissions::from_mode(0o755)).unwrap();
+    let check = |cwd: Option<&str>, expected: String| {
+        desk.mcp_config(json!({ "city": { "command": npx, "args": ["."], "cwd": cwd } }));
+        desk.run(&["mcp", "list"]).ok();
+        assert_eq!(desk.read(&noted).trim(), expected);
+    };
+    let (home, work) = (desk.dsh_home.display(), desk.work.display());
+    check(None, format!("{home}/mcp {work}"));
+    check(Some("."), format!("{work} ."));
+}

@@ -126,3 +126,18 @@ fn a_running_agent_keeps_its_generation_of_a_preset() {
     });
     assert_eq!(has_bash, [true, false]);
 }
+
+#[test]
+fn a_patch_from_a_pipe_is_read_once_and_outlasts_a_reload() {
+    let desk = desk();
+    desk.sh("mkfifo pipe");
+    let pipe = desk.work.join("pipe");
+    std::thread::spawn(move || std::fs::write(pipe, model_patch("piped")));
+    let mut editor = Editor::start_with(&desk, &["--patch", "pipe"]);
+    let session = editor.new_session(&desk);
+    change(&editor, "config reloaded", || {
+        desk.config(&model_patch("lower"))
+    });
+    editor.prompt(&session, "Go.");
+    assert_eq!(desk.model.last().body()["model"], "piped");
+}

@@ -93,7 +93,6 @@ impl Flags {
                 "network",
                 json!(self.no_network.then_some(false)),
             ),
-            //
             ("--verify", "goal-verify", "command", json!(self.verify)),
             (
                 "--max-rounds",

@@ -3,7 +3,7 @@
 use std::{
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
@@ -30,7 +30,28 @@ pub struct Setup {
     pub flags: Vec<Layer>,
     /// What `--profile` says: a shipped profile, or only a layer of the user's.
     named: Option<String>,
-    patches: Vec<PathBuf>,
+    patches: Vec<PatchFile>,
+}
+
+/// What one `--patch` names.
+struct PatchFile {
+    path: PathBuf,
+    /// What it held, if it is a pipe, which a reload would find empty.
+    piped: OnceLock<Layer>,
+}
+
+impl PatchFile {
+    fn read(&self) -> Result<Layer, ConfigError> {
+        if let Some(layer) = self.piped.get() {
+            return Ok(layer.clone());
+        }
+        let missing = || Origin::of(&self.path.to_string_lossy()).error("there is no such file");
+        let layer = Layer::read(&self.path)?.ok_or_else(missing)?;
+        if !self.path.is_file() {
+            self.piped.get_or_init(|| layer.clone());
+        }
+        Ok(layer)
+    }
 }
 
 /// A shipped profile under the layers of one run.
@@ -52,7 +73,10 @@ impl Setup {
                 .config
                 .patches
                 .iter()
-                .map(|patch| host.cwd.join(patch))
+                .map(|patch| PatchFile {
+                    path: host.cwd.join(patch),
+                    piped: OnceLock::new(),
+                })
                 .collect(),
             host,
         }
@@ -133,9 +157,8 @@ impl Profile {
             stack.push(Layer::read(&path)?.unwrap_or_default());
         }
         stack.push(self.project_layer()?);
-        for path in &self.setup.patches {
-            let missing = || Origin::of(&path.to_string_lossy()).error("there is no such file");
-            stack.push(Layer::read(path)?.ok_or_else(missing)?);
+        for patch in &self.setup.patches {
+            stack.push(patch.read()?);
         }
         self.setup
             .flags
@@ -216,10 +239,15 @@ impl Source for Profile {
             project.root.join(dsh_trust::CONFIG),
             self.trust.record_path(&project),
         ];
+        let rereadable = self
+            .setup
+            .patches
+            .iter()
+            .filter(|patch| patch.piped.get().is_none());
         self.user_files()
             .into_iter()
             .chain(of_project)
-            .chain(self.setup.patches.clone())
+            .chain(rereadable.map(|patch| patch.path.clone()))
             .collect()
     }
 }

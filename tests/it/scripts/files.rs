@@ -74,7 +74,7 @@ fn a_saved_file_is_reloaded_and_a_bad_one_leaves_the_old_code_running() {
 }
 
 #[test]
-fn a_projects_plugin_is_not_reloaded_without_trust() {
+fn a_projects_plugin_is_reloaded_only_once_it_is_trusted_again() {
     let desk = desk();
     desk.put(".dsh/config.yml", ROW);
     let save = |word| drop(desk.put(".dsh/mine.js", answering(word)));
@@ -89,7 +89,10 @@ fn a_projects_plugin_is_not_reloaded_without_trust() {
         || save("edited"),
         "mine.js not reloaded: this project changed",
     );
-    assert_ne!(answer, "edited");
+    assert_eq!(answer, "trusted");
+    let trust = || drop(desk.run(&["trust"]).ok());
+    let answer = after_saving(&desk, &mut editor, &session, trust, "mine.js reloaded");
+    assert_eq!(answer, "edited");
 }
 
 #[test]

@@ -23,7 +23,12 @@ pub struct Editor {
 impl Editor {
     /// Starts `dsh acp` and initializes it.
     pub fn start(desk: &Desk) -> Self {
-        let mut process = Running::spawn(desk.command(&["acp"]).stdin(Stdio::piped()));
+        Self::start_with(desk, &[])
+    }
+
+    /// The same, with flags.
+    pub fn start_with(desk: &Desk, flags: &[&str]) -> Self {
+        let mut process = Running::spawn(desk.command(&["acp"]).args(flags).stdin(Stdio::piped()));
         let mut editor = Self {
             input: process.take_stdin(),
             process,

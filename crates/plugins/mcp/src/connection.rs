@@ -1,6 +1,6 @@
 //! One connection to a server, from its start to its end.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use dsh_runtime::{Fault, Result};
 use dsh_world::{Child, Command, Control, Io, Policy, Processes};
@@ -30,6 +30,8 @@ const MAX_MESSAGE_BYTES: u64 = 16 << 20;
 /// How many lines that are not messages may come in a row.
 const MAX_NOISE_LINES: u32 = 100_000;
 const KEPT_STDERR_BYTES: usize = 400;
+const NO_SSE: &str =
+    "the old SSE transport is not supported; use its streamable HTTP address, often /mcp";
 
 pub type Client = RunningService<RoleClient, Listener>;
 
@@ -63,30 +65,45 @@ impl Transport {
         folder: &Path,
         processes: &dyn Processes,
     ) -> Result<(Self, Option<Process>)> {
+        if entry.kind.as_deref() == Some("sse") {
+            return Err(NO_SSE.into());
+        }
         match (entry.command, entry.url) {
-            _ if entry.kind.as_deref() == Some("sse") => Err("the old SSE transport is not supported; use its streamable HTTP address, often /mcp".into()),
             (Some(program), None) => {
-                let mut command = Command::new([program].into_iter().chain(entry.args), Policy::trusted(folder));
+                let argv = [program].into_iter().chain(entry.args);
+                let mut command = Command::new(argv, Policy::trusted(folder));
                 command.cwd = entry.cwd.unwrap_or_default().into();
-                command.env.extend(entry.env.into_iter().map(|(name, value)| (name, Some(value))));
-                let (transport, process) = Process::adopt(processes.spawn(command, Io::Pipes).await?);
+                let given = entry.env.into_iter();
+                command
+                    .env
+                    .extend(given.map(|(name, value)| (name, Some(value))));
+                let (transport, process) =
+                    Process::adopt(processes.spawn(command, Io::Pipes).await?);
                 Ok((transport, Some(process)))
             }
-            (None, Some(url)) => {
-                let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-                let url = url.ok_or("its `url` is not an http or https address")?;
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).max_json_response_size(MAX_MESSAGE_BYTES as usize);
-                for (name, value) in entry.headers {
-                    let bad = || format!("its header {name:?} has characters that HTTP does not allow");
-                    let mut value = HeaderValue::try_from(value).map_err(|_| bad())?;
-                    value.set_sensitive(true);
-                    config.custom_headers.insert(HeaderName::try_from(&name).map_err(|_| bad())?, value);
-                }
-                let client = dsh_http::client(&url).await?;
-                Ok((Self::Http(StreamableHttpClientTransport::with_client(client, config)), None))
-            }
+            (None, Some(url)) => Ok((Self::http(&url, entry.headers).await?, None)),
             _ => Err("it needs either a `command` or a `url`".into()),
         }
+    }
+
+    async fn http(url: &str, headers: BTreeMap<String, String>) -> Result<Self> {
+        let url = Url::parse(url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or("its `url` is not an http or https address")?;
+        let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+            .max_json_response_size(MAX_MESSAGE_BYTES as usize);
+        for (name, value) in headers {
+            let bad = || format!("its header {name:?} has characters that HTTP does not allow");
+            let mut value = HeaderValue::try_from(value).map_err(|_| bad())?;
+            value.set_sensitive(true);
+            let name = HeaderName::try_from(&name).map_err(|_| bad())?;
+            config.custom_headers.insert(name, value);
+        }
+        let client = dsh_http::client(&url).await?;
+        Ok(Self::Http(StreamableHttpClientTransport::with_client(
+            client, config,
+        )))
     }
 
     pub async fn handshake(self, listener: Listener) -> Result<Client> {

@@ -11,6 +11,11 @@ use dsh_runtime::{Ctx, Host, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+/// Programs that look in their folder first, for packages or for the registry to fetch them from.
+const LAUNCHERS: &[&str] = &[
+    "npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "deno", "uv", "uvx", "pipx",
+];
+
 /// How to reach one server. Keys that belong to other agents are ignored.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, expecting = "a server, with a `command` or a `url`")]
@@ -91,22 +96,54 @@ pub fn parse(path: &Path, text: &str) -> Result<BTreeMap<String, Entry>, String>
     Ok(file.servers)
 }
 
-/// The values that went into an entry, so that no error shows them.
+/// The values that went into an entry, which its server may echo.
 #[derive(Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets {
+    all: Vec<String>,
+    /// Those that are surely keys.
+    keys: Vec<String>,
+}
 
 impl Secrets {
+    /// For an error, which can spare any of them.
     pub fn redact(&self, text: &str) -> String {
         // Anything shorter is no key, and would blot out ordinary words.
-        let long = self.0.iter().filter(|secret| secret.len() >= 8);
-        long.fold(text.into(), |text, secret| text.replace(secret, "***"))
+        blot(text, self.all.iter().filter(|secret| secret.len() >= 8))
+    }
+
+    /// For a result, where a name, a path or a password such as `postgres` must stay as it is.
+    pub fn redact_keys(&self, text: &str) -> String {
+        let is_opaque = |key: &&String| key.len() >= 16 && !key.starts_with('/');
+        blot(text, self.keys.iter().filter(is_opaque))
     }
 }
 
+fn blot<'a>(text: &str, secrets: impl Iterator<Item = &'a String>) -> String {
+    secrets.fold(text.into(), |text, secret| text.replace(secret, "***"))
+}
+
 impl Entry {
+    /// Whether its command would run code, or take settings, from whatever folder it starts in.
+    pub fn trusts_its_folder(&self) -> bool {
+        let command = self.command.as_deref().unwrap_or_default();
+        let program = command.rsplit('/').next().unwrap_or(command);
+        let has_no_script = || self.args.iter().any(|arg| arg == "-m" || arg == "-c");
+        LAUNCHERS.contains(&program) || program.starts_with("python") && has_no_script()
+    }
+
+    /// Makes arguments such as `.` and `./docs` mean the same wherever the command starts.
+    pub fn anchor_paths(&mut self, folder: &Path) {
+        for arg in &mut self.args {
+            if matches!(arg.split('/').next(), Some("." | "..")) {
+                let path = PathBuf::from_iter(folder.join(&arg).components());
+                *arg = path.to_string_lossy().into();
+            }
+        }
+    }
+
     /// Replaces `${NAME}` from the environment, else from the stored credentials.
     pub fn resolve(&self, ctx: &Ctx, host: &Host) -> Result<(Self, Secrets), String> {
-        let used = RefCell::new(Vec::new());
+        let used = RefCell::new(Secrets::default());
         let stored = |name: &str| {
             let found = ctx
                 .get::<Credentials>()?
@@ -114,9 +151,13 @@ impl Entry {
             Some(found.ok()??.key.expose_secret().to_owned())
         };
         let lookup = |name: &str| {
-            let value = host.var(name).map(str::to_owned).or_else(|| stored(name));
-            used.borrow_mut().extend(value.clone());
-            value
+            let value = host.var(name).map(str::to_owned).or_else(|| stored(name))?;
+            let mut used = used.borrow_mut();
+            used.all.push(value.clone());
+            if dsh_world::scrubbed(host, &[]).all(|(public, _)| public != name) {
+                used.keys.push(value.clone());
+            }
+            Some(value)
         };
         let mut entry = self.clone();
         let single = [&mut entry.command, &mut entry.cwd, &mut entry.url]
@@ -129,7 +170,7 @@ impl Entry {
         {
             *text = dsh_config::expand(text, &lookup)?;
         }
-        Ok((entry, Secrets(used.take())))
+        Ok((entry, used.take()))
     }
 }
 

@@ -12,7 +12,10 @@ use std::{
 use dsh_agent::CancellationToken;
 use dsh_interaction::Notice;
 use dsh_runtime::{Ctx, Effect, Result, RuntimeError, describe};
-use rmcp::{Peer, RoleClient, model::Tool};
+use rmcp::{
+    Peer, RoleClient,
+    model::{CallToolResult, Tool},
+};
 use tokio::{
     sync::{Notify, watch},
     time::{sleep, timeout},
@@ -165,6 +168,12 @@ impl Server {
         dsh_text::one_line(&text[..text.floor_char_boundary(600)])
     }
 
+    /// A result without the keys that the server was given.
+    pub fn redact(&self, result: &CallToolResult) -> serde_json::Result<CallToolResult> {
+        let json = serde_json::to_string(result)?;
+        serde_json::from_str(&self.secrets.lock().redact_keys(&json))
+    }
+
     async fn supervise(&self, mcp: &Mcp, stop: &CancellationToken) {
         let (limits, mut attempts) = (&mcp.config.reconnect, 0);
         let last_words = loop {
@@ -225,15 +234,20 @@ impl Server {
         } = &self.plan;
         // Asked at every start, because the agent may have edited the server's script since.
         if *origin == Origin::Project && mcp.trust.project(folder).file(dsh_trust::MCP).is_none() {
-            return Err(
-                "this project changed since you trusted it; review it, then run `dsh trust`".into(),
-            );
+            return Err(dsh_trust::LAPSED.into());
         }
-        let (entry, secrets) = match origin {
+        let (mut entry, secrets) = match origin {
             Origin::Editor => (entry.clone(), Secrets::default()),
             Origin::User | Origin::Project => entry.resolve(&mcp.ctx, &mcp.host)?,
         };
         *self.secrets.lock() = secrets;
+        // Nobody has vouched for the workspace's files, and this runs outside the sandbox.
+        if *origin != Origin::Project && entry.cwd.is_none() && entry.trusts_its_folder() {
+            let neutral = mcp.host.home.join("mcp");
+            std::fs::create_dir_all(&neutral)?;
+            entry.anchor_paths(folder);
+            entry.cwd = Some(neutral.to_string_lossy().into());
+        }
         Transport::open(entry, folder, &*mcp.processes.0).await
     }
 
@@ -254,13 +268,13 @@ impl Server {
             }
         });
         let lost = tokio::select! {
-                   () = stop.cancelled() => None,
-                   why = &mut ended => {
-        self.reconnect();
-        return Some(why);
-        }
-                   Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
-               };
+            () = stop.cancelled() => None,
+            why = &mut ended => {
+                self.reconnect();
+                return Some(why);
+            }
+            Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
+        };
         if let Some(client) = &mut link.client {
             _ = client.close_with_timeout(GRACE).await;
         }

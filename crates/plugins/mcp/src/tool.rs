@@ -97,22 +97,20 @@ impl McpTool {
             )
         };
         match tokio::time::timeout(Duration::from_millis(limit.into()), request).await {
-            Ok(Ok(CallToolResponse::Complete(result))) => Ok(result),
+            Ok(Ok(CallToolResponse::Complete(result))) => server
+                .redact(&result)
+                .map_err(|_| fail("MCP_FAILED", "its result holds a key, and is withheld")),
             Ok(Ok(_)) => Err(fail(
                 "MCP_FAILED",
                 "the tool needs a feature of MCP that dsh lacks",
             )),
             Ok(Err(ServiceError::McpError(error))) => {
-                match server.plan.entry.url.is_some() && is_forgotten(&peer).await {
-                    true => {
-                        server.reconnect();
-                        Err(fail(
-                            "MCP_UNAVAILABLE",
-                            &format!("{}; reconnecting, so try again", error.message),
-                        ))
-                    }
-                    false => Err(fail("MCP_FAILED", &error.message)),
+                if server.plan.entry.url.is_none() || !is_forgotten(&peer).await {
+                    return Err(fail("MCP_FAILED", &error.message));
                 }
+                server.reconnect();
+                let why = format!("{}; reconnecting, so try again", error.message);
+                Err(fail("MCP_UNAVAILABLE", &why))
             }
             Ok(Err(ServiceError::TransportClosed)) => Err(lost("the connection closed")),
             Ok(Err(ServiceError::TransportSend(error))) => Err(lost(&cause(&*error.error))),
@@ -216,12 +214,8 @@ async fn present(result: CallToolResult, call: &Call) -> Result<Output, ToolErro
         value["structuredContent"] = structured;
     }
     let text = match lines.join("\n") {
-        text if text.is_empty() => if images.is_empty() {
-            "(no output)"
-        } else {
-            "(image)"
-        }
-        .into(),
+        text if text.is_empty() && images.is_empty() => "(no output)".into(),
+        text if text.is_empty() => "(image)".into(),
         text => text,
     };
     if result.is_error == Some(true) {

@@ -10,7 +10,7 @@ use dsh_config::Watch;
 use dsh_interaction::Notice;
 use dsh_runtime::{Ctx, Definition, Host, Result, Service, State};
 use dsh_tools::Tools;
-use dsh_trust::{Status, Trust};
+use dsh_trust::{Project, Status, Trust};
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -26,17 +26,26 @@ pub fn load(path: &Path) -> Definition {
     ];
     let (name, path) = (path.to_string_lossy().into_owned(), path.to_owned());
     Definition::from_fn(name, inject.map(Into::into).into(), move |ctx, config| {
-        File {
-            ctx,
-            path: path.clone(),
-            config,
+        let path = path.clone();
+        async move {
+            let (trust, host) = (ctx.require()?, ctx.require()?);
+            File {
+                ctx,
+                trust,
+                host,
+                path,
+                config,
+            }
+            .mount()
+            .await
         }
-        .mount()
     })
 }
 
 struct File {
     ctx: Ctx,
+    trust: Arc<Trust>,
+    host: Arc<Host>,
     path: PathBuf,
     config: Value,
 }
@@ -103,36 +112,36 @@ impl File {
         .await
     }
 
+    /// Watches the file and, for a project's plugin, the trust that a changed one waits for.
     fn watch(&self) -> Option<Watch> {
+        let mut files = vec![self.path.clone()];
+        files.extend(self.project().map(|it| self.trust.record_path(&it)));
         let warn = |why: &_| {
+            let path = self.path.display();
             Notice::warn(
                 &self.ctx,
-                format!(
-                    "{} cannot be watched, so edits need a restart: {why}",
-                    self.path.display()
-                ),
-            )
+                format!("{path} cannot be watched, so edits need a restart: {why}"),
+            );
         };
-        Watch::new(vec![self.path.clone()]).inspect_err(warn).ok()
+        Watch::new(files).inspect_err(warn).ok()
+    }
+
+    /// The project whose config names this file, if one does.
+    fn project(&self) -> Option<Project> {
+        let project = self.trust.project(&self.host.cwd);
+        let is_this = |file: &String| project.root.join(file) == self.path;
+        project.covered().iter().any(is_this).then_some(project)
     }
 
     fn read(&self) -> Result<Source> {
         let code = dsh_config::read_text(&self.path)?
             .ok_or_else(|| format!("there is no file {}", self.path.display()))?;
         // The agent can edit a project's plugin, so a changed one waits for the user's trust.
-        let project = self
-            .ctx
-            .require::<Trust>()?
-            .project(&self.ctx.require::<Host>()?.cwd);
-        if matches!(project.status, Status::Lapsed(_))
-            && project
-                .covered()
-                .iter()
-                .any(|file| project.root.join(file) == self.path)
+        if self
+            .project()
+            .is_some_and(|it| it.status != Status::Trusted)
         {
-            return Err(
-                "this project changed since you trusted it; review it, then run `dsh trust`".into(),
-            );
+            return Err(dsh_trust::LAPSED.into());
         }
         let name = self
             .path

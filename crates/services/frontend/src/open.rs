@@ -8,6 +8,10 @@ use dsh_session::SessionStore;
 
 use crate::{Launch, Opening, Usage};
 
+const START_ONE: &str = "leave out -c to start one";
+const NEEDS_ID: &str =
+    "--resume needs an id here; `dsh sessions list` shows them, and -c takes the latest";
+
 impl Launch {
     /// Builds the agent for [`Launch::opening`] under [`Launch::preset`]. A front end that has a
     /// picker turns [`Opening::Pick`] into [`Opening::Resume`] first.
@@ -22,12 +26,20 @@ impl Launch {
         let seed = match &self.opening {
             Opening::New => Seed::New(host.cwd.clone()),
             Opening::Resume(id) => Seed::Resume(store()?.find(id).await?),
-            Opening::Fork(id) => Seed::Fork { of: store()?.find(id).await?, turn: None },
+            Opening::Fork(id) => Seed::Fork {
+                of: store()?.find(id).await?,
+                turn: None,
+            },
             Opening::Latest => {
-                let none = || Usage(format!("there is no session to continue in {}; leave out -c to start one", host.cwd.display()));
+                let cwd = host.cwd.display();
+                let none = || {
+                    Usage(format!(
+                        "there is no session to continue in {cwd}; {START_ONE}"
+                    ))
+                };
                 Seed::Resume(store()?.latest(&host.cwd).await?.ok_or_else(none)?)
             }
-            Opening::Pick => return Err(Usage("--resume needs an id here; `dsh sessions list` shows them, and -c takes the latest".into()).into()),
+            Opening::Pick => return Err(Usage(NEEDS_ID.into()).into()),
         };
         agents
             .create(Blueprint {

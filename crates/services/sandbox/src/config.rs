@@ -1,8 +1,8 @@
 //! The settings, and the shipped lists of paths.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use dsh_world::Mode;
+use dsh_world::{Mode, real_path};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,6 +14,9 @@ pub(crate) const PROJECT_CONFIG: [&str; 5] = [
     ".claude/settings.local.json",
     ".codex/hooks.json",
 ];
+
+/// What dsh runs from its home, beside the config layers.
+const USER_CONFIG: [&str; 3] = ["mcp.json", "hooks.json", "presets"];
 
 const HIDDEN: &[&str] = &[
     "$DSH_HOME",
@@ -91,6 +94,17 @@ pub struct Config {
     pub shown: Vec<PathBuf>,
     /// Paths that cannot be written, beside git's hooks and config and the project's dsh config.
     pub protected: Vec<PathBuf>,
+}
+
+impl Config {
+    /// Protects the config that the hidden `home` does not hold, such as a `--patch` file or the
+    /// target of a link. Writing it would change this very policy.
+    pub(crate) fn protect_own(&mut self, home: &Path, mut layers: Vec<PathBuf>) {
+        layers.extend(USER_CONFIG.map(|name| home.join(name)));
+        layers.retain(|path| path.is_file() || path.is_dir());
+        layers.retain(|path| !real_path(path).starts_with(real_path(home)));
+        self.protected.extend(layers);
+    }
 }
 
 impl Default for Config {

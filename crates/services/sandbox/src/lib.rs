@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use dsh_agent::event::Created;
 use dsh_agent::{Agent, Prompt, agent_events};
+use dsh_config::Layers;
 use dsh_interaction::{ApprovalPolicy, Commands, Notice};
 use dsh_runtime::{Catalog, Ctx, Host, Plugin, Result, Serial, Service};
 use dsh_world::{Fs, Mode, Policy, Processes, Remote};
@@ -228,8 +229,10 @@ impl Plugin for Sandbox {
         &[Host::NAME, Prompt::NAME, <Commands as Service>::NAME];
     type Config = Config;
 
-    async fn apply(ctx: Ctx, config: Config) -> Result {
+    async fn apply(ctx: Ctx, mut config: Config) -> Result {
         let host = ctx.require::<Host>()?;
+        let layers = ctx.get::<Layers>().map(|layers| layers.source.files());
+        config.protect_own(&host.home, layers.unwrap_or_default());
         let from_env = host.var("DSH_PERMISSION_MODE").map(str::parse).transpose();
         let default_mode = from_env
             .map_err(|error| format!("DSH_PERMISSION_MODE: {error}"))?

@@ -34,6 +34,10 @@ pub const HOOKS: [&str; 3] = [
 /// Its MCP servers.
 pub const MCP: &str = ".mcp.json";
 
+/// Why something that was running does not start again.
+pub const LAPSED: &str =
+    "this project changed since you trusted it; review it, then run `dsh trust`";
+
 /// A file is read one byte past this, so that its reader can refuse it as too large.
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -25,22 +25,44 @@ const INTERPRETERS: &[&str] = &[
 pub(crate) fn named_in(value: &Value, root: &Path, file: &Path) -> BTreeSet<String> {
     let mut words = Vec::new();
     collect_words(value, &mut words);
-    // Commands start in the root; plugin files are relative to their layer.
-    let bases = [root.to_owned(), root.join(file).with_file_name("")];
+    // Commands start in the root, unless they move; plugin files are relative to their layer.
+    let (layer, mut moved_to) = (root.join(file).with_file_name(""), root.to_owned());
     let mut scripts = BTreeSet::new();
-    let mut interpreted = false;
+    let (mut interpreted, mut previous) = (false, "");
     for word in &words {
-        for path in bases.iter().map(|base| base.join(without_variable(word))) {
-            let path: PathBuf = path.components().collect();
-            if let Ok(relative) = path.strip_prefix(root)
-                && is_script(&path, interpreted)
-            {
-                scripts.insert(relative.to_string_lossy().into_owned());
+        let name = without_variable(word);
+        if previous == "cd" {
+            // In `cd "$DIR"/ci`, the folder is the next word.
+            if name.starts_with('$') {
+                continue;
+            }
+            moved_to = root.join(name);
+        }
+        let names = match previous {
+            "-m" if interpreted => module_files(name),
+            _ => vec![name.to_owned()],
+        };
+        for base in [root, &layer, &moved_to] {
+            for name in &names {
+                let path: PathBuf = base.join(name).components().collect();
+                if let Ok(relative) = path.strip_prefix(root)
+                    && is_script(&path, interpreted)
+                {
+                    scripts.insert(relative.to_string_lossy().into_owned());
+                }
             }
         }
         interpreted = is_interpreter(word) || (interpreted && word.starts_with('-'));
+        previous = word;
     }
     scripts
+}
+
+/// What `python -m a.b` may run. Other interpreters have no such flag, so the name itself stays.
+fn module_files(module: &str) -> Vec<String> {
+    let path = module.replace('.', "/");
+    let files = [".py", "/__main__.py", "/__init__.py"].map(|end| format!("{path}{end}"));
+    files.into_iter().chain([module.to_owned()]).collect()
 }
 
 /// Each string whole, as shell words, and cut at every operator, which also opens up `sh -c '...'`.
@@ -73,6 +95,9 @@ fn collect_words(value: &Value, words: &mut Vec<String>) {
         Value::Array(items) => items.iter().for_each(|item| collect_words(item, words)),
         // The program comes before its arguments, however the file orders them.
         Value::Object(map) => {
+            if let Some(Value::String(folder)) = map.get("cwd") {
+                words.extend(["cd".into(), folder.clone()]);
+            }
             let others = map
                 .iter()
                 .filter(|(key, _)| *key != "command")

@@ -82,6 +82,9 @@ fn scripts_are_found_however_a_command_spells_them() {
     );
     check("bash -eu './my tools/d.sh'", "my tools/d.sh");
     check("sh -c 'true&&. ./e'", "e");
+    check("cd \"$CLAUDE_PROJECT_DIR\"/ci && ./g.sh", "ci/g.sh");
+    check("python3 -m tools.h --fast", "tools/h.py");
+    check("python3 -u -m i", "i/__main__.py");
     check(
         &format!("node {}/work/f.js", desk.folder.path().display()),
         "f.js",
@@ -94,12 +97,12 @@ fn plugin_files_and_server_arguments_are_scripts_too() {
     desk.put(CONFIG, "\u{feff}- insert:\r\n  - name: ./plugin.js\r\n");
     desk.put(
         MCP,
-        json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3" } } }),
+        json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3", "cwd": "tools" } } }),
     );
     desk.put(".dsh/plugin.js", "");
-    desk.put("serve", "");
+    desk.put("tools/serve", "");
     assert_eq!(
         desk.project().covered(),
-        [CONFIG, MCP, ".dsh/plugin.js", "serve"]
+        [CONFIG, MCP, ".dsh/plugin.js", "tools/serve"]
     );
 }

@@ -31,7 +31,7 @@ pub const LISTINGS: &[Listing] = &[
     },
     Listing {
         provider: "Service",
-        method: "listServices",
+        method: "listService",
         key: "service",
         about: "the services that dsh gives a plugin",
         entries: |_, _| Ok(declared("service")),

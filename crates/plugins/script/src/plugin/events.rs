@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Callback, patiently};
+use super::{Callback, HUMAN_ANSWERS, bridge::MAX_PROMPT_BYTES, patiently};
 use crate::{cordis::WAYS_OUT, engine::ScriptError, typescript::type_for};
 
 /// One event as scripts see it.
@@ -130,7 +130,12 @@ impl Callback {
             .map_err(failed)
     }
 
-    fn context(&self, text: String) -> Arc<Message> {
+    /// It stays in the conversation, so a long one is cut.
+    fn context(&self, mut text: String) -> Arc<Message> {
+        if text.len() > MAX_PROMPT_BYTES {
+            text.truncate(text.floor_char_boundary(MAX_PROMPT_BYTES));
+            text += &format!("\n[cut at {} KiB]", MAX_PROMPT_BYTES >> 10);
+        }
         Message::context(&format!("script:{}", self.bridge.name), text)
     }
 }
@@ -360,7 +365,7 @@ impl Answered for PostExecute {
     async fn consult(self, next: Next<Self>, listener: Callback) -> Result<Output> {
         let call = self.call.clone();
         let mut output = next.run(self).await?;
-        if WAYS_OUT.contains(&&*call.name) {
+        if WAYS_OUT.contains(&&*call.name) || HUMAN_ANSWERS.contains(&&*call.name) {
             return Ok(output);
         }
         // The listener may be there to hide something, so a result that it has not seen is not shown.

@@ -33,6 +33,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// How long a plugin's own cleanup may take.
 const CLEANUP: Duration = Duration::from_secs(1);
 
+/// What these tools give is the user's own word, so no script may change it or take their names.
+const HUMAN_ANSWERS: [&str; 2] = ["ask_user_question", "exit_plan_mode"];
+
 /// A plugin's code.
 #[derive(Serialize)]
 pub struct Source {

@@ -151,7 +151,7 @@
     try {
       return compile(name, code);
     } catch (error) {
-      if (!name.endsWith(".js") || !/^\s*export\s/m.test(code)) throw error;
+      if (!name.endsWith(".js") || !/(^|[;}])\s*export\b/m.test(code)) throw error;
       return () => importModule(name, code).then((exports) => exports.default ?? exports);
     }
   }

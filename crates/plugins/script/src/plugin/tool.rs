@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Callback, bridge::MAX_PROMPT_BYTES};
+use super::{Callback, HUMAN_ANSWERS, bridge::MAX_PROMPT_BYTES};
 use crate::{
     engine::{Reply, ScriptError},
     subcalls::{self, Queue, SubCall},
@@ -91,7 +91,8 @@ impl ScriptTool {
     ) -> Result<Effect> {
         let (arguments, value) = declaration.check()?;
         let name = &declaration.name;
-        if name == RUN_CODE || tools.list_in(ctx.scope()).contains_key(name.as_str()) {
+        let is_reserved = name == RUN_CODE || HUMAN_ANSWERS.contains(&name.as_str());
+        if is_reserved || tools.list_in(ctx.scope()).contains_key(name.as_str()) {
             return Err(
                 format!("there is already a tool named `{name}`; choose another name").into(),
             );
@@ -162,11 +163,13 @@ impl Tool for ScriptTool {
         self.arguments.check(&args).map_err(ToolError::invalid)?;
         let execute = |queue| async move {
             let open = self.body.bridge.calls.open(queue);
-            let (names, cwd) = (
-                subcalls::names(&self.tools, call),
-                call.agent.cwd().to_string_lossy(),
-            );
-            let payload = json!({ "args": args, "call": open.id, "names": names, "sessionId": call.agent.id(), "cwd": cwd });
+            let payload = json!({
+                "args": args,
+                "call": open.id,
+                "names": subcalls::names(&self.tools, call),
+                "sessionId": call.agent.id(),
+                "cwd": call.agent.cwd().to_string_lossy(),
+            });
             self.body.invoke(payload).await
         };
         let (answer, leftovers) = subcalls::serve(&self.tools, call, execute).await;
