@@ -293,7 +293,7 @@ fn load(log: &[Value]) -> Result<History, String> {
             "goal/change"
         };
         let data = known()
-            .decode(kind, &serde_json::value::to_raw_value(event).unwrap())
+            .decode(kind, &event.to_string())
             .unwrap()
             .map_err(|error| format!("event {seq}: {error}"))?;
         let mut written = Vec::new();

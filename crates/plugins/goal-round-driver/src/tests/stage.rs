@@ -339,7 +339,7 @@ pub fn reread(entries: &[Entry]) -> History {
     let mut history = History::new(vocabulary.clone());
     for mut entry in entries.iter().cloned() {
         if let Some(change) = entry.get::<GoalChange>() {
-            let json = serde_json::value::to_raw_value(change).unwrap();
+            let json = serde_json::to_string(change).unwrap();
             entry.data = vocabulary
                 .decode(entry.data.kind(), &json)
                 .unwrap()
