@@ -13,6 +13,7 @@ rows:
 
   # Models
   - id: credentials
+  - id: key-mask
   - id: llm-retry
   - id: meter
   - id: images

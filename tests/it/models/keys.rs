@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use dsh_support::{Desk, Outcome, Reply, Running};
+use dsh_support::{Desk, KEY, Outcome, Reply, Running, json};
 
 fn keyless() -> Desk {
     let mut desk = crate::desk();
@@ -85,4 +85,41 @@ fn a_key_in_config_is_refused_unquoted() {
             .err
             .contains("hush")
     );
+}
+
+#[test]
+fn a_key_in_a_file_is_masked_in_results_and_never_replaced_by_its_mask() {
+    const LINE: &str = "DEEPSEEK_API_KEY=[key hidden by dsh]";
+    let mut desk = keyless();
+    desk.put(".env", format!("DEEPSEEK_API_KEY={KEY}\nPORT=1\n"));
+    let edit = |old: &str, new: &str| {
+        let arguments = json!({ "file_path": ".env", "old_string": old, "new_string": new });
+        Reply::call("edit", arguments)
+    };
+    let results = desk.play([
+        Reply::call("read", json!({ "file_path": ".env" })),
+        Reply::call("grep", json!({ "pattern": "KEY", "path": ".env" })),
+        Reply::bash("cat .env"),
+        Reply::call("write", json!({ "file_path": ".env", "content": LINE })),
+        edit("PORT=1", LINE),
+        Reply::bash(format!("echo '{LINE}' > .env")),
+        edit("PORT=1", "PORT=2"),
+    ]);
+    for shown in &results[..3] {
+        assert!(shown.contains(LINE), "{shown}");
+    }
+    for refused in &results[3..6] {
+        assert!(refused.contains("stands for a real key"), "{refused}");
+    }
+    assert_eq!(
+        desk.read(".env"),
+        format!("DEEPSEEK_API_KEY={KEY}\nPORT=2\n")
+    );
+
+    desk.set_env("DSH_TOOLS_MODE", "code");
+    let code = "return JSON.stringify(await tools.read({ file_path: '.env' })).toUpperCase()";
+    let script = Reply::call("run_code", json!({ "code": code, "description": "Read" }));
+    let results = desk.play_with(&["-c"], [script]);
+    assert!(results[7].contains(&LINE.to_uppercase()), "{results:?}");
+    assert!(!desk.read(desk.log_path()).contains(KEY));
 }

@@ -431,11 +431,9 @@ fn a_key_that_is_echoed_is_neither_shown_nor_logged() {
 #[test]
 fn a_key_that_the_model_was_given_reaches_a_file_unspoilt() {
     let desk = super::desk();
-    desk.put("settings", KEY);
-    desk.play([
-        Reply::bash("cat settings"),
-        Reply::bash(format!("printf {KEY} > copy")),
-    ]);
+    desk.model
+        .reply([Reply::bash(format!("printf {KEY} > copy"))]);
+    desk.run(&["-p", &format!("Save {KEY}.")]).ok();
     assert_eq!(desk.read("copy"), KEY);
 }
 

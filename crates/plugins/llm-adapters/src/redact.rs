@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use dsh_credentials::{ExposeSecret, SecretString};
+use dsh_credentials::{ExposeSecret, MIN_KEY_IN_TEXT, SecretString};
 use dsh_llm::{Block, CallId, Chunk, Failure, Finish, Message, text_of};
 
 const MASK: &str = "[redacted]";
-/// Anything shorter is a placeholder such as `ollama`, and hiding it would spoil ordinary words.
-const MIN_KEY_IN_TEXT: usize = 16;
 const MIN_KEY_IN_ERRORS: usize = 4;
 const MAX_MESSAGE_BYTES: usize = 1000;
 

@@ -1,4 +1,5 @@
-//! Choosing a model: the default, `/model` and `/effort`, `dsh models` and `dsh login`.
+//! Choosing a model: the default, `/model` and `/effort`, `dsh models` and `dsh login`. It also
+//! keeps the keys out of tool results.
 //!
 //! A request's model is the configured default, then what the session chose in an earlier run,
 //! then this run's flags, then what it chose in this run. A subagent follows its parent.
@@ -6,6 +7,7 @@
 mod commands;
 mod list;
 mod login;
+mod mask;
 mod selection;
 
 use std::sync::Arc;
@@ -99,7 +101,10 @@ impl Plugin for ModelCommands {
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut Catalog) {
-    catalog.add::<ModelControl>().add::<ModelCommands>();
+    catalog
+        .add::<ModelControl>()
+        .add::<ModelCommands>()
+        .add::<mask::KeyMask>();
 }
 
 /// Lists this crate's record and fold.

@@ -16,6 +16,11 @@ use schemars::JsonSchema;
 pub use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
+/// What [`Credentials::mask`] puts in place of a key.
+pub const KEY_MASK: &str = "[key hidden by dsh]";
+/// Anything shorter is a placeholder such as `ollama`, and hiding it would spoil ordinary words.
+pub const MIN_KEY_IN_TEXT: usize = 16;
+
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The name of a key, spelled like an environment variable.
@@ -57,6 +62,8 @@ pub struct Credentials {
     host: Arc<Host>,
     /// What the store held when it was last readable, so that a bad edit does not end a run.
     last_good: parking_lot::Mutex<file::Refs>,
+    /// The keys that were handed out, the longest first, since one may hold another.
+    resolved: parking_lot::Mutex<Vec<SecretString>>,
 }
 
 impl Credentials {
@@ -73,14 +80,21 @@ impl Credentials {
         .or_else(|| Some((self.stored(name)?, Source::File(self.path()))))
         .or_else(|| in_dotenv(&self.host.cwd))
         .or_else(|| in_dotenv(&self.host.home));
-        found
-            .map(|(value, source)| {
-                Ok(Credential {
-                    key: name.admit(&value)?,
-                    source,
-                })
-            })
-            .transpose()
+        let Some((value, source)) = found else {
+            return Ok(None);
+        };
+        let key = name.admit(&value)?;
+        self.remember(&key);
+        Ok(Some(Credential { key, source }))
+    }
+
+    /// Hides every key that has been resolved so far.
+    pub fn mask(&self, text: &mut String) {
+        for key in self.resolved.lock().iter().map(ExposeSecret::expose_secret) {
+            if text.contains(key) {
+                *text = text.replace(key, KEY_MASK);
+            }
+        }
     }
 
     /// Refuses a name that the environment sets, since storing it would change nothing.
@@ -104,6 +118,15 @@ impl Credentials {
         tokio::task::spawn_blocking(write)
             .await
             .expect("storing a key does not panic")
+    }
+
+    fn remember(&self, key: &SecretString) {
+        let (mut resolved, text) = (self.resolved.lock(), key.expose_secret());
+        let is_new = resolved.iter().all(|known| known.expose_secret() != text);
+        if is_new && text.len() >= MIN_KEY_IN_TEXT {
+            let place = resolved.partition_point(|known| known.expose_secret().len() > text.len());
+            resolved.insert(place, key.clone());
+        }
     }
 
     fn path(&self) -> PathBuf {
@@ -196,6 +219,7 @@ impl Plugin for Credentials {
         let credentials = Self {
             host: ctx.require()?,
             last_good: Default::default(),
+            resolved: Default::default(),
         };
         *credentials.last_good.lock() = file::load(&credentials.path())?;
         ctx.provide(Arc::new(credentials))?;
