@@ -265,6 +265,21 @@ fn an_overflow_that_nothing_can_cure_ends_the_turn() {
 }
 
 #[test]
+fn a_message_too_large_for_the_window_does_not_end_the_session() {
+    let desk = desk();
+    desk.model.script(|request| match request.bytes.len() {
+        60_000.. => overflow(),
+        _ => Reply::done(),
+    });
+    desk.run(&["-p", "Hello."]).ok();
+    say(&desk, &"word ".repeat(20_000)).exits(1);
+    say(&desk, "Never mind.").ok();
+    assert_strict(&desk.model.last());
+    assert!(desk.model.last().said().contains("Never mind."));
+    desk.run(&["sessions", "verify"]).ok();
+}
+
+#[test]
 fn f24_each_compaction_adds_about_as_much_to_the_log_as_the_last() {
     let desk = desk();
     script(

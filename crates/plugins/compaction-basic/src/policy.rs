@@ -137,8 +137,8 @@ impl Compactor {
                 self.warn(agent, self.dead_end(agent).await?);
             }
         } else if wait == 0 {
-            self.attempt(agent, self.retained(agent, window), cancel)
-                .await?;
+            let length = range::oldest(&conversation(agent), self.retained(agent, window));
+            self.attempt(agent, length, cancel).await?;
         }
         if total() >= window {
             prune(agent, &self.config, Reach::All).await?;
@@ -167,7 +167,8 @@ impl Compactor {
         let before = revision();
         prune(agent, &self.config, Reach::Read).await?;
         if effort.lock().summaries < ATTEMPTS {
-            self.attempt(agent, 0, cancel).await?;
+            let length = range::after_overflow(&conversation(agent));
+            self.attempt(agent, length, cancel).await?;
         }
         let threshold = self.config.threshold(self.window(agent).await?);
         let size = Meter::context(&agent.session);
@@ -214,14 +215,14 @@ impl Compactor {
         Ok(format!("{done}.").into())
     }
 
-    /// One summary. If the model fails, the turn goes on, and the next attempt waits.
+    /// Summarises the first `length` messages. If the model fails, the turn goes on, and the next
+    /// attempt waits.
     async fn attempt(
         &self,
         agent: &Arc<Agent>,
-        retained: u64,
+        length: usize,
         cancel: &CancellationToken,
     ) -> Result {
-        let length = range::oldest(&conversation(agent), retained);
         if length == 0 {
             return Ok(());
         }

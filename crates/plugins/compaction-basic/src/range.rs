@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use dsh_goal::Round;
 use dsh_llm::{Message, Role, Source};
 
 /// The runs that stay together: a message, with any results that answer it.
@@ -34,6 +35,22 @@ pub fn oldest(messages: &[Arc<Message>], retained: u64) -> usize {
         cut -= group.len();
     }
     cut
+}
+
+/// How many messages to summarise after an overflow. If the last reply and the requests that got
+/// none are the bulk, they go too, or no later request could ever fit.
+pub fn after_overflow(messages: &[Arc<Message>]) -> usize {
+    let cut = oldest(messages, 0);
+    let is_request =
+        |message: &Arc<Message>| message.is_human() || message.source.parse::<Round>().is_some();
+    match messages.iter().rposition(is_request) {
+        Some(newest)
+            if newest > cut && tokens(&messages[cut..newest]) > tokens(&messages[..cut]) =>
+        {
+            newest
+        }
+        _ => cut,
+    }
 }
 
 #[cfg(test)]
