@@ -61,12 +61,9 @@ fn a_fork_starts_at_a_finished_turn_and_pays_only_for_itself() {
     desk.play([Reply::bash("echo first")]);
     desk.play_with(&["-c"], [Reply::bash("echo second")]);
     say(&desk, "/fork 7").exits(1).warns("no finished turn 7");
-    let told = say(&desk, "/fork 1").ok().out;
-    let id = told
-        .split([' ', '.'])
-        .find(|word| word.len() == 36)
-        .unwrap();
-    assert_eq!(desk.play_with(&["--resume", id], []), ["first\n"]);
+    say(&desk, "/fork 1").ok();
+    assert_eq!(listed(&desk, "cost")[0], Value::Null);
+    assert_eq!(desk.play_with(&["-c"], []), ["first\n"]);
     let costs = Vec::from_iter(
         listed(&desk, "cost")
             .iter()
@@ -97,6 +94,28 @@ fn show_prints_each_request_as_it_was_sent_and_verify_sees_tampering() {
     desk.run(&["sessions", "verify"])
         .exits(1)
         .warns("request 2 (turn 1, step 2)");
+}
+
+#[test]
+fn verify_sees_changes_that_no_request_carried() {
+    let desk = desk();
+    desk.play([Reply::bash("echo one")]);
+    let (path, log) = (desk.log_path(), desk.read(desk.log_path()));
+    for (kind, old, new, problem) in [
+        ("assistant/message", "DONE", "FAILED", "not the reply"),
+        ("tool/call", "echo one", "echo two", "not the call"),
+        (
+            "request/sent",
+            r#"/sent""#,
+            r#"/other","ignorable":true"#,
+            "no request",
+        ),
+    ] {
+        let start = format!(r#"{{"type":"{kind}""#);
+        let line = log.lines().rfind(|line| line.starts_with(&start)).unwrap();
+        desk.put(&path, log.replace(line, &line.replace(old, new)));
+        desk.run(&["sessions", "verify"]).exits(1).warns(problem);
+    }
 }
 
 #[test]

@@ -42,6 +42,8 @@ struct State {
     written: u64,
     synced: u64,
     timer_set: bool,
+    /// Whether the queue holds more than incidental entries.
+    eventful: bool,
     /// Why nothing more can be stored.
     sealed: Option<String>,
     /// A subagent has none, because lists leave it out.
@@ -113,6 +115,7 @@ impl Journal for FileJournal {
     fn write(&self, entry: &Entry) {
         let mut state = self.state.lock();
         state.encode(|queue| queue.push(entry));
+        state.eventful |= !entry.data.incidental();
         if state.file.is_some() && !mem::replace(&mut state.timer_set, true) {
             self.write_soon();
         }
@@ -179,9 +182,18 @@ impl State {
             return Ok(());
         };
         let lines = &mut self.queue.lines;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        // Lists go by the file's time. The end of `/fork` must not put a parent before its copy.
+        let last_used = (!self.eventful).then(|| file.metadata()?.modified());
         // At an offset, so that another try covers a part that could not be cut off.
         file.write_all_at(lines, self.written)
             .inspect_err(|_| _ = file.set_len(self.written))?;
+        if let Some(Ok(time)) = last_used {
+            _ = file.set_modified(time);
+        }
+        self.eventful = false;
         self.written += lines.len() as u64;
         lines.clear();
         lines.shrink_to(BUFFER);

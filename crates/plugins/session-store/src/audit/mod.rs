@@ -2,6 +2,7 @@
 
 mod delete;
 mod list;
+mod replies;
 mod requests;
 mod show;
 

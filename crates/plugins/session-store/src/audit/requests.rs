@@ -7,6 +7,7 @@ use dsh_runtime::Result;
 use dsh_session::{Digest, Fold, Requests, Surface, record::RequestSent};
 use serde_json::json;
 
+use super::replies::Replies;
 use crate::reader::Reader;
 
 /// Walks a log from request to request, and checks each against its digest.
@@ -14,6 +15,7 @@ struct Rebuilder {
     reader: Reader,
     /// Not the reader's own, which trusts the digests.
     surface: Surface,
+    replies: Replies,
     count: u64,
 }
 
@@ -22,6 +24,7 @@ impl Rebuilder {
         Self {
             reader,
             surface: Surface::default(),
+            replies: Replies::default(),
             count: 0,
         }
     }
@@ -29,6 +32,12 @@ impl Rebuilder {
     /// Says whether there was another.
     fn next_request(&mut self) -> Result<bool> {
         while let Some(entry) = self.reader.next_entry()? {
+            self.replies.check(&entry).map_err(|problem| {
+                format!(
+                    "MISMATCH: event {} {problem}; the log was changed",
+                    entry.seq
+                )
+            })?;
             let Some(RequestSent { at, digest }) = entry.get() else {
                 self.surface.apply(&entry);
                 continue;
@@ -78,6 +87,7 @@ pub async fn print(
         reader,
         surface,
         count,
+        ..
     } = rebuilder;
     if number == 0 || count < number {
         return Err(format!(
