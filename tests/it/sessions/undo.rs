@@ -180,10 +180,31 @@ fn the_work_of_a_subagent_or_of_a_killed_turn_is_undone_too() {
     let running = desk.start(&["-c", "-p", "More."]);
     until("the call", || desk.work.join("begun").exists());
     drop(running);
+    desk.sh("echo mine > later; touch -t 209901010000 later");
+    say(&desk, "/undo").exits(1).warns("later. Add `force`");
+    desk.sh("rm later");
     assert!(say(&desk, "/undo").ok().out.contains("cut off"));
     assert_eq!(desk.sh("ls"), "child\n");
     say(&desk, "/undo").ok();
     assert_eq!(desk.sh("ls"), "");
+}
+
+#[test]
+fn read_only_folders_and_changes_of_kind_are_undone() {
+    let desk = desk();
+    desk.sh("mkdir locked open folder; echo a | tee locked/a folder/a file; chmod 555 locked");
+    let before = tree(&desk);
+    work(
+        &desk,
+        "Go.",
+        "echo b | tee locked/a open/b; chmod 500 open; rm -r file folder; mkdir file; touch file/a; ln -s locked folder",
+    );
+    let after = tree(&desk);
+    for (command, wanted) in [("/undo", &before), ("/redo", &after)] {
+        say(&desk, command).ok();
+        assert_eq!(&tree(&desk), wanted);
+    }
+    desk.sh("chmod -R u+w .");
 }
 
 #[test]

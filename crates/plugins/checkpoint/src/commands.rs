@@ -9,7 +9,7 @@ use dsh_llm::Message;
 use dsh_runtime::{Ctx, Result};
 use dsh_session::Durability;
 use dsh_workspace::Workspace;
-use dsh_world::snapshot::{Reverted, Span};
+use dsh_world::snapshot::{Reverted, Work};
 
 use crate::{
     conversation::Earlier,
@@ -232,13 +232,13 @@ async fn go_back(
     };
     let (mut span, mut report) = (None, Reverted::default());
     if !reverted.is_empty() {
-        let spans = |present: &_| {
+        let works = |present: &_| {
             reverted
                 .iter()
-                .filter_map(|turn| timeline.span(turn, present))
+                .filter_map(|turn| timeline.work(turn, present))
                 .collect()
         };
-        let (files, done) = files::revert(&watcher.snapshots, call, wish.consent, spans).await?;
+        let (files, done) = files::revert(&watcher.snapshots, call, wish.consent, works).await?;
         (span, report) = (Some(files), done);
     }
     let numbers = |turns: &[&Turn]| Vec::from_iter(turns.iter().map(|turn| turn.number));
@@ -283,9 +283,11 @@ async fn redo(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
     };
     let report = match files {
         Some(span) => {
-            files::revert(&watcher.snapshots, &call, wish.consent, |_| vec![span])
-                .await?
-                .1
+            files::revert(&watcher.snapshots, &call, wish.consent, |_| {
+                vec![span.into()]
+            })
+            .await?
+            .1
         }
         None => Reverted::default(),
     };
@@ -306,23 +308,13 @@ async fn diff(watcher: Arc<Watcher>, Invocation { agent, args, .. }: Invocation)
         None => timeline.turns.iter().find(|turn| turn.before.is_some()),
     };
     let present = watcher.snapshots.snapshot(&agent).await?;
-    let files = match turn.and_then(|turn| timeline.span(turn, &present)) {
-        Some(span) if point.is_some() => watcher.snapshots.diff(&agent, span, HUNK_BYTES).await?,
-        Some(span) => {
-            watcher
-                .snapshots
-                .diff(
-                    &agent,
-                    Span {
-                        after: present,
-                        ..span
-                    },
-                    HUNK_BYTES,
-                )
-                .await?
+    let mut files = Vec::new();
+    if let Some(Work { mut span, .. }) = turn.and_then(|turn| timeline.work(turn, &present)) {
+        if point.is_none() {
+            span.after = present;
         }
-        None => Vec::new(),
-    };
+        files = watcher.snapshots.diff(&agent, span, HUNK_BYTES).await?;
+    }
     if files.is_empty() {
         return Ok("No file has changed.".into());
     }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use dsh_interaction::{AskError, Invocation, Question, ask};
 use dsh_runtime::Result;
 use dsh_workspace::{SnapshotId, Workspace};
-use dsh_world::snapshot::{OnEdited, Revert, Reverted, Span};
+use dsh_world::snapshot::{OnEdited, Revert, Reverted, Span, Work};
 
 use crate::snapshots::Snapshots;
 
@@ -22,22 +22,22 @@ pub enum Consent {
     Given,
 }
 
-/// Reverts the spans that `spans` gives for the present state. Returns the files before and after
+/// Reverts the work that `works` gives for the present state. Returns the files before and after
 /// that, and what was done.
 pub async fn revert(
     snapshots: &Snapshots,
     call: &Invocation,
     consent: Consent,
-    spans: impl FnOnce(&SnapshotId) -> Vec<Span>,
+    works: impl FnOnce(&SnapshotId) -> Vec<Work>,
 ) -> Result<(Span, Reverted)> {
     let agent = &call.agent;
     let mut before = snapshots.snapshot(agent).await?;
-    let spans = spans(&before);
+    let works = works(&before);
     let revert = |present, edited| {
         snapshots.revert(
             agent,
             Revert {
-                spans: spans.clone(),
+                works: works.clone(),
                 present,
                 edited,
             },
@@ -46,7 +46,7 @@ pub async fn revert(
     let mut report = revert(before.clone(), OnEdited::Stop).await?;
     if !report.edited.is_empty() {
         let edited = match consent {
-            Consent::Given => OnEdited::Replace(report.edited),
+            Consent::Given => OnEdited::Replace(report.edited.into_iter().collect()),
             Consent::Ask => decide(call, report.edited).await?,
         };
         // The user may have gone on editing while the question was open.
@@ -82,7 +82,7 @@ async fn decide(
             .any(|chosen| chosen == label)
     };
     match answers {
-        Ok(_) if chose(REPLACE) => Ok(OnEdited::Replace(edited)),
+        Ok(_) if chose(REPLACE) => Ok(OnEdited::Replace(edited.into_iter().collect())),
         Ok(_) if chose(KEEP) => Ok(OnEdited::Keep),
         Err(AskError::NoProvider) => Err(format!(
             "nothing was changed. {problem}. Add `force` to replace these too; they are saved first"

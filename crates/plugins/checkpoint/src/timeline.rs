@@ -4,14 +4,16 @@ use dsh_goal::Round;
 use dsh_llm::Message;
 use dsh_session::{
     Entry, Fold, Seq, SurfaceOp,
-    record::{Rewound, TurnStart, UserMessage},
+    record::{Rewound, TurnEnd, TurnStart, UserMessage},
     records,
 };
 use dsh_workspace::SnapshotId;
-use dsh_world::snapshot::Span;
+use dsh_world::snapshot::{Span, Work};
 use serde::{Deserialize, Serialize};
 
 const LABEL_CHARS: usize = 60;
+/// How long after its last event a turn that was cut off still counts as the author of a change.
+const GRACE_SECONDS: i64 = 5;
 
 /// The files before a turn's first call that could change them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -69,6 +71,8 @@ pub struct Turn {
     pub before: Option<SnapshotId>,
     /// Missing if dsh was killed in the turn.
     pub after: Option<SnapshotId>,
+    /// The time of its last event.
+    ended_at: i64,
     pub hidden: bool,
     pub reverted: bool,
 }
@@ -104,17 +108,22 @@ impl Turn {
 
 impl Timeline {
     /// What a turn did to the files. One with no end of its own reaches to the next snapshot.
-    pub fn span(&self, turn: &Turn, present: &SnapshotId) -> Option<Span> {
+    pub fn work(&self, turn: &Turn, present: &SnapshotId) -> Option<Work> {
         let next = || {
             self.turns[turn.number as usize..]
                 .iter()
                 .find_map(|later| later.before.as_ref())
         };
         let after = turn.after.as_ref().or_else(next).unwrap_or(present);
-        Some(Span {
+        let span = Span {
             before: turn.before.clone()?,
             after: after.clone(),
-        })
+        };
+        let until = turn
+            .after
+            .is_none()
+            .then_some(turn.ended_at / 1000 + GRACE_SECONDS);
+        Some(Work { span, until })
     }
 
     fn update(&mut self, numbers: &[u32], change: impl Fn(&mut Turn)) {
@@ -142,6 +151,8 @@ impl Fold for Timeline {
                 .last_mut()
                 .into_iter()
                 .for_each(|turn| turn.hear(message));
+        } else if let Some(TurnEnd { turn, .. }) = entry.get() {
+            self.update(&[*turn], |turn| turn.ended_at = entry.time);
         } else if let Some(Began { turn, snapshot }) = entry.get() {
             self.update(&[*turn], |turn| turn.before = Some(snapshot.clone()));
         } else if let Some(Ended { turn, snapshot }) = entry.get() {

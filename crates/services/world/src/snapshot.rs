@@ -1,5 +1,7 @@
 //! What the snapshot operations of [`Fs`](crate::Fs) take and give. Paths start at the workspace.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// Names a snapshot by its content: two are equal exactly when no file differs.
@@ -40,11 +42,26 @@ pub struct Difference {
     pub texts: Option<(String, String)>,
 }
 
+/// One turn's changes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Work {
+    pub span: Span,
+    /// Set if the span runs on past the work, in seconds since the epoch. A file that was changed
+    /// later than this counts as edited by somebody else.
+    pub until: Option<i64>,
+}
+
+impl From<Span> for Work {
+    fn from(span: Span) -> Self {
+        Self { span, until: None }
+    }
+}
+
 /// Changes to take back. No other path is touched.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Revert {
     /// Oldest first.
-    pub spans: Vec<Span>,
+    pub works: Vec<Work>,
     /// A snapshot that was just taken. Nothing is replaced that it does not hold.
     pub present: SnapshotId,
     /// What to do about paths that somebody else has changed too.
@@ -59,7 +76,7 @@ pub enum OnEdited {
     /// Leave those paths as they are.
     Keep,
     /// Replace those that are listed, and keep any others.
-    Replace(Vec<String>),
+    Replace(BTreeSet<String>),
 }
 
 /// What a [`Revert`] did.

@@ -5,11 +5,11 @@ use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use dsh_world::real_path;
-use dsh_world::snapshot::{OnEdited, Revert, Reverted};
+use dsh_world::snapshot::{OnEdited, Revert, Reverted, Work};
 use tempfile::NamedTempFile;
 
 use super::save::read;
@@ -25,10 +25,11 @@ struct Step {
 
 pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Reverted> {
     let mut report = Reverted::default();
-    let steps = plan(store, revert, &mut report)?;
+    let steps = plan(store, folder, revert, &mut report)?;
     if revert.edited == OnEdited::Stop && !report.edited.is_empty() {
         return Ok(report);
     }
+    let unlocked = Vec::from_iter(steps.iter().filter_map(|step| step.unlock_parent(folder)));
     // Children leave before their folders, and come after them; a folder may end up read-only.
     let mut outcomes = Vec::from_iter(steps.iter().rev().map(|step| step.clear(folder)));
     outcomes.reverse();
@@ -38,6 +39,12 @@ pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Rever
         .filter(|(_, outcome)| outcome.is_ok())
     {
         *outcome = step.write(store, folder);
+    }
+    for (path, mode) in unlocked {
+        // The folder may have gone, or given way to something else.
+        if path.is_dir() && refuse_links(&path).is_ok() {
+            _ = fs::set_permissions(path, mode);
+        }
     }
     for (step, outcome) in steps.iter().zip(&mut outcomes).rev() {
         if let (Some(Node::Dir { mode, .. }), Ok(())) = (&step.wanted, &outcome) {
@@ -65,15 +72,21 @@ pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Rever
 }
 
 /// The steps, parents first. What gets none is reported.
-fn plan(store: &Store, revert: &Revert, report: &mut Reverted) -> io::Result<Vec<Step>> {
-    // Each path's first and last state, and whether it also changed between two spans.
+fn plan(
+    store: &Store,
+    folder: &Path,
+    revert: &Revert,
+    report: &mut Reverted,
+) -> io::Result<Vec<Step>> {
+    // Each path's first and last state, and whether it also changed outside the work.
     let mut paths = BTreeMap::new();
-    for span in &revert.spans {
+    for Work { span, until } in &revert.works {
         for (path, [before, after]) in changes(store, span)? {
+            let is_late = until.is_some_and(|until| changed_after(&folder.join(&path), until));
             let (_, last, edited) = paths
                 .entry(path)
                 .or_insert_with(|| (before.clone(), before.clone(), false));
-            *edited |= *last != before;
+            *edited |= is_late || *last != before;
             *last = after;
         }
     }
@@ -99,7 +112,24 @@ fn plan(store: &Store, revert: &Revert, report: &mut Reverted) -> io::Result<Vec
     Ok(steps)
 }
 
+/// A folder's time says nothing of who made the changes in it.
+fn changed_after(path: &Path, time: i64) -> bool {
+    path.symlink_metadata()
+        .is_ok_and(|about| !about.is_dir() && about.mtime().max(about.ctime()) > time)
+}
+
 impl Step {
+    /// Makes a read-only folder writable, and gives the mode to put back.
+    fn unlock_parent(&self, folder: &Path) -> Option<(PathBuf, Permissions)> {
+        let parent = folder.join(&self.path).parent()?.to_owned();
+        let mode = parent.metadata().ok()?.mode();
+        if mode & 0o200 != 0 || refuse_links(&parent).is_err() {
+            return None;
+        }
+        fs::set_permissions(&parent, Permissions::from_mode(mode | 0o200)).ok()?;
+        Some((parent, Permissions::from_mode(mode)))
+    }
+
     /// Removes what is in the way. A file that a file will replace stays until then.
     fn clear(&self, folder: &Path) -> io::Result<()> {
         let path = &folder.join(&self.path);

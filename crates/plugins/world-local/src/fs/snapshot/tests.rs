@@ -48,15 +48,15 @@ impl Bench {
     }
 
     fn revert(&self, before: &SnapshotId, after: &SnapshotId, edited: OnEdited) -> Reverted {
-        let spans = vec![Span {
+        let span = Span {
             before: before.clone(),
             after: after.clone(),
-        }];
+        };
         revert(
             &self.machine,
             &self.work,
             &Revert {
-                spans,
+                works: vec![span.into()],
                 present: self.after(""),
                 edited,
             },
