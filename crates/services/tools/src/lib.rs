@@ -32,3 +32,8 @@ pub fn register(catalog: &mut dsh_runtime::Catalog) {
 pub fn vocabulary(vocabulary: &mut dsh_session::Vocabulary) {
     vocabulary.record::<SubCalled>().record::<SubResult>();
 }
+
+/// Compiles the example on the architecture page.
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/architecture.md")]
+struct Architecture;

@@ -1,0 +1,3 @@
+SECTIONS {
+  .text.usual : { *(.text.main) }
+} INSERT BEFORE .text;
