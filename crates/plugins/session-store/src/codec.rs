@@ -87,12 +87,10 @@ impl<'a> Line<'a> {
     /// A short cut for lines as we write them, with `data` last, which saves a pass over it. Such a
     /// line is known to be whole only once its data has been read.
     pub fn split(line: &'a [u8], envelope: &'a mut Vec<u8>) -> Option<Self> {
-        let (before, data) = str::from_utf8(line)
-            .ok()?
-            .strip_suffix("}\n")?
-            .split_once(DATA)?;
+        let at = memchr::memmem::find(line, DATA.as_bytes())?;
+        let data = str::from_utf8(line[at + DATA.len()..].strip_suffix(b"}\n")?).ok()?;
         envelope.clear();
-        envelope.extend_from_slice(before.as_bytes());
+        envelope.extend_from_slice(&line[..at]);
         envelope.push(b'}');
         Some(Self {
             data,

@@ -5,6 +5,7 @@
 //! describes the format.
 
 pub mod audit;
+mod batch;
 mod codec;
 mod error;
 mod export;

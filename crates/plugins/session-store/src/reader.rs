@@ -1,4 +1,4 @@
-//! Walks a log, holding one line at a time, and tells junk from lost events.
+//! Walks a log, holding one batch of lines at a time, and tells junk from lost events.
 
 use std::{
     collections::VecDeque,
@@ -15,6 +15,7 @@ use dsh_session::{Entry, FORMAT_VERSION, History, SessionHeader, Vocabulary};
 use serde_json::Value;
 
 use crate::{
+    batch::{Batch, Content, Parser},
     codec::Line,
     error::{StoreError, at},
 };
@@ -36,12 +37,11 @@ pub struct Reader {
     /// Whether that line has its newline.
     pub terminated: bool,
     path: PathBuf,
-    vocabulary: Arc<Vocabulary>,
     input: BufReader<File>,
     offset: u64,
     number: u64,
-    buffers: [Vec<u8>; 2],
-    skips_chunks: bool,
+    batch: Batch,
+    parser: Parser,
     decoded: VecDeque<Entry>,
 }
 
@@ -71,12 +71,11 @@ impl Reader {
             end: line.len() as u64,
             terminated: line.ends_with(b"\n"),
             path: path.into(),
-            vocabulary: vocabulary.clone(),
             input,
             offset: line.len() as u64,
             number: 1,
-            buffers: Default::default(),
-            skips_chunks: false,
+            batch: Batch::default(),
+            parser: Parser { vocabulary: vocabulary.clone(), skips_chunks: false },
             decoded: VecDeque::new(),
         })
     }
@@ -98,29 +97,29 @@ impl Reader {
 
     /// Folds in all that is left.
     pub fn finish(mut self) -> Result<Self, StoreError> {
-        self.skips_chunks = true;
+        self.parser.skips_chunks = true;
         while self.next_entry()?.is_some() {}
         Ok(self)
     }
 
     fn next_line(&mut self) -> Result<bool, StoreError> {
-        let [mut line, mut envelope] = mem::take(&mut self.buffers);
-        line.clear();
-        let length = self
-            .input
-            .read_until(b'\n', &mut line)
-            .map_err(at(&self.path))?;
-        let span = self.offset..self.offset + length as u64;
+        let mut batch = mem::take(&mut self.batch);
+        let next = batch.next(&mut self.input, &self.parser).map_err(at(&self.path))?;
+        let Some((line, parsed)) = next else { return Ok(false) };
+        let span = self.offset..self.offset + line.len() as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
-        let ours =
-            Line::split(&line, &mut envelope).filter(|ours| ours.seq == self.history.next_seq());
-        if matches!(ours.and_then(|ours| self.take(&ours)), Some(Ok(())))
-            || self.examine(&line, span)?
-        {
+        let is_good = match parsed {
+            Some((seq, content)) if seq == self.history.next_seq() => {
+                self.take(content);
+                true
+            }
+            _ => self.examine(line, span)?,
+        };
+        if is_good {
             (self.end, self.terminated) = (self.offset, line.ends_with(b"\n"));
         }
-        self.buffers = [line, envelope];
-        Ok(length > 0)
+        self.batch = batch;
+        Ok(true)
     }
 
     /// Takes in a line of any shape, and says whether it held the next events.
@@ -129,8 +128,11 @@ impl Reader {
         let padding = bytes.iter().take_while(|byte| **byte == 0).count();
         let expected = self.history.next_seq();
         match serde_json::from_slice::<Line>(&bytes[padding..]) {
-            Ok(line) if line.seq == expected => match self.take(&line) {
-                Some(Ok(())) => return Ok(true),
+            Ok(line) if line.seq == expected => match self.parser.content(&line) {
+                Some(Ok(content)) => {
+ self.take(content);
+ return Ok(true);
+}
                 Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
                 None => {
                     return Err(StoreError::UnknownEvent {
@@ -153,11 +155,10 @@ impl Reader {
         Ok(false)
     }
 
-    /// `None` if the line's type is unknown.
-    fn take(&mut self, line: &Line) -> Option<serde_json::Result<()>> {
-        match self.skips_chunks.then(|| line.skim()).flatten() {
-            Some(chunks) => Some(chunks.map(|(count, time)| self.history.skip_chunks(count, time))),
-            None => line.decode(&self.vocabulary, &mut self.decoded),
+    fn take(&mut self, content: Content) {
+        match content {
+            Content::Entries(entries) => self.decoded.extend(entries),
+            Content::Chunks { count, time } => self.history.skip_chunks(count, time),
         }
     }
 

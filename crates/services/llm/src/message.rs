@@ -246,6 +246,11 @@ impl Message {
         }
     }
 
+    /// Whether it has been encoded for any wire.
+    pub fn is_encoded(&self) -> bool {
+        self.wire.0.lock().is_some()
+    }
+
     /// Its bytes on a wire. `encode` runs again only when `dialect` differs from the last call's.
     pub fn encoded(&self, dialect: u64, encode: impl FnOnce() -> Bytes) -> Bytes {
         let mut memo = self.wire.0.lock();

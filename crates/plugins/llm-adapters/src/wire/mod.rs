@@ -6,6 +6,7 @@ mod messages;
 mod responses;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::thread;
 
 use bytes::Bytes;
 use dsh_llm::{Attachment, Block, Failure, Header, Message, Request, Source, ToolCall, code};
@@ -57,6 +58,9 @@ impl WireName {
     }
 }
 
+/// Fewer messages than this are encoded sooner than a thread starts.
+const WORTH_A_THREAD: usize = 64;
+
 /// Gives the bytes of an image, if they can still be found.
 pub type ImageLoader = dyn Fn(&Attachment) -> Option<Vec<u8>> + Send + Sync;
 
@@ -99,7 +103,16 @@ impl Call<'_> {
     pub fn body(&self, preamble: &Preamble) -> Body {
         let wire = self.config.wire.wire();
         let mut body = Body::new(preamble.start.clone(), preamble.has_message);
-        wire.messages(self, &mut body);
+        thread::scope(|scope| {
+            // After a resume nothing is encoded yet, so a second thread starts from the middle.
+            let later = &self.request.messages[self.request.messages.len() / 2..];
+            if later.iter().filter(|message| !message.is_encoded()).count() >= WORTH_A_THREAD {
+                let request = Request { messages: later.to_vec(), ..self.request.clone() };
+                let encode = move || wire.messages(&Call { request: &request, ..*self }, &mut Body::new(Bytes::new(), false));
+                _ = thread::Builder::new().spawn_scoped(scope, encode);
+            }
+            wire.messages(self, &mut body);
+        });
         body.push(format!(
             "],{}",
             &without_nulls(wire.settings(self)).to_string()[1..]
