@@ -19,7 +19,10 @@ const BATCH_BYTES: usize = 512 << 10;
 pub enum Content {
     Entries(Vec<Entry>),
     /// Streamed chunks that were only counted, and the time of the last.
-    Chunks { count: u64, time: i64 },
+    Chunks {
+        count: u64,
+        time: i64,
+    },
 }
 
 /// A line's first seq and its content, if it is whole and just as we write it.
@@ -38,7 +41,10 @@ impl Parser {
             return Some(chunks.map(|(count, time)| Content::Chunks { count, time }));
         }
         let mut entries = Vec::with_capacity(1);
-        Some(line.decode(&self.vocabulary, &mut entries)?.map(|()| Content::Entries(entries)))
+        Some(
+            line.decode(&self.vocabulary, &mut entries)?
+                .map(|()| Content::Entries(entries)),
+        )
     }
 
     fn parse_all(&self, bytes: &[u8], lines: &[Range<usize>]) -> Vec<Parsed> {
@@ -60,11 +66,18 @@ pub struct Batch {
 
 impl Batch {
     /// The next line of `input`, with its newline if it has one.
-    pub fn next(&mut self, input: &mut impl BufRead, parser: &Parser) -> io::Result<Option<(&[u8], Parsed)>> {
+    pub fn next(
+        &mut self,
+        input: &mut impl BufRead,
+        parser: &Parser,
+    ) -> io::Result<Option<(&[u8], Parsed)>> {
         if self.lines.is_empty() {
             self.fill(input, parser)?;
         }
-        Ok(self.lines.pop_front().map(|(span, parsed)| (&self.bytes[span], parsed)))
+        Ok(self
+            .lines
+            .pop_front()
+            .map(|(span, parsed)| (&self.bytes[span], parsed)))
     }
 
     fn fill(&mut self, input: &mut impl BufRead, parser: &Parser) -> io::Result<()> {
@@ -77,12 +90,17 @@ impl Batch {
             }
             spans.push(start..self.bytes.len());
         }
-        let (first, second) = spans.split_at(spans.partition_point(|span| span.start < BATCH_BYTES / 2));
+        let (first, second) =
+            spans.split_at(spans.partition_point(|span| span.start < BATCH_BYTES / 2));
         let parse = |spans| parser.parse_all(&self.bytes, spans);
         let parsed = thread::scope(|scope| {
             let helper = (!second.is_empty()).then(|| scope.spawn(|| parse(second)));
             let mut parsed = parse(first);
-            parsed.extend(helper.into_iter().flat_map(|it| it.join().expect("parsing does not panic")));
+            parsed.extend(
+                helper
+                    .into_iter()
+                    .flat_map(|it| it.join().expect("parsing does not panic")),
+            );
             parsed
         });
         self.lines.extend(spans.into_iter().zip(parsed));

@@ -75,7 +75,10 @@ impl Reader {
             offset: line.len() as u64,
             number: 1,
             batch: Batch::default(),
-            parser: Parser { vocabulary: vocabulary.clone(), skips_chunks: false },
+            parser: Parser {
+                vocabulary: vocabulary.clone(),
+                skips_chunks: false,
+            },
             decoded: VecDeque::new(),
         })
     }
@@ -104,8 +107,12 @@ impl Reader {
 
     fn next_line(&mut self) -> Result<bool, StoreError> {
         let mut batch = mem::take(&mut self.batch);
-        let next = batch.next(&mut self.input, &self.parser).map_err(at(&self.path))?;
-        let Some((line, parsed)) = next else { return Ok(false) };
+        let next = batch
+            .next(&mut self.input, &self.parser)
+            .map_err(at(&self.path))?;
+        let Some((line, parsed)) = next else {
+            return Ok(false);
+        };
         let span = self.offset..self.offset + line.len() as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
         let is_good = match parsed {
@@ -130,9 +137,9 @@ impl Reader {
         match serde_json::from_slice::<Line>(&bytes[padding..]) {
             Ok(line) if line.seq == expected => match self.parser.content(&line) {
                 Some(Ok(content)) => {
- self.take(content);
- return Ok(true);
-}
+                    self.take(content);
+                    return Ok(true);
+                }
                 Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
                 None => {
                     return Err(StoreError::UnknownEvent {

@@ -107,8 +107,19 @@ impl Call<'_> {
             // After a resume nothing is encoded yet, so a second thread starts from the middle.
             let later = &self.request.messages[self.request.messages.len() / 2..];
             if later.iter().filter(|message| !message.is_encoded()).count() >= WORTH_A_THREAD {
-                let request = Request { messages: later.to_vec(), ..self.request.clone() };
-                let encode = move || wire.messages(&Call { request: &request, ..*self }, &mut Body::new(Bytes::new(), false));
+                let request = Request {
+                    messages: later.to_vec(),
+                    ..self.request.clone()
+                };
+                let encode = move || {
+                    wire.messages(
+                        &Call {
+                            request: &request,
+                            ..*self
+                        },
+                        &mut Body::new(Bytes::new(), false),
+                    )
+                };
                 _ = thread::Builder::new().spawn_scoped(scope, encode);
             }
             wire.messages(self, &mut body);
