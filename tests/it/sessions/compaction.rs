@@ -1,18 +1,9 @@
 use dsh_support::{Desk, Reply, Request, json};
 
-use super::{assert_strict, say};
+use super::{asks_for_a_summary, assert_strict, overflow, say};
 use crate::desk;
 
 const MARKER: &str = "\n\n[... tool result middle pruned ...]\n\n";
-
-fn asks_for_a_summary(request: &Request) -> bool {
-    request
-        .messages()
-        .last()
-        .unwrap()
-        .to_string()
-        .contains("## Primary Request")
-}
 
 fn summaries(desk: &Desk) -> usize {
     desk.model
@@ -20,10 +11,6 @@ fn summaries(desk: &Desk) -> usize {
         .iter()
         .filter(|request| asks_for_a_summary(request))
         .count()
-}
-
-fn overflow() -> Reply {
-    Reply::error(400, "This request exceeds the maximum context length.")
 }
 
 /// About 1,200 tokens of output, too little to prune.

@@ -3,13 +3,28 @@
 mod audit;
 mod compaction;
 mod recovery;
+#[cfg(target_os = "linux")]
+mod soak;
 mod undo;
 
-use dsh_support::{Desk, Outcome, Request};
+use dsh_support::{Desk, Outcome, Reply, Request, Value};
 
 /// Sends a message or a slash command to the folder's latest session.
 fn say(desk: &Desk, line: &str) -> Outcome {
     desk.run(&["-c", "-p", line])
+}
+
+fn asks_for_a_summary(request: &Request) -> bool {
+    request
+        .messages()
+        .last()
+        .unwrap()
+        .to_string()
+        .contains("## Primary Request")
+}
+
+fn overflow() -> Reply {
+    Reply::error(400, "This request exceeds the maximum context length.")
 }
 
 /// Holds a request to what the strictest providers demand.
@@ -22,13 +37,11 @@ fn assert_strict(request: &Request) {
             continue;
         }
         assert!(waiting.is_empty(), "calls with no result: {waiting:?}");
-        waiting.extend(
-            message["tool_calls"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .map(|call| &call["id"]),
-        );
+        for call in message["tool_calls"].as_array().into_iter().flatten() {
+            let arguments = call["function"]["arguments"].as_str().unwrap();
+            assert!(arguments.parse::<Value>().is_ok(), "broken arguments: {call}");
+            waiting.push(&call["id"]);
+        }
         assert!(
             !waiting.is_empty() || message["content"] != "" && !message["content"].is_null(),
             "an empty message: {message}"

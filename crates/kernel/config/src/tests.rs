@@ -218,6 +218,9 @@ fn input_past_a_limit_is_refused() {
             .unwrap_err()
             .contains("64 levels")
     );
+    let nest = |n| format!("- {{ id: g{n}, insert: [{{ id: g{}, group: true }}] }}\n", n + 1);
+    let groups = "- insert: [{ id: g0, group: true }]\n".to_owned() + &String::from_iter((0..100).map(nest));
+    assert!(compose(&groups).unwrap_err().to_string().contains("16 levels"));
     assert_eq!(
         evaluate("a: &x [1]\nb: *x"),
         Ok(json!({ "a": [1], "b": [1] }))
@@ -239,6 +242,28 @@ fn any_json() -> impl Strategy<Value = Value> {
     })
 }
 
+/// Few keys, so that patches meet.
+fn any_config() -> impl Strategy<Value = Value> {
+    let map = |inner| prop::collection::vec(("[a-c]", inner), 0..4).prop_map(Value::from_iter);
+    let leaf = prop::sample::select(vec![json!(null), json!(1), json!("x"), json!([1]), json!([2, 3])]);
+    map(leaf.prop_recursive(3, 16, 4, map).boxed())
+}
+
+/// JSON Merge Patch, as RFC 7386 gives it.
+fn merged(target: Value, patch: &Value) -> Value {
+    let Value::Object(changes) = patch else {
+        return patch.clone();
+    };
+    let mut map = target.as_object().cloned().unwrap_or_default();
+    for (key, change) in changes {
+        let old = map.remove(key).unwrap_or_default();
+        if !change.is_null() {
+            map.insert(key.clone(), merged(old, change));
+        }
+    }
+    map.into()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -247,6 +272,13 @@ proptest! {
         let mut tree = load("other").unwrap();
         tree.patch(&Layer::setting("--flag", "tool-bash", config.clone())).unwrap();
         prop_assert_eq!(evaluate(&tree.dump()), Ok(json!([{ "id": "tool-bash", "config": config }])));
+    }
+
+    #[test]
+    fn patches_merge_as_json_merge_patches_do(configs in prop::collection::vec(any_config(), 1..5)) {
+        let patches = Value::from_iter(configs.iter().map(|config| json!({ "id": "tool-bash", "config": config })));
+        let tree = stack(&patches.to_string()).unwrap().overlay(load("other").unwrap()).unwrap();
+        prop_assert_eq!(&evaluate(&tree.dump()).unwrap()[0]["config"], &configs.iter().fold(json!({}), merged));
     }
 
     #[test]

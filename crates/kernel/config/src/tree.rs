@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use crate::{ConfigError, Layer, Origin, layer::Patch, row::Row, unknown};
 
+/// Each patch can add a level, so the limit on one file's nesting does not bound this.
+const MAX_GROUP_DEPTH: usize = 16;
+
 /// Rows in order, with ids that are unique across all groups.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree {
@@ -66,6 +69,11 @@ impl Tree {
                 let Row { id, origin, .. } = self.row(&path);
                 return Err(row.origin.error(format!(
                     "{origin} already has a row `{id}`; patch that one, or pick another id"
+                )));
+            }
+            if group.len() > MAX_GROUP_DEPTH {
+                return Err(row.origin.error(format!(
+                    "groups are nested deeper than the limit of {MAX_GROUP_DEPTH} levels"
                 )));
             }
             let siblings = self.list(group);

@@ -60,8 +60,31 @@ fn payload((kind, index, text): (u8, u32, String)) -> Arc<dyn Payload> {
     Arc::new(AssistantChunk { at: AT, chunk })
 }
 
+/// Does one kind of harm at a place, with a second choice for what goes there.
+fn mangle(mut log: Vec<u8>, (kind, at, with): (u8, prop::sample::Index, prop::sample::Index)) -> Vec<u8> {
+    const NUMBERS: [&str; 6] = ["0", "7", "-1", "4294967295", "18446744073709551615", "null"];
+    let mut lines = Vec::from_iter(log.split_inclusive(|byte| *byte == b'\n'));
+    let (line, other) = (at.index(lines.len()), with.index(lines.len()));
+    match kind {
+        0 => _ = lines.remove(line),
+        1 => lines.insert(line, lines[other]),
+        2 => lines.swap(line, other),
+        3 => {
+            *at.get_mut(&mut log) = with.index(256) as u8;
+            return log;
+        }
+        _ => {
+            let digits = Vec::from_iter((0..log.len()).filter(|&at| log[at].is_ascii_digit()));
+            let digit = *at.get(&digits);
+            log.splice(digit..=digit, with.get(&NUMBERS).bytes());
+            return log;
+        }
+    }
+    lines.concat()
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn entries_come_back_as_they_were_whatever_the_clock_does(
@@ -75,6 +98,19 @@ proptest! {
         }
         let unpacked = |entries: &[Entry]| Vec::from_iter(entries.chunks(1).map(encode));
         prop_assert_eq!(unpacked(&decoded), unpacked(&entries));
+    }
+
+    #[test]
+    fn a_mangled_log_opens_or_is_refused_and_loses_no_byte(
+        harms in prop::collection::vec((0..6_u8, any::<prop::sample::Index>(), any::<prop::sample::Index>()), 1..4),
+    ) {
+        let log = Log::new();
+        let mangled = harms.into_iter().fold(log.whole.clone().into_bytes(), mangle);
+        let opened = log.open_as(&mangled).map(|recovered| recovered.reader.history.next_seq());
+        let left = fs::read(&log.path).unwrap();
+        let lost = mangled.strip_prefix(&left[..]).expect("opening rewrote the log");
+        prop_assert!(log.set_aside().trim_ascii().ends_with(lost.trim_ascii()));
+        prop_assert_eq!(opened.ok(), log.open().ok().map(|again| again.reader.history.next_seq()));
     }
 }
 
