@@ -407,6 +407,14 @@ fn glob_lists_newest_first_and_obeys_ignore_files() {
 }
 
 #[test]
+fn an_ignore_file_with_no_end_does_not_stop_a_search() {
+    let desk = desk();
+    desk.sh("mkdir odd; echo needle | tee found odd/lost; mkfifo .ignore odd/.gitignore");
+    let result = &desk.play([Reply::call("grep", json!({"pattern": "needle"}))])[0];
+    assert!(result.contains("found\nLine 1") && result.contains("could not be read"), "{result}");
+}
+
+#[test]
 fn grep_groups_by_file_and_skips_hidden_ignored_and_binary_files() {
     let desk = desk();
     project(&desk);

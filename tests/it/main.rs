@@ -18,6 +18,7 @@ mod reference;
 mod reload;
 mod remote;
 mod sandbox;
+mod saved;
 mod scripts;
 mod sessions;
 mod shell;

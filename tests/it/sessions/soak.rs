@@ -40,10 +40,12 @@ fn a_long_rough_session_leaks_nothing_and_verifies() {
     while soak.steps < steps * 6 / 10 {
         soak.turn(&survivable);
     }
+    soak.calm_turn();
     let (warm, first) = (soak.steps, soak.footprint());
     while soak.steps < steps {
         soak.turn(&survivable);
     }
+    soak.calm_turn();
     // Connections and commands that were cut off close in their own time.
     until(&format!("a footprint like {first:?}"), || {
         let now = soak.footprint();
@@ -152,6 +154,17 @@ impl Soak {
         if let Some(before) = reload.filter(|_| !matches!(ending, Ending::Kill)) {
             until("the reload", || self.reloads() > before);
         }
+    }
+
+    /// Leaves the helpers running that start on demand, as after a reload they may not be.
+    fn calm_turn(&mut self) {
+        self.say();
+        self.await_step();
+        self.answer(Reply::bash("true"));
+        self.await_step();
+        self.window.shows(BUSY);
+        self.answer(Reply::done());
+        self.window.shows(IDLE);
     }
 
     /// Answers the request that waits with some work, perhaps after a mishap, and waits for the next.

@@ -119,9 +119,10 @@ impl Node {
     pub fn merge(&mut self, patch: &Node) {
         match (&mut self.value, &patch.value) {
             (Value::Map(map), Value::Map(changes)) => {
-                map.retain(|key, _| !changes.get(key).is_some_and(Node::is_null));
-                for (key, change) in changes.iter().filter(|(_, change)| !change.is_null()) {
-                    if let Some(old) = map.get_mut(key) {
+                for (key, change) in changes {
+                    if change.is_null() {
+                        map.shift_remove(key);
+                    } else if let Some(old) = map.get_mut(key) {
                         old.merge(change);
                     } else {
                         map.insert(key.clone(), change.clone());

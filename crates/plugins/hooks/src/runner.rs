@@ -1,6 +1,8 @@
 //! Loads an agent's hooks and runs them.
 
 use std::{
+    fs::File,
+    io::Read,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -11,7 +13,7 @@ use dsh_interaction::{Notice, Warnings};
 use dsh_runtime::{Ctx, Host, Result};
 use dsh_sandbox::Sandbox;
 use dsh_session::{Turns, record::Cause, records};
-use dsh_trust::{HOOKS, Trust};
+use dsh_trust::{HOOKS, MAX_FILE_BYTES, Trust};
 use dsh_world::{Command, Exit, Limits, Mode, Policy, Processes};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -101,8 +103,9 @@ impl Hooks {
     fn read(&self, agent: &Agent) -> Book {
         let (mut book, own) = (Book::default(), self.host.home.join("hooks.json"));
         if own.is_file() {
-            match std::fs::read(&own) {
-                Ok(bytes) => book.add(&own, None, &bytes),
+            let mut bytes = Vec::new();
+            match File::open(&own).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+                Ok(_) => book.add(&own, None, &bytes),
                 Err(error) => book.problems.push(format!(
                     "no hooks were loaded from {}: {error}",
                     own.display()

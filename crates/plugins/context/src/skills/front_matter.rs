@@ -1,10 +1,12 @@
 //! A skill file: YAML front matter, then the instructions.
 
 use dsh_runtime::Result;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
 const PROSE: [&str; 4] = ["description", "whenToUse", "when_to_use", "argument-hint"];
+
+const MAX_NODES: usize = 2000;
 
 /// What a skill says of itself.
 #[derive(Debug, PartialEq)]
@@ -34,7 +36,7 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
         .strip_prefix("---")
         .and_then(|rest| rest.split_once("\n---"))
         .ok_or(unopened)?;
-    let fields: Fields = serde_saphyr::from_str(&quote_prose(yaml))?;
+    let fields: Fields = from_yaml(&quote_prose(yaml))?;
     let name = fields
         .name
         .unwrap_or_else(|| stem.into())
@@ -74,7 +76,7 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
 
 /// Other agents read a line such as `description: Use when: ...` as text, though it is not YAML.
 fn quote_prose(yaml: &str) -> String {
-    let is_broken = |line| serde_saphyr::from_str::<Value>(line).is_err();
+    let is_broken = |line| from_yaml::<Value>(line).is_err();
     let lines = yaml.lines().map(|line| match line.split_once(": ") {
         Some((key, text))
             if PROSE.contains(&key)
@@ -86,6 +88,12 @@ fn quote_prose(yaml: &str) -> String {
         _ => format!("{line}\n"),
     });
     lines.collect()
+}
+
+/// A cloned repository's skills are read on every turn, so their aliases may not multiply.
+fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T> {
+    let budget = serde_saphyr::budget! { max_nodes: MAX_NODES };
+    Ok(serde_saphyr::from_str_with_options(yaml, serde_saphyr::options! { budget: budget })?)
 }
 
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
@@ -139,4 +147,11 @@ fn front_matter_is_read_as_people_write_it() {
         check("name: ../x\ndescription: d"),
         Err("its name \"../x\" must be letters and digits joined by hyphens".into())
     );
+}
+
+#[test]
+fn front_matter_that_expands_past_the_limit_is_refused() {
+    let list = |item: &str| format!("[{}]", [item; 20].join(", "));
+    let yaml = format!("a: &a {}\nb: &b {}\nc: {}", list("x"), list("*a"), list("*b"));
+    assert!(parse("stem", &format!("---\ndescription: x\n{yaml}\n---")).is_err());
 }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use dsh_world::fs::{Found, FsError, Grep, Line, LineMatch};
@@ -21,6 +22,7 @@ use super::{Cancellable, cut_line};
 const VCS_FOLDERS: [&str; 6] = [".git", ".svn", ".hg", ".bzr", ".jj", ".sl"];
 /// A file with a longer line counts as unreadable.
 const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_RULES_BYTES: u64 = 1 << 20;
 
 /// The newest `limit` files that match `pattern`.
 pub fn glob(
@@ -263,11 +265,23 @@ impl<'a> Walk<'a> {
             .real
             .ancestors()
             .any(|folder| folder.join(".git").exists());
+        let use_rules = !self.real.ancestors().any(has_endless_rules);
+        let unreadable = &Arc::new(AtomicU64::new(0));
+        let skipped = unreadable.clone();
         let mut walker = WalkBuilder::new(&self.real);
         walker
             .hidden(dotfiles == Dotfiles::Skip)
-            .require_git(in_repository);
-        let unreadable = &AtomicU64::new(0);
+            .require_git(in_repository)
+            .ignore(use_rules)
+            .git_ignore(use_rules)
+            .filter_entry(move |entry| {
+                let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
+                let skip = is_folder && has_endless_rules(entry.path());
+                if skip {
+                    skipped.fetch_add(1, Relaxed);
+                }
+                !skip
+            });
         walker.build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
@@ -314,4 +328,12 @@ impl<'a> Walk<'a> {
         shown.extend(self.below(path));
         shown.to_string_lossy().into_owned()
     }
+}
+
+/// The walker reads an ignore file to its end, and a clone's may be a link to `/dev/zero`.
+fn has_endless_rules(folder: &Path) -> bool {
+    [".gitignore", ".ignore"]
+        .into_iter()
+        .filter_map(|name| folder.join(name).metadata().ok())
+        .any(|about| !about.is_dir() && (!about.is_file() || about.len() > MAX_RULES_BYTES))
 }

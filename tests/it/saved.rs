@@ -1,0 +1,63 @@
+//! Settings as editors save them and people type them.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::desk;
+
+const CONFIG: &str = "# Réglages\n- id: persona\n  config:\n    append: from-config-é\n";
+const HOOKS: &str = r#"{"hooks": {"UserPromptSubmit": [
+  {"hooks": [{"type": "command", "command": "echo from-hook-é"}]}
+]}}
+"#;
+const MCP: &str = r#"{"mcpServers": {
+  "from-mcp": {"command": "false", "args": ["café"]}
+}}
+"#;
+const SKILL: &str = "---\nname: ship\ndescription: from-skill-é\n---\nFirst.\n";
+
+fn check(save: fn(&str) -> String) {
+    let mut desk = desk();
+    desk.env.remove("DEEPSEEK_API_KEY");
+    let files = [
+        ("config.yml", CONFIG),
+        ("hooks.json", HOOKS),
+        ("skills/ship/SKILL.md", SKILL),
+        ("AGENTS.md", "# Règles\nfrom-instructions-é\n"),
+        (".env", "# Clé\nexport DEEPSEEK_API_KEY=\"sk-from-env\"\n"),
+    ];
+    for (name, text) in files {
+        desk.put(desk.dsh_home.join(name), save(text));
+    }
+    assert_eq!(desk.run(&["-p", "Go."]).ok().err, "");
+    let request = desk.model.last();
+    let sent = request.system() + &request.said();
+    for source in ["config", "hook", "skill", "instructions"] {
+        assert!(sent.contains(&format!("from-{source}-é")), "{source}: {sent}");
+    }
+    assert!(!sent.contains(['\r', '\u{feff}']));
+    assert_eq!(request.headers["authorization"], "Bearer sk-from-env");
+
+    let keys = save("# Clé\nversion: 1\nrefs:\n  DEEPSEEK_API_KEY: sk-stored\n");
+    let store = desk.put(desk.dsh_home.join(".credentials.yaml"), keys);
+    fs::set_permissions(store, fs::Permissions::from_mode(0o600)).unwrap();
+    desk.play([]);
+    assert_eq!(desk.model.last().headers["authorization"], "Bearer sk-stored");
+
+    desk.put(desk.dsh_home.join("mcp.json"), save(MCP));
+    assert!(desk.run(&["mcp", "list"]).out.contains("from-mcp"));
+}
+
+#[test]
+fn a_bom_and_crlf_change_nothing() {
+    check(|text| format!("\u{feff}{}", text.replace('\n', "\r\n")));
+}
+
+#[test]
+fn blank_lines_and_trailing_blanks_change_nothing() {
+    check(|text| format!("\n{}", text.replace('\n', "  \t\n\n")));
+}
+
+#[test]
+fn a_last_line_needs_no_newline() {
+    check(|text| text.trim_end().into());
+}
