@@ -277,3 +277,11 @@ for request in filter(lambda it: "id" in it, map(json.loads, sys.stdin)):
     editor.prompt(&other, "Go.");
     assert!(!desk.model.last().tools().contains(&"mcp__ed__word"));
 }
+
+#[test]
+fn a_message_with_no_end_is_refused() {
+    let desk = desk();
+    let script = format!("! '{}' acp < /dev/zero 2>&1", desk.program.display());
+    let said = desk.sh(&script);
+    assert!(said.contains("max line length"), "{said}");
+}

@@ -9,10 +9,10 @@ mod prompt;
 mod server;
 mod update;
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use agent_client_protocol::{
-    self as acp, Stdio,
+    self as acp, Lines,
     v1::{
         ConnectionTo, Responder,
         schema::{CancelNotification, ClientRequest},
@@ -23,6 +23,10 @@ use dsh_agent::Agents;
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_interaction::{Commands, Notice};
 use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result, Service};
+use futures::{Sink, SinkExt, Stream, TryStreamExt};
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
+
+const MAX_MESSAGE_BYTES: usize = 128 << 20;
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 
@@ -76,8 +80,18 @@ impl Frontend for Acp {
                 },
                 acp::on_receive_notification!(),
             )
-            .connect_to(Stdio::new());
+            .connect_to(stdio());
         stop.run_until_cancelled(serving).await.transpose()?;
         Ok(Exit::DONE)
     }
+}
+
+/// One message a line. The SDK's own transport would hold a line of any length.
+fn stdio() -> Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io::Result<String>>> {
+    let codec = LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES);
+    let outgoing = FramedWrite::new(tokio::io::stdout(), codec.clone());
+    Lines::new(
+        SinkExt::<String>::sink_map_err(outgoing, io::Error::other),
+        FramedRead::new(tokio::io::stdin(), codec).map_err(io::Error::other),
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, BufRead},
+    io::{self, BufRead, Read},
     ops::Range,
     sync::Arc,
     thread,
@@ -14,6 +14,8 @@ use crate::codec::Line;
 
 /// A batch ends with the line that takes it past this size.
 const BATCH_BYTES: usize = 512 << 10;
+/// Room for the largest reply with every character escaped.
+pub const MAX_LINE: u64 = 256 << 20;
 
 /// What a line holds.
 pub enum Content {
@@ -85,7 +87,7 @@ impl Batch {
         let mut spans = Vec::new();
         while self.bytes.len() < BATCH_BYTES {
             let start = self.bytes.len();
-            if input.read_until(b'\n', &mut self.bytes)? == 0 {
+            if Read::take(&mut *input, MAX_LINE).read_until(b'\n', &mut self.bytes)? == 0 {
                 break;
             }
             spans.push(start..self.bytes.len());

@@ -15,7 +15,7 @@ use dsh_session::{Entry, FORMAT_VERSION, History, SessionHeader, Vocabulary};
 use serde_json::Value;
 
 use crate::{
-    batch::{Batch, Content, Parser},
+    batch::{Batch, Content, MAX_LINE, Parser},
     codec::Line,
     error::{StoreError, at},
 };
@@ -115,6 +115,10 @@ impl Reader {
         };
         let span = self.offset..self.offset + line.len() as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
+        if line.len() as u64 == MAX_LINE {
+            self.stop("a line is longer than 256 MiB".into());
+            return Ok(false);
+        }
         let is_good = match parsed {
             Some((seq, content)) if seq == self.history.next_seq() => {
                 self.take(content);
@@ -155,7 +159,7 @@ impl Reader {
             _ if bytes.trim_ascii().is_empty() => {}
             // No event at all, or one that was written twice.
             Ok(_) | Err(_) => match self.junk.last_mut() {
-                Some(last) if last.end == span.start => last.end = span.end,
+                Some(last) if last.start >= self.end => last.end = span.end,
                 _ => self.junk.push(span),
             },
         }

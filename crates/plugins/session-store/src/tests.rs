@@ -109,7 +109,8 @@ proptest! {
         let opened = log.open_as(&mangled).map(|recovered| recovered.reader.history.next_seq());
         let left = fs::read(&log.path).unwrap();
         let lost = mangled.strip_prefix(&left[..]).expect("opening rewrote the log");
-        prop_assert!(log.set_aside().trim_ascii().ends_with(lost.trim_ascii()));
+        let [kept, lost] = [&log.set_aside()[..], lost].map(|bytes| bytes.trim_ascii().escape_ascii().to_string());
+        prop_assert!(kept.contains(&lost));
         prop_assert_eq!(opened.ok(), log.open().ok().map(|again| again.reader.history.next_seq()));
     }
 }
@@ -325,6 +326,23 @@ fn junk_that_cost_no_event_is_set_aside_and_reported_once() {
     assert_eq!(log.open().unwrap().notes, [""; 0]);
     assert!(log.set_aside().ends_with(b"}\nnot json\n"));
     assert_eq!(fs::read_to_string(&log.path).unwrap(), junked);
+}
+
+#[test]
+fn junk_with_blank_lines_in_it_is_set_aside_as_one_piece() {
+    let log = Log::new();
+    let junked = log.with_line(4, |line| line.to_owned() + &"junk\n\n".repeat(100));
+    assert_eq!(log.open_as(junked).unwrap().notes.len(), 1);
+}
+
+#[test]
+fn a_line_with_no_end_stops_the_load() {
+    let log = Log::new();
+    drop(log.open_as(&log.whole));
+    let file = fs::File::options().write(true).open(&log.path).unwrap();
+    file.set_len(4 << 30).unwrap();
+    let damage = log.open().unwrap().reader.damage.unwrap();
+    assert!(damage.to_string().contains("256 MiB"));
 }
 
 #[test]
