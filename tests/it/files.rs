@@ -411,7 +411,10 @@ fn an_ignore_file_with_no_end_does_not_stop_a_search() {
     let desk = desk();
     desk.sh("mkdir odd; echo needle | tee found odd/lost; mkfifo .ignore odd/.gitignore");
     let result = &desk.play([Reply::call("grep", json!({"pattern": "needle"}))])[0];
-    assert!(result.contains("found\nLine 1") && result.contains("could not be read"), "{result}");
+    assert!(
+        result.contains("found\nLine 1") && result.contains("could not be read"),
+        "{result}"
+    );
 }
 
 #[test]

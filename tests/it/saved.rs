@@ -32,7 +32,10 @@ fn check(save: fn(&str) -> String) {
     let request = desk.model.last();
     let sent = request.system() + &request.said();
     for source in ["config", "hook", "skill", "instructions"] {
-        assert!(sent.contains(&format!("from-{source}-é")), "{source}: {sent}");
+        assert!(
+            sent.contains(&format!("from-{source}-é")),
+            "{source}: {sent}"
+        );
     }
     assert!(!sent.contains(['\r', '\u{feff}']));
     assert_eq!(request.headers["authorization"], "Bearer sk-from-env");
@@ -41,7 +44,10 @@ fn check(save: fn(&str) -> String) {
     let store = desk.put(desk.dsh_home.join(".credentials.yaml"), keys);
     fs::set_permissions(store, fs::Permissions::from_mode(0o600)).unwrap();
     desk.play([]);
-    assert_eq!(desk.model.last().headers["authorization"], "Bearer sk-stored");
+    assert_eq!(
+        desk.model.last().headers["authorization"],
+        "Bearer sk-stored"
+    );
 
     desk.put(desk.dsh_home.join("mcp.json"), save(MCP));
     assert!(desk.run(&["mcp", "list"]).out.contains("from-mcp"));

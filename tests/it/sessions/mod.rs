@@ -39,7 +39,10 @@ fn assert_strict(request: &Request) {
         assert!(waiting.is_empty(), "calls with no result: {waiting:?}");
         for call in message["tool_calls"].as_array().into_iter().flatten() {
             let arguments = call["function"]["arguments"].as_str().unwrap();
-            assert!(arguments.parse::<Value>().is_ok(), "broken arguments: {call}");
+            assert!(
+                arguments.parse::<Value>().is_ok(),
+                "broken arguments: {call}"
+            );
             waiting.push(&call["id"]);
         }
         assert!(

@@ -33,7 +33,12 @@ fn a_long_rough_session_leaks_nothing_and_verifies() {
 
     // A kill would hide a leak, so one process runs the whole second half.
     while soak.steps < steps / 2 {
-        soak.turn(&[Ending::Answer, Ending::Refusal, Ending::Cancel, Ending::Kill]);
+        soak.turn(&[
+            Ending::Answer,
+            Ending::Refusal,
+            Ending::Cancel,
+            Ending::Kill,
+        ]);
     }
     soak.turn(&[Ending::Kill]);
     let survivable = [Ending::Answer, Ending::Refusal, Ending::Cancel];
@@ -195,11 +200,17 @@ impl Soak {
             0 => Reply::bash(format!("seq {n} {}", n + 3000)),
             1 => Reply::bash(format!("echo {n} >&2; exit 3")),
             2 => Reply::bash(format!("sleep 0.05 & echo {n} > {file}")),
-            3 => Reply::call("write", json!({ "file_path": file, "content": format!("é{n}\n") })),
+            3 => Reply::call(
+                "write",
+                json!({ "file_path": file, "content": format!("é{n}\n") }),
+            ),
             4 => Reply::call("read", json!({ "file_path": file, "limit": n })),
             5 => Reply::call("grep", json!({ "pattern": n.to_string() }))
                 .and_call("glob", json!({ "pattern": format!("*{n}*") })),
-            6 => Reply::call("write", format!(r#"{{"file_path": "{file}", "content": "{n}"#)),
+            6 => Reply::call(
+                "write",
+                format!(r#"{{"file_path": "{file}", "content": "{n}"#),
+            ),
             7 => Reply::call(&format!("no_such_tool_{n}"), "{}"),
             _ => Reply::bash(format!("echo {n}")),
         };
@@ -277,7 +288,11 @@ impl Soak {
 
     fn next_request(&mut self) -> Arc<Request> {
         let asked = self.asked.recv_timeout(PATIENCE);
-        assert!(asked.is_ok(), "no request:\n{}", self.window.screen().contents());
+        assert!(
+            asked.is_ok(),
+            "no request:\n{}",
+            self.window.screen().contents()
+        );
         let request = self.desk.model.take_requests().remove(0);
         assert_strict(&request);
         self.count("request");
@@ -304,7 +319,8 @@ impl Soak {
 
     fn footprint(&self) -> Footprint {
         let processes = self.processes();
-        let descriptors = |folder: &PathBuf| fs::read_dir(folder.join("fd")).map_or(0, Iterator::count);
+        let descriptors =
+            |folder: &PathBuf| fs::read_dir(folder.join("fd")).map_or(0, Iterator::count);
         let status = text(format!("/proc/{}/status", self.window.pid()).as_ref());
         let (_, heap) = status.split_once("RssAnon:").unwrap();
         Footprint {

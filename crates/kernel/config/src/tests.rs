@@ -218,9 +218,20 @@ fn input_past_a_limit_is_refused() {
             .unwrap_err()
             .contains("64 levels")
     );
-    let nest = |n| format!("- {{ id: g{n}, insert: [{{ id: g{}, group: true }}] }}\n", n + 1);
-    let groups = "- insert: [{ id: g0, group: true }]\n".to_owned() + &String::from_iter((0..100).map(nest));
-    assert!(compose(&groups).unwrap_err().to_string().contains("16 levels"));
+    let nest = |n| {
+        format!(
+            "- {{ id: g{n}, insert: [{{ id: g{}, group: true }}] }}\n",
+            n + 1
+        )
+    };
+    let groups =
+        "- insert: [{ id: g0, group: true }]\n".to_owned() + &String::from_iter((0..100).map(nest));
+    assert!(
+        compose(&groups)
+            .unwrap_err()
+            .to_string()
+            .contains("16 levels")
+    );
     assert_eq!(
         evaluate("a: &x [1]\nb: *x"),
         Ok(json!({ "a": [1], "b": [1] }))
@@ -245,7 +256,13 @@ fn any_json() -> impl Strategy<Value = Value> {
 /// Few keys, so that patches meet.
 fn any_config() -> impl Strategy<Value = Value> {
     let map = |inner| prop::collection::vec(("[a-c]", inner), 0..4).prop_map(Value::from_iter);
-    let leaf = prop::sample::select(vec![json!(null), json!(1), json!("x"), json!([1]), json!([2, 3])]);
+    let leaf = prop::sample::select(vec![
+        json!(null),
+        json!(1),
+        json!("x"),
+        json!([1]),
+        json!([2, 3]),
+    ]);
     map(leaf.prop_recursive(3, 16, 4, map).boxed())
 }
 

@@ -104,7 +104,9 @@ impl Hooks {
         let (mut book, own) = (Book::default(), self.host.home.join("hooks.json"));
         if own.is_file() {
             let mut bytes = Vec::new();
-            match File::open(&own).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+            match File::open(&own)
+                .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            {
                 Ok(_) => book.add(&own, None, &bytes),
                 Err(error) => book.problems.push(format!(
                     "no hooks were loaded from {}: {error}",

@@ -61,7 +61,10 @@ fn payload((kind, index, text): (u8, u32, String)) -> Arc<dyn Payload> {
 }
 
 /// Does one kind of harm at a place, with a second choice for what goes there.
-fn mangle(mut log: Vec<u8>, (kind, at, with): (u8, prop::sample::Index, prop::sample::Index)) -> Vec<u8> {
+fn mangle(
+    mut log: Vec<u8>,
+    (kind, at, with): (u8, prop::sample::Index, prop::sample::Index),
+) -> Vec<u8> {
     const NUMBERS: [&str; 6] = ["0", "7", "-1", "4294967295", "18446744073709551615", "null"];
     let mut lines = Vec::from_iter(log.split_inclusive(|byte| *byte == b'\n'));
     let (line, other) = (at.index(lines.len()), with.index(lines.len()));
@@ -411,4 +414,28 @@ async fn what_a_failed_flush_held_is_stored_by_the_next() {
         fs::read_to_string(journal.path()).unwrap().lines().count(),
         2
     );
+}
+
+#[tokio::test]
+async fn an_event_too_deep_to_read_back_is_refused() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Nest(serde_json::Value);
+    impl Record for Nest {
+        const TYPE: &'static str = "test/nest";
+        const IGNORABLE: bool = true;
+    }
+    let root = Root::default();
+    let opened = Opened {
+        header: SessionHeader::new("/work".into()),
+        history: History::new(Arc::default()),
+        journal: None,
+    };
+    let session = Session::start(root.ctx(), opened).unwrap();
+    let nest =
+        |depth| Nest((0..depth).fold(1.into(), |inner, _| serde_json::Value::Array(vec![inner])));
+    assert!(session.append(nest(127)).is_ok());
+    assert!(matches!(
+        session.append(nest(128)),
+        Err(LogError::TooDeep(_))
+    ));
 }

@@ -57,9 +57,16 @@ fn parse(mut html: &str) -> Result<(Handle, &str), String> {
 /// Fails on a tree that is too deep or a row that is too wide.
 fn count_nodes(node: &Handle, depth: usize) -> Result<usize, String> {
     let (children, mut count) = (node.children.borrow(), 1);
-    if let NodeData::Element { name, template_contents, .. } = &node.data {
+    if let NodeData::Element {
+        name,
+        template_contents,
+        ..
+    } = &node.data
+    {
         if depth > MAX_DEPTH {
-            return Err(format!("the page nests more than {MAX_DEPTH} elements deep"));
+            return Err(format!(
+                "the page nests more than {MAX_DEPTH} elements deep"
+            ));
         }
         if children.len() > MAX_ROW_NODES && &*name.local == "tr" {
             return Err("the page has a table that is too wide to read".into());
@@ -110,7 +117,11 @@ mod tests {
         let open = String::from_iter((0..200).map(|n| format!("<b id={n}>")));
         let copies = format!("<p>{open}{}", "<p>x".repeat(100_000));
         assert!(!parse(&copies).unwrap().1.is_empty());
-        let table = format!("<table><tr><th>{}{}", "x".repeat(5000), "<tr><td>y".repeat(1000));
+        let table = format!(
+            "<table><tr><th>{}{}",
+            "x".repeat(5000),
+            "<tr><td>y".repeat(1000)
+        );
         assert!(to_markdown(&table).unwrap().len() < 20_000);
     }
 }

@@ -158,7 +158,9 @@ fn dotenv(path: &Path, name: &KeyName) -> Option<String> {
     if line.split(" #").next()?.contains('$') {
         return None;
     }
-    let (_, value) = dotenvy::from_read_iter(line.trim().as_bytes()).next()?.ok()?;
+    let (_, value) = dotenvy::from_read_iter(line.trim().as_bytes())
+        .next()?
+        .ok()?;
     (!value.is_empty()).then_some(value)
 }
 

@@ -11,8 +11,9 @@ use dsh_runtime::{Ctx, Emit, Event, Fault, Scope, describe};
 use parking_lot::RwLock;
 
 use crate::{
-    Durability, Entry, Fold, History, Journal, Opened, Payload, Seq, SessionHeader, Sources,
-    SurfaceOp, Turns, Violation,
+    Durability, Entry, Fold, Foreign, History, Journal, Opened, Payload, Seq, SessionHeader,
+    Sources, SurfaceOp, Turns, Violation,
+    record::AssistantChunk,
     record::{EndSeed, Ending},
 };
 
@@ -53,6 +54,8 @@ pub enum LogError {
     Violation(#[from] Violation),
     #[error("`{0}` is not in the vocabulary, so the log could not be read again")]
     Unknown(String),
+    #[error("`{0}` nests more than 127 levels deep, so the log could not be read again")]
+    TooDeep(String),
     #[error("a session/event listener cannot append to the session")]
     Reentered,
     #[error("could not write the session log, so nothing more was run")]
@@ -219,6 +222,9 @@ impl Session {
             surface_op,
             sources,
         };
+        if is_too_deep(&entry) {
+            return Err(LogError::TooDeep(entry.data.kind().into()));
+        }
         if entry.message().is_some() {
             entry.surface_op.get_or_insert(SurfaceOp::Append);
         }
@@ -238,6 +244,21 @@ impl Session {
         }
         Ok(seq)
     }
+}
+
+/// Whether the JSON parser would give up on it. Counting brackets spares most entries the trial.
+fn is_too_deep(entry: &Entry) -> bool {
+    let mut json = Vec::new();
+    // Deltas are flat and many, and a foreign event is never parsed.
+    !entry.is::<AssistantChunk>()
+        && !entry.is::<Foreign>()
+        && entry.data.write_json(&mut json).is_ok()
+        && json
+            .iter()
+            .filter(|byte| matches!(byte, b'[' | b'{'))
+            .count()
+            > 127
+        && serde_json::from_slice::<serde_json::Value>(&json).is_err()
 }
 
 /// Milliseconds since the epoch, as the log counts time.

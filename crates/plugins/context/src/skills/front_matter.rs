@@ -93,7 +93,10 @@ fn quote_prose(yaml: &str) -> String {
 /// A cloned repository's skills are read on every turn, so their aliases may not multiply.
 fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T> {
     let budget = serde_saphyr::budget! { max_nodes: MAX_NODES };
-    Ok(serde_saphyr::from_str_with_options(yaml, serde_saphyr::options! { budget: budget })?)
+    Ok(serde_saphyr::from_str_with_options(
+        yaml,
+        serde_saphyr::options! { budget: budget },
+    )?)
 }
 
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
@@ -152,6 +155,11 @@ fn front_matter_is_read_as_people_write_it() {
 #[test]
 fn front_matter_that_expands_past_the_limit_is_refused() {
     let list = |item: &str| format!("[{}]", [item; 20].join(", "));
-    let yaml = format!("a: &a {}\nb: &b {}\nc: {}", list("x"), list("*a"), list("*b"));
+    let yaml = format!(
+        "a: &a {}\nb: &b {}\nc: {}",
+        list("x"),
+        list("*a"),
+        list("*b")
+    );
     assert!(parse("stem", &format!("---\ndescription: x\n{yaml}\n---")).is_err());
 }
