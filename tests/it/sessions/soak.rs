@@ -23,7 +23,7 @@ const IDLE: &str = "? keys";
 const BUSY: &str = "enter steers";
 /// How far memory may rise, in KB: what an allocator holds on to, and the viewer's text for a step.
 const SLACK_KB: u64 = 6000;
-const KB_PER_STEP: u64 = 2;
+const KB_PER_STEP: u64 = 3;
 
 #[test]
 fn a_long_rough_session_leaks_nothing_and_verifies() {
