@@ -36,7 +36,6 @@ const GROUPS: &[(&str, fn())] = &[
     ("subagents", subagents::run),
     ("mcp", scripts::mcp),
     ("scripts", scripts::engine),
-    // One line for each group.
 ];
 
 fn main() {

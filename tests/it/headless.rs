@@ -258,3 +258,10 @@ fn a_run_under_nohup_outlives_its_terminal() {
     gate.open();
     assert_eq!(running.wait().ok().out, "DONE\n");
 }
+
+#[test]
+fn f37_a_reply_with_only_reasoning_is_no_success() {
+    let desk = desk();
+    desk.model.reply([Reply::text("").thinking("Hm.")]);
+    desk.run(&["-p", "Go."]).exits(1).warns("EMPTY_RESPONSE");
+}

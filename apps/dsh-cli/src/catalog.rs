@@ -24,7 +24,6 @@ pub const PRESETS: &[(&str, &str)] = &[
     ),
     ("code", include_str!("../../../presets/agents/code.yml")),
     ("cordis", include_str!("../../../presets/agents/cordis.yml")),
-    // Each further preset takes a line here.
 ];
 
 /// Each crate's `register`.

@@ -21,9 +21,8 @@ const SIZE: (u16, u16) = (80, 24);
 /// What the composer shows between turns, and during one.
 const IDLE: &str = "? keys";
 const BUSY: &str = "enter steers";
-/// How far memory may rise, in KB: what an allocator holds on to, and the viewer's text for a step.
-const SLACK_KB: u64 = 6000;
-const KB_PER_STEP: u64 = 3;
+/// How far memory may rise, in KB: however long the run: the viewer's 4 MiB, and what an allocator holds on to.
+const SLACK_KB: u64 = 8000;
 
 #[test]
 fn a_long_rough_session_leaks_nothing_and_verifies() {
@@ -59,7 +58,7 @@ fn a_long_rough_session_leaks_nothing_and_verifies() {
     let last = soak.footprint();
     println!("{:?}", soak.tally);
     println!("step {warm}: {first:?}\nstep {}: {last:?}", soak.steps);
-    assert!(last.heap_kb <= first.heap_kb + SLACK_KB + KB_PER_STEP * (soak.steps - warm));
+    assert!(last.heap_kb <= first.heap_kb + SLACK_KB);
 
     soak.window.press("\x04");
     assert_eq!(soak.reap(), Some(0));

@@ -38,6 +38,11 @@ impl Outcome {
             })
         };
         let trouble = match turns.ending.as_ref().filter(|_| !turns.open) {
+            Some(Ending::Completed) if turns.heard_human && turns.reply.is_none() => trouble(
+                Exit::FAILED,
+                "EMPTY_RESPONSE",
+                "the model ended its turn with no answer; continue with -c",
+            ),
             Some(Ending::Completed) => None,
             Some(Ending::Error { error }) => trouble(Exit::FAILED, &error.code, &error.message),
             Some(Ending::MaxTokens) => trouble(

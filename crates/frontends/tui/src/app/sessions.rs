@@ -145,13 +145,14 @@ impl App {
         let left_out = (first > 0).then(|| {
             Item::note(
                 Tone::Quiet,
-                format!("these are the last {PRINTED_TURNS} turns; ctrl+t shows them all"),
+                format!("these are the last {PRINTED_TURNS} turns; ctrl+t shows more"),
             )
         });
         transcript
             .items
             .splice(first..first, [heading].into_iter().chain(left_out));
-        (self.state.transcript, self.printer) = (transcript, Printer::starting_at(first));
+        self.printer = Printer::starting_at(transcript.forgotten + first);
+        self.state.transcript = transcript;
         self.route = (self.agent.route().await?, Default::default());
         self.follow_route();
         self.load_history();

@@ -21,10 +21,17 @@ use crate::widgets::card::{Card, Finish};
 use crate::widgets::goal;
 use crate::widgets::item::{Item, Tone};
 
+/// How much of the past the viewer keeps. The scrollback and the log have the rest.
+const KEPT_BYTES: usize = 4 << 20;
+/// These last items stay whatever their size, since they may not be printed yet.
+const KEPT_ITEMS: usize = 50;
+
 #[derive(Default)]
 pub struct Transcript {
-    /// What is finished. While it is on the screen, it only grows.
+    /// What is finished. While it is on the screen, it changes only at its ends.
     pub items: Vec<Item>,
+    /// How many items came before the first of them.
+    pub forgotten: usize,
     /// Finished reads and searches, which more may join.
     pub glances: Vec<Card>,
     pub running: Vec<Card>,
@@ -168,6 +175,32 @@ impl Transcript {
         }
     }
 
+    /// Puts one note in place of the oldest items, so that a session of days does not fill memory.
+    fn forget_oldest(&mut self) {
+        let mut bytes = 0;
+        let overflows = |item: &Item| {
+            bytes += item.bytes();
+            bytes > KEPT_BYTES
+        };
+        let last = self.items.iter().rposition(overflows).unwrap_or(0);
+        let count = last.min(self.items.len().saturating_sub(KEPT_ITEMS));
+        if count == 0 {
+            return;
+        }
+        let note = Item::note(
+            Tone::Quiet,
+            "what came before is in the log; /export writes it all out",
+        );
+        self.items.splice(..=count, [note]);
+        self.forgotten += count;
+        let shift = |at: usize| at.saturating_sub(count).max(1);
+        self.turn_first_item = shift(self.turn_first_item);
+        self.turns.retain_mut(|(_, items)| {
+            *items = shift(items.start)..shift(items.end);
+            items.end > 1
+        });
+    }
+
     fn activity(
         &mut self,
         activity: Activity,
@@ -224,6 +257,7 @@ impl Transcript {
             self.turns
                 .push((*turn, self.turn_first_item..self.items.len()));
         } else if entry.is::<RequestSent>() {
+            self.forget_oldest();
             (self.streamed, self.cache_miss) = (false, self.next_cache_miss.take());
         } else if let Some(RequestHeader {
             reason: HeaderReason::Change,
@@ -388,4 +422,29 @@ pub fn failure(failure: &Failure) -> Item {
         ""
     };
     Item::note(Tone::Error, format!("{failure}{advice}"))
+}
+
+#[test]
+fn a_long_transcript_forgets_its_start_and_prints_each_item_once() {
+    let (mut transcript, mut printer) = (Transcript::default(), crate::view::Printer::default());
+    for n in 0..200 {
+        transcript.push(Item::Thought {
+            text: "x".repeat(64 << 10),
+            millis: 0,
+        });
+        transcript.push(Item::note(Tone::Plain, format!("note {n}")));
+        transcript.forget_oldest();
+        let printed = Vec::from_iter(
+            printer
+                .advance(&transcript, 80)
+                .iter()
+                .map(ToString::to_string),
+        );
+        let notes = printed
+            .iter()
+            .map(|row| row.trim())
+            .filter(|row| row.starts_with("note"));
+        assert_eq!(Vec::from_iter(notes), [format!("note {n}")]);
+    }
+    assert_eq!((transcript.items.len(), transcript.forgotten), (128, 272));
 }

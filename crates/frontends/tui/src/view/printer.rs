@@ -39,7 +39,7 @@ impl Printer {
     /// The rows that have become final.
     pub fn advance(&mut self, transcript: &Transcript, width: usize) -> Vec<Line<'static>> {
         let mut rows = Vec::new();
-        for item in &transcript.items[self.next..] {
+        for item in &transcript.items[self.next.saturating_sub(transcript.forgotten)..] {
             if let Item::Reply(text) = item {
                 rows.extend(self.read(text, width));
                 let markdown = std::mem::take(&mut self.stream).markdown;
@@ -52,7 +52,7 @@ impl Printer {
                 ));
             }
         }
-        self.next = transcript.items.len();
+        self.next = transcript.forgotten + transcript.items.len();
         rows.extend(self.read(&transcript.reply, width));
         rows
     }

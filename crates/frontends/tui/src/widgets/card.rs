@@ -64,6 +64,24 @@ impl Card {
         }
     }
 
+    /// Roughly how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let result = self.result.as_ref();
+        let shown = result.and_then(|result| match &result.view {
+            Some(View::Diff(diff)) => Some(diff),
+            _ => None,
+        });
+        let diffs: usize = shown
+            .into_iter()
+            .chain(&self.preview.diff)
+            .map(diff::bytes)
+            .sum();
+        size_of::<Self>()
+            + self.preview.subject.len()
+            + result.map_or(0, |result| result.text.len())
+            + diffs
+    }
+
     /// Whether it only looked at something, and may share a line with others that did.
     pub fn is_glance(&self) -> bool {
         matches!(self.preview.action, Action::Read | Action::Search)

@@ -15,6 +15,14 @@ const BRIEF_ROWS: usize = 40;
 /// After this long, lines are matched up more coarsely.
 const PATIENCE: Duration = Duration::from_millis(50);
 
+/// The size of a diff's text.
+pub fn bytes(diff: &FileDiff) -> usize {
+    diff.hunks
+        .iter()
+        .map(|hunk| hunk.old.len() + hunk.new.len())
+        .sum()
+}
+
 /// `+41 -9`
 pub fn counts(added: u64, removed: u64) -> Line<'static> {
     Line::from(vec![

@@ -57,6 +57,26 @@ pub enum Tone {
 }
 
 impl Item {
+    /// Roughly how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let held = match self {
+            Self::Said(text)
+            | Self::Reply(text)
+            | Self::Document(text)
+            | Self::Note(_, text)
+            | Self::Thought { text, .. } => text.len(),
+            Self::Card(card) => card.bytes(),
+            Self::Glances(cards) => cards.iter().map(Card::bytes).sum(),
+            Self::Diffs(diffs) => diffs.iter().map(diff::bytes).sum(),
+            Self::Opening(_)
+            | Self::Todos { .. }
+            | Self::Rule(_)
+            | Self::Table(_)
+            | Self::Proposal(_) => 1 << 10,
+        };
+        size_of::<Self>() + held
+    }
+
     pub fn note(tone: Tone, text: impl Into<String>) -> Self {
         Self::Note(tone, text.into())
     }
