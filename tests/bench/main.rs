@@ -1,6 +1,6 @@
 //! Times the real binary against a model that answers at once, so what is left is the harness.
 //!
-//! `cargo bench -p dsh-cli` runs everything; `cargo bench -p dsh-cli -- NAME...` runs the groups
+//! `cargo bench` runs everything; `cargo bench -- NAME...` runs the groups
 //! whose names contain a NAME.
 
 mod files;
