@@ -173,7 +173,6 @@ fn a_server_that_hangs_or_is_missing_does_not_hold_up_a_change() {
 }
 
 #[test]
-#[ignore = "needs clangd"]
 fn clangd_navigates_and_reports_a_new_error() {
     let desk = desk();
     desk.config("- id: lsp\n  config:\n    diagnosticsTimeoutMs: 30000\n    servers:\n      clangd: { command: clangd, extensionToLanguage: { .c: c, .h: c } }\n");

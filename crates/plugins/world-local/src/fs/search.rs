@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use dsh_world::fs::{Found, FsError, Grep, Line, LineMatch};
 use dsh_world::{Access, Right};
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use grep_matcher::LineTerminator;
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, SearcherBuilder, sinks};
@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::target::{At, open_unless_link};
 use super::{Cancellable, cut_line};
 
-const VCS_FOLDERS: [&str; 6] = [".git", ".svn", ".hg", ".bzr", ".jj", ".sl"];
+const VCS_FOLDERS: [&str; 6] = ["/.git", "/.svn", "/.hg", "/.bzr", "/.jj", "/.sl"];
 /// A file with a longer line counts as unreadable.
 const MAX_LINE_BYTES: usize = 64 << 20;
 const MAX_RULES_BYTES: u64 = 1 << 20;
@@ -197,21 +197,32 @@ impl Matches {
 
 /// A glob, for either a file's name or its path below the start of the walk.
 struct Filter {
-    glob: GlobMatcher,
+    /// A set of one, because a set matches patterns such as `*.rs` without a regex.
+    glob: GlobSet,
     name_only: bool,
 }
 
 impl Filter {
     fn new(glob: &str, name_only: bool) -> Result<Self, FsError> {
+        // Every name fits the prefix, and the set needs it to see that only the extension counts.
+        let glob = if name_only && !glob.is_empty() && !glob.starts_with("**") {
+            &format!("**/{glob}")
+        } else {
+            glob
+        };
         let glob = GlobBuilder::new(glob)
             .literal_separator(true)
             .empty_alternates(true)
             .build();
         let glob = glob
-            .map_err(|error| FsError::Pattern(error.to_string()))?
-            .compile_matcher();
+            .and_then(|glob| GlobSet::new([glob]))
+            .map_err(|error| FsError::Pattern(error.to_string()))?;
         Ok(Self { glob, name_only })
     }
+}
+
+fn is_folder(entry: &ignore::DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
 #[derive(PartialEq)]
@@ -275,8 +286,7 @@ impl<'a> Walk<'a> {
             .ignore(use_rules)
             .git_ignore(use_rules)
             .filter_entry(move |entry| {
-                let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-                let skip = is_folder && has_endless_rules(entry.path());
+                let skip = is_folder(entry) && has_endless_rules(entry.path());
                 if skip {
                     skipped.fetch_add(1, Relaxed);
                 }
@@ -285,10 +295,11 @@ impl<'a> Walk<'a> {
         walker.build_parallel().run(|| {
             let mut visit = visitor();
             Box::new(move |entry| {
-                if self.cancel.is_cancelled() {
-                    return WalkState::Quit;
-                }
                 let failed = match entry {
+                    // Asking takes a lock that all threads share, so files do not.
+                    Ok(entry) if is_folder(&entry) && self.cancel.is_cancelled() => {
+                        return WalkState::Quit;
+                    }
                     Ok(entry) if self.excludes(&entry) => return WalkState::Skip,
                     Ok(entry) => self.wants(&entry) && visit(&entry).is_err(),
                     Err(error) => error.is_io(),
@@ -303,12 +314,16 @@ impl<'a> Walk<'a> {
     }
 
     fn excludes(&self, entry: &ignore::DirEntry) -> bool {
-        let vcs = entry.depth() > 0 && VCS_FOLDERS.iter().any(|name| entry.file_name() == *name);
+        let path = entry.path().as_os_str().as_encoded_bytes();
+        let vcs = entry.depth() > 0
+            && VCS_FOLDERS
+                .iter()
+                .any(|name| path.ends_with(name.as_bytes()));
         vcs || self.access.is_some_and(|access| access.hides(entry.path()))
     }
 
     fn wants(&self, entry: &ignore::DirEntry) -> bool {
-        !entry.file_type().is_some_and(|kind| kind.is_dir())
+        !is_folder(entry)
             && self.filter.as_ref().is_none_or(|filter| {
                 let by_name = filter.name_only || entry.depth() == 0;
                 filter.glob.is_match(if by_name {
