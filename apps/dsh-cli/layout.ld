@@ -149,13 +149,15 @@ SECTIONS {
       .text._ZN3dsh5s*
       .text._ZN3dsh7*
       .text._ZN3dsh8c*
-      .text._ZN3s*
+      .text._ZN3std2*
+      .text._ZN3std3*
       .text._ZN4core3o*
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr150*
       .text._ZN4core3ptr161*
+      .text._ZN4core3ptr18*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr23*
       .text._ZN4core3ptr24*
@@ -206,9 +208,7 @@ SECTIONS {
       .text._ZN4core5slice4sort6shared9smallsort11*
       .text._ZN5alloc7*
       .text._ZN5tokio4*
-      .text._ZN62*
-      .text._ZN64_$LT$dsh..setup..Profile$u20$as$u20$dsh_config..live..Source$GT$4*
-      .text._ZN64_$LT$dsh_*
+      .text._ZN6*
       .text._ZN73_$LT$P*
       .text._ZN87*
       .text._ZN9*
@@ -419,7 +419,7 @@ SECTIONS {
       .text._ZN4core3ptr85*
       .text._ZN4core3ptr87*
       .text._ZN4core3ptr9*
-      .text._ZN5alloc3vec16V*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
       .text._ZN5tokio4*
@@ -478,12 +478,10 @@ SECTIONS {
       .text._ZN4core3ptr8*
       .text._ZN4core3ptr97*
       .text._ZN4core3ptr98*
-      .text._ZN4core4*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc3vec16i*
       .text._ZN5alloc4*
       .text._ZN6*
-      .text._ZN71*
       .text._ZN7d*
       .text._ZN87_$LT$dsh_compaction_basic..policy..Compactor$u20$as$u20$dsh_runtime..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN87_$LT$serde_json..value..de..M*
@@ -500,6 +498,7 @@ SECTIONS {
       .text._ZN103*
       .text._ZN104*
       .text._ZN106_$LT$core..iter..adapters..G*
+      .text._ZN108*
       .text._ZN10dsh_config3*
       .text._ZN10dsh_config4l*
       .text._ZN10dsh_config4n*
@@ -512,6 +511,7 @@ SECTIONS {
       .text._ZN12*
       .text._ZN13*
       .text._ZN14*
+      .text._ZN3*
       .text._ZN4core3ops8function6*
       .text._ZN4core3ptr1*
       .text._ZN4core3ptr2*
@@ -523,6 +523,9 @@ SECTIONS {
       .text._ZN4core3ptr9*
       .text._ZN4core3s*
       .text._ZN4core4*
+      .text._ZN5alloc11collections5btree3*
+      .text._ZN5alloc11collections5btree6*
+      .text._ZN5alloc11collections5btree8*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
@@ -534,7 +537,9 @@ SECTIONS {
       .text._ZN67*
       .text._ZN68*
       .text._ZN7*
-      .text._ZN8*
+      .text._ZN86*
+      .text._ZN87*
+      .text._ZN8i*
       .text._ZN93*
       .text._ZN9h*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
@@ -543,6 +548,7 @@ SECTIONS {
       .text._R*
       .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN102_$LT$c*
+      .text._ZN102_$LT$t*
       .text._ZN103*
       .text._ZN106*
       .text._ZN108*
@@ -575,7 +581,6 @@ SECTIONS {
       .text._ZN120*
       .text._ZN12f*
       .text._ZN12serde_saphyr1*
-      .text._ZN13*
       .text._ZN14*
       .text._ZN19serde_path_to_error2de1*
       .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_map17h*
@@ -619,13 +624,8 @@ SECTIONS {
       .text._ZN4core3s*
       .text._ZN4core4*
       .text._ZN4core5a*
-      .text._ZN52*
-      .text._ZN5alloc11collections5btree3f*
-      .text._ZN5alloc11collections5btree3map2*
-      .text._ZN5alloc11collections5btree3map3*
-      .text._ZN5alloc11collections5btree3map5*
+      .text._ZN5alloc11collections5btree3m*
       .text._ZN5alloc11collections5btree4node11*
-      .text._ZN5alloc11collections5btree6a*
       .text._ZN5alloc11collections5btree6remove25*
       .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree8*
@@ -633,7 +633,8 @@ SECTIONS {
       .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc7*
-      .text._ZN5t*
+      .text._ZN5tokio4*
+      .text._ZN5tokio7*
       .text._ZN6*
       .text._ZN70*
       .text._ZN71*
@@ -657,10 +658,11 @@ SECTIONS {
       .text._ZN8schemars8generate15SchemaGenerator20into_root_schema_for17h*
       .text._ZN8schemars8generate15SchemaGenerator20json_schema_internal17h*
       .text._ZN8schemars9*
-      .text._ZN95_$LT$s*
+      .text._ZN95*
       .text._ZN99*
       .text._ZN9d*
-      .text._ZN9h*
+      .text._ZN9hashbrown3m*
+      .text._ZN9hashbrown3r*
       .text.unlikely._ZN3*
       .text.unlikely._ZN9*
     )
@@ -781,7 +783,10 @@ SECTIONS {
       .text._ZN10serde_json5value2de13*
       .text._ZN10serde_json5value2de8*
       .text._ZN111*
-      .text._ZN11dsh_r*
+      .text._ZN11dsh_runtime5*
+      .text._ZN11dsh_runtime6*
+      .text._ZN11dsh_runtime7*
+      .text._ZN11dsh_runtime8*
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7session7Session7history17h*
@@ -843,6 +848,7 @@ SECTIONS {
       .text._ZN81*
       .text._ZN82_$LT$dsh_goal_control..report..Reporter$u20$as$u20$dsh_runtime..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$1*
       .text._ZN82_$LT$dsh_goal_control..verify..Verifier$u20$as$u20$dsh_runtime..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN86*
       .text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$13*
       .text._ZN88_$LT$serde_path_to_error..de..CaptureKey$LT$X$GT$$u20$as$u20$serde_core..de..Visitor$GT$18*
       .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13*
@@ -910,7 +916,7 @@ SECTIONS {
       .text._ZN11dsh_r*
       .text._ZN11dsh_session7*
       .text._ZN12dsh_f*
-      .text._ZN12dsh_headless1*
+      .text._ZN12dsh_headless4goal1*
       .text._ZN12dsh_headless5*
       .text._ZN12dsh_headless7*
       .text._ZN12dsh_headless8*
@@ -1073,7 +1079,7 @@ SECTIONS {
       .text._ZN5a*
       .text._ZN6*
       .text._ZN7*
-      .text._ZN8dsh_jobs7service4Jobs4*
+      .text._ZN8dsh_jobs7service4*
       .text._ZN8dsh_jobs8*
       .text._ZN9*
       .text.u*
@@ -1256,6 +1262,7 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
+      .text._ZN4core3ptr9*
       .text._ZN5alloc11collections5btree3map25I*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN64*
@@ -1279,7 +1286,7 @@ SECTIONS {
       .text._ZN11dsh_runtime5*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
-      .text._ZN12c*
+      .text._ZN12clap_builder7*
       .text._ZN12futures_util6f*
       .text._ZN15dsh_interaction7*
       .text._ZN19serde_path_to_error2de1*
@@ -1295,7 +1302,6 @@ SECTIONS {
       .text._ZN4core3ptr149*
       .text._ZN4core3ptr154*
       .text._ZN4core3ptr159*
-      .text._ZN4core3ptr168*
       .text._ZN4core3ptr17*
       .text._ZN4core3ptr185*
       .text._ZN4core3ptr19*
@@ -1381,7 +1387,7 @@ SECTIONS {
     )
     *.dsh_model_control.*(
       .text._R*
-      .text._ZN100*
+      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN10serde_j*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN115*
@@ -1391,7 +1397,7 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12clap_builder7*
+      .text._ZN12c*
       .text._ZN12futures_util6f*
       .text._ZN15*
       .text._ZN177*
@@ -1403,9 +1409,16 @@ SECTIONS {
       .text._ZN19serde_path_to_error2de1*
       .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_map17h*
       .text._ZN3*
-      .text._ZN4core3ops8function6*
-      .text._ZN4core3ptr1*
+      .text._ZN4core3ops8function6FnOnce9*
+      .text._ZN4core3ptr11*
+      .text._ZN4core3ptr13*
+      .text._ZN4core3ptr14*
+      .text._ZN4core3ptr15*
+      .text._ZN4core3ptr16*
+      .text._ZN4core3ptr17*
+      .text._ZN4core3ptr19*
       .text._ZN4core3ptr2*
+      .text._ZN4core3ptr3*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr57*
       .text._ZN4core3ptr6*
@@ -1461,6 +1474,7 @@ SECTIONS {
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr8*
+      .text._ZN4core3ptr9*
       .text._ZN4core4*
       .text._ZN5*
       .text._ZN6*
@@ -1602,6 +1616,7 @@ SECTIONS {
       .text._ZN11dsh_r*
       .text._ZN11dsh_sandbox1*
       .text._ZN11dsh_sandbox6b*
+      .text._ZN11dsh_sandbox6config6*
       .text._ZN11dsh_sandbox6r*
       .text._ZN11dsh_sandbox7Sandbox1*
       .text._ZN11dsh_sandbox7Sandbox4*
@@ -1612,7 +1627,8 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12*
+      .text._ZN12c*
+      .text._ZN12f*
       .text._ZN14*
       .text._ZN15*
       .text._ZN19serde_path_to_error2de1*
@@ -1669,7 +1685,6 @@ SECTIONS {
       .text._ZN10serde_json5value2de139_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$15deserialize_any17h*
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$16*
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
-      .text._ZN10serde_json5value8*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN115_$LT$f*
       .text._ZN11dsh_runtime5f*
@@ -1777,6 +1792,9 @@ SECTIONS {
       .text._ZN100*
       .text._ZN10serde_core3ser12SerializeMap15serialize_entry17h*
       .text._ZN10serde_core3ser5*
+      .text._ZN10serde_json2de21Deserializer$LT$R$GT$12*
+      .text._ZN10serde_json2de21Deserializer$LT$R$GT$13*
+      .text._ZN10serde_json5value2de82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$11deserialize17h*
       .text._ZN10serde_json5value3*
       .text._ZN11dsh_session5*
       .text._ZN11dsh_session6*
@@ -1803,10 +1821,13 @@ SECTIONS {
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr9*
       .text._ZN5a*
+      .text._ZN71*
       .text._ZN72*
       .text._ZN76*
       .text._ZN78*
       .text._ZN7dsh_llm7message1_80*
+      .text._ZN80_$LT$se*
+      .text._ZN8i*
       .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
       .text.unlikely._ZN11*
       .text.unlikely._ZN3*
@@ -1867,14 +1888,16 @@ SECTIONS {
       .text._ZN17dsh_session_store5shelf5Shelf7*
       .text._ZN17dsh_session_store7*
       .text._ZN17dsh_session_store8*
-      .text._ZN3*
+      .text._ZN36*
+      .text._ZN3std2o*
       .text._ZN4core3o*
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr26*
-      .text._ZN4core3ptr3*
+      .text._ZN4core3ptr30*
+      .text._ZN4core3ptr31*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
       .text._ZN4core3ptr52drop_in_place$LT$d*
@@ -1891,6 +1914,7 @@ SECTIONS {
       .text._ZN5tokio7runtime4task3raw4poll17h*
       .text._ZN5tokio7runtime4task3raw7*
       .text._ZN5tokio7runtime4task7harness2*
+      .text._ZN62*
       .text._ZN6m*
       .text._ZN78*
       .text._ZN79*
@@ -1927,6 +1951,7 @@ SECTIONS {
       .text._ZN3*
       .text._ZN4core3ops8function6FnOnce9*
       .text._ZN4core3ptr10*
+      .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
@@ -2115,10 +2140,7 @@ SECTIONS {
       .text._ZN4core3ptr129*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
-      .text._ZN4core3ptr42*
-      .text._ZN4core3ptr43*
-      .text._ZN4core3ptr45*
-      .text._ZN4core3ptr47*
+      .text._ZN4core3ptr4*
       .text._ZN4core3ptr50*
       .text._ZN4core3ptr53*
       .text._ZN4core3ptr55*
@@ -2168,7 +2190,6 @@ SECTIONS {
       .text._ZN3*
       .text._ZN4core3o*
       .text._ZN4core3ptr10*
-      .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
@@ -2185,9 +2206,10 @@ SECTIONS {
       .text._ZN4core3ptr65*
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr8*
+      .text._ZN4core3ptr9*
       .text._ZN4core3s*
       .text._ZN5alloc1*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+      .text._ZN5alloc3*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
       .text._ZN5b*
@@ -2290,18 +2312,16 @@ SECTIONS {
       .text._ZN4core3ptr8*
       .text._ZN5alloc11collections5btree3map2*
       .text._ZN5alloc3s*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
+      .text._ZN89*
+      .text._ZN95*
       .text._ZN99*
-      .text._ZN9dsh_trust5Trust3*
-      .text._ZN9dsh_trust5Trust7*
+      .text._ZN9dsh_trust5*
       .text._ZN9dsh_trust7P*
     )
     *.dsh_tui.*(
       .text._RNvX*
       .text._ZN11dsh_runtime6plugin7*
-      .text._ZN4core3ptr49*
-      .text._ZN4core3ptr62*
-      .text._ZN5alloc4*
       .text._ZN6memchr4*
       .text._ZN7dsh_tui8r*
     )
@@ -2360,7 +2380,7 @@ SECTIONS {
       .text._ZN15dsh_world_local5*
       .text._ZN15dsh_world_local7confine10*
       .text._ZN15dsh_world_local7confine6R*
-      .text._ZN15dsh_world_local7confine7*
+      .text._ZN15dsh_world_local7confine7o*
       .text._ZN15dsh_world_local7process14LocalProcesses3*
       .text._ZN15dsh_world_local7process4pool4Pool1*
       .text._ZN15dsh_world_local7process4pool4Pool3*
@@ -2389,7 +2409,7 @@ SECTIONS {
       .text._ZN4core3ptr159*
       .text._ZN4core3ptr16*
       .text._ZN4core3ptr17*
-      .text._ZN4core3ptr184*
+      .text._ZN4core3ptr18*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr20*
       .text._ZN4core3ptr23*
@@ -2419,7 +2439,8 @@ SECTIONS {
       .text._ZN4core3ptr72*
       .text._ZN4core3ptr75*
       .text._ZN4core3ptr78*
-      .text._ZN4core3ptr8*
+      .text._ZN4core3ptr85*
+      .text._ZN4core3ptr89*
       .text._ZN4core3ptr91*
       .text._ZN4core3ptr92*
       .text._ZN4core3ptr98*
@@ -2443,7 +2464,7 @@ SECTIONS {
       .text._ZN61*
       .text._ZN65*
       .text._ZN66*
-      .text._ZN67*
+      .text._ZN67_$LT$a*
       .text._ZN6memchr4*
       .text._ZN7*
       .text._ZN88*
@@ -2485,7 +2506,6 @@ SECTIONS {
     )
     *.globset.*(
       .text._R*
-      .text._ZN70*
     )
     *.granit_parser.*(
       .text._ZN11*
@@ -2514,6 +2534,7 @@ SECTIONS {
     )
     *.htmd.*(
       .text._R*
+      .text._ZN4core3str21_$LT$impl$u20$str$GT$16*
     )
     *.http.*(
       .text._ZN4c*
@@ -2603,9 +2624,6 @@ SECTIONS {
     )
     *.ignore.*(
       .text._R*
-      .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-      .text._ZN70*
-      .text._ZN86*
     )
     *.image.*(
       .text._R*
@@ -2660,6 +2678,9 @@ SECTIONS {
       .text._ZN5alloc7*
       .text._ZN7*
     )
+    *.markup5ever_rcdom.*(
+      .text._R*
+    )
     *.memchr.*(
       .text._ZN6memchr4arch6x86_644avx21*
       .text._ZN6memchr4arch6x86_644avx26memchr3O*
@@ -2674,18 +2695,27 @@ SECTIONS {
       .text._*
     )
     *.nix.*(
-      .text._ZN3*
-      .text._ZN5*
-      .text._ZN8*
+      .text._*
     )
     *.notify.*(
       .text._RNvMs5*
       .text._RNvX*
+      .text._ZN4core3ptr19*
+      .text._ZN4core4hash11BuildHasher8hash_one17h*
+      .text._ZN52*
+      .text._ZN5alloc11collections5btree3map2*
+      .text._ZN5alloc11collections5btree4node1*
+      .text._ZN5alloc11collections5btree8*
+      .text._ZN5alloc5*
+      .text._ZN67*
+      .text._ZN86*
+      .text._ZN99*
+      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
+      .text._ZN9hashbrown3raw1*
+      .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.notify_types.*(
       .text._ZN4*
-    )
-    *.openssl_probe.*(
       .text._ZN7*
     )
     *.percent_encoding.*(
@@ -2997,7 +3027,7 @@ SECTIONS {
       .text._ZN55*
       .text._ZN63*
       .text._ZN68*
-      .text._ZN70_$LT$a*
+      .text._ZN70*
       .text._ZN82*
       .text._ZN86*
       .text._ZN89*
@@ -3177,7 +3207,8 @@ SECTIONS {
       .text._RNvNtNtNtNtCsjrHSEGnQ3l9_3std3sys3*
       .text._RNvNtNtNtNtN*
       .text._RNvNvM*
-      .text._RNvNvN*
+      .text._RNvNvNtC*
+      .text._RNvNvNtN*
       .text._RNvXNt*
       .text._RNvXNv*
       .text._RNvXs0*
@@ -3242,7 +3273,10 @@ SECTIONS {
       .text._ZN4core3ptr9*
       .text._ZN4core4*
       .text._ZN4core5*
-      .text._ZN5a*
+      .text._ZN5alloc1*
+      .text._ZN5alloc3*
+      .text._ZN5alloc4*
+      .text._ZN5alloc7*
       .text._ZN5tokio2io1*
       .text._ZN5tokio2io4*
       .text._ZN5tokio2io8*
@@ -3362,14 +3396,10 @@ SECTIONS {
     *.crossterm.*(
       .text._R*
       .text._ZN1*
-      .text._ZN3*
       .text._ZN4*
       .text._ZN7*
       .text._ZN8*
       .text._ZN9*
-    )
-    *.dsh.*(
-      .text._ZN6*
     )
     *.dsh_agent.*(
       .text._ZN100*
@@ -3434,15 +3464,12 @@ SECTIONS {
       .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
     )
     *.dsh_config.*(
-      .text._ZN108*
       .text._ZN10dsh_config5w*
+      .text._ZN10s*
       .text._ZN11*
       .text._ZN42*
       .text._ZN4core3ops8function5impls7*
       .text._ZN4core5slice4sort6shared9smallsort11*
-      .text._ZN5alloc11collections5btree3*
-      .text._ZN5alloc11collections5btree6*
-      .text._ZN5alloc11collections5btree8*
       .text._ZN6*
     )
     *.dsh_context.*(
@@ -3450,8 +3477,8 @@ SECTIONS {
       .text._ZN11dsh_context7repeats14*
       .text._ZN4core3o*
       .text._ZN4core5slice4sort6shared9smallsort11*
-      .text._ZN5alloc11collections5btree4node12*
-      .text._ZN5alloc11collections5btree6*
+      .text._ZN5alloc11collections5btree4node1*
+      .text._ZN5alloc11collections5btree6s*
       .text._ZN87_$LT$serde_json..value..de..M*
       .text._ZN90*
       .text._ZN98*
@@ -3461,6 +3488,7 @@ SECTIONS {
       .text._ZN10serde_json2*
       .text._ZN10serde_json7lexical5*
       .text._ZN10serde_json7lexical9*
+      .text._ZN15dsh_credentials11Credentials4*
       .text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_m*
       .text._ZN80*
       .text._ZN88*
@@ -3482,6 +3510,7 @@ SECTIONS {
       .text._ZN100*
       .text._ZN108*
       .text._ZN115*
+      .text._ZN116*
       .text._ZN13*
       .text._ZN16dsh_goal_control5c*
       .text._ZN16dsh_goal_control7r*
@@ -3492,7 +3521,7 @@ SECTIONS {
       .text._ZN6*
       .text._ZN71*
       .text._ZN82*
-      .text._ZN94*
+      .text._ZN98_$LT$c*
     )
     *.dsh_goal_round_driver.*(
       .text._ZN21dsh_goal_round_driver6driver6Driver8*
@@ -3541,6 +3570,10 @@ SECTIONS {
       .text._ZN8*
       .text._ZN9*
     )
+    *.dsh_model_control.*(
+      .text._ZN17dsh_model_control4*
+      .text._ZN80*
+    )
     *.dsh_planning.*(
       .text._ZN12*
       .text._ZN8s*
@@ -3588,10 +3621,7 @@ SECTIONS {
       .text._ZN109*
       .text._ZN10serde_core2de5*
       .text._ZN10serde_core2de9*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$12*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$13*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$7*
-      .text._ZN10serde_json5*
       .text._ZN114*
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session4d*
@@ -3603,8 +3633,7 @@ SECTIONS {
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr4*
       .text._ZN5*
-      .text._ZN6*
-      .text._ZN71*
+      .text._ZN63*
       .text._ZN7d*
       .text._ZN7similar10algorithms13diff_deadline17h*
       .text._ZN7similar10algorithms5myers13diff_deadline17h*
@@ -3622,10 +3651,8 @@ SECTIONS {
       .text._ZN7similar4text1*
       .text._ZN7similar4text2*
       .text._ZN7similar5*
-      .text._ZN80*
       .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
       .text._ZN87*
-      .text._ZN8i*
       .text._ZN9*
       .text.unlikely._ZN10serde_core2de5*
       .text.unlikely._ZN6*
@@ -3656,6 +3683,8 @@ SECTIONS {
       .text._ZN9dsh_agent5a*
     )
     *.dsh_session_store.*(
+      .text._ZN100*
+      .text._ZN102_$LT$core..iter..adapters..z*
       .text._ZN103*
       .text._ZN10serde_json2de1*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$12i*
@@ -3665,23 +3694,24 @@ SECTIONS {
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$7*
       .text._ZN10serde_json5value2de82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$11deserialize17h*
       .text._ZN10serde_json5value2de83*
-      .text._ZN10serde_json7lexical5*
-      .text._ZN10serde_json7lexical9*
+      .text._ZN10serde_json7lexical5parse19parse_concise_float17h*
       .text._ZN115*
       .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN117*
+      .text._ZN17dsh_session_store5b*
       .text._ZN17dsh_session_store5shelf4*
       .text._ZN17dsh_session_store5shelf5Shelf4*
       .text._ZN17dsh_session_store5shelf5Shelf6*
       .text._ZN17dsh_session_store5shelf5Shelf9*
       .text._ZN17dsh_session_store5shelf5i*
       .text._ZN17dsh_session_store6r*
+      .text._ZN3*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr16*
+      .text._ZN4core3ptr19*
       .text._ZN4core3ptr4*
+      .text._ZN4core3ptr50*
       .text._ZN4core3ptr54*
       .text._ZN4core3ptr93*
-      .text._ZN4core3s*
       .text._ZN4core5slice4sort6shared9smallsort2*
       .text._ZN5tokio7runtime4task4*
       .text._ZN71*
@@ -3691,7 +3721,6 @@ SECTIONS {
       .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
       .text._ZN8i*
       .text._ZN9*
-      .text.unlikely._ZN10serde_json2de21Deserializer$LT$R$GT$10*
     )
     *.dsh_tool_fs.*(
       .text._ZN100*
@@ -3715,7 +3744,6 @@ SECTIONS {
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr6*
       .text._ZN4core4*
-      .text._ZN5*
       .text._ZN6*
       .text._ZN71*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run1*
@@ -3744,8 +3772,9 @@ SECTIONS {
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr16*
-      .text._ZN4core3ptr4*
+      .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
+      .text._ZN4core6*
       .text._ZN68*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run1*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -3774,19 +3803,16 @@ SECTIONS {
     )
     *.dsh_trust.*(
       .text._ZN10serde_json7lexical5f*
-      .text._ZN89*
-      .text._ZN95*
-      .text._ZN9dsh_trust5*
     )
     *.dsh_tui.*(
       .text._ZN100*
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
-      .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
+      .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
       .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
       .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
       .text._ZN104*
-      .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4f*
+      .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4n*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9*
@@ -3797,7 +3823,6 @@ SECTIONS {
       .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN115*
       .text._ZN117*
-      .text._ZN118*
       .text._ZN11dsh_runtime5*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
@@ -3813,7 +3838,6 @@ SECTIONS {
       .text._ZN2*
       .text._ZN3*
       .text._ZN44*
-      .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
       .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
       .text._ZN4core3ops8function6FnOnce9call_once17h*
       .text._ZN4core3ptr10*
@@ -3837,7 +3861,6 @@ SECTIONS {
       .text._ZN4core3ptr21*
       .text._ZN4core3ptr22*
       .text._ZN4core3ptr23*
-      .text._ZN4core3ptr24*
       .text._ZN4core3ptr25*
       .text._ZN4core3ptr26*
       .text._ZN4core3ptr29*
@@ -3855,6 +3878,7 @@ SECTIONS {
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr47*
       .text._ZN4core3ptr48*
+      .text._ZN4core3ptr49*
       .text._ZN4core3ptr50*
       .text._ZN4core3ptr51*
       .text._ZN4core3ptr53*
@@ -3864,6 +3888,7 @@ SECTIONS {
       .text._ZN4core3ptr59*
       .text._ZN4core3ptr6*
       .text._ZN4core3ptr70*
+      .text._ZN4core3ptr71*
       .text._ZN4core3ptr72*
       .text._ZN4core3ptr73*
       .text._ZN4core3ptr74*
@@ -3903,6 +3928,7 @@ SECTIONS {
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
       .text._ZN5alloc3vec16i*
+      .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc6*
       .text._ZN5alloc7*
@@ -3928,6 +3954,7 @@ SECTIONS {
       .text._ZN5tokio7runtime7context7current12with_current17h*
       .text._ZN5tokio7runtime9*
       .text._ZN60*
+      .text._ZN61*
       .text._ZN63*
       .text._ZN64*
       .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
@@ -3954,24 +3981,25 @@ SECTIONS {
       .text._ZN7dsh_tui4text4wrap1*
       .text._ZN7dsh_tui4text4wrap4c*
       .text._ZN7dsh_tui4text4wrap4f*
-      .text._ZN7dsh_tui4text4wrap4j*
+      .text._ZN7dsh_tui4text4wrap4join17h*
       .text._ZN7dsh_tui4text4wrap4r*
       .text._ZN7dsh_tui4text4wrap6*
-      .text._ZN7dsh_tui4text4wrap7*
+      .text._ZN7dsh_tui4text4wrap7hanging17h*
       .text._ZN7dsh_tui4text4wrap8*
       .text._ZN7dsh_tui4text4wrap9*
       .text._ZN7dsh_tui4text5*
       .text._ZN7dsh_tui4text6o*
       .text._ZN7dsh_tui4text8markdown1*
       .text._ZN7dsh_tui4text8markdown8Markdown6*
+      .text._ZN7dsh_tui4text8markdown8Markdown8*
       .text._ZN7dsh_tui4text8markdown8Markdown9*
       .text._ZN7dsh_tui4v*
       .text._ZN7dsh_tui5state10transcript10Transcript1*
       .text._ZN7dsh_tui5state10transcript10Transcript4*
-      .text._ZN7dsh_tui5state10transcript10Transcript5apply17h*
-      .text._ZN7dsh_tui5state10transcript10Transcript5c*
+      .text._ZN7dsh_tui5state10transcript10Transcript5*
       .text._ZN7dsh_tui5state10transcript10Transcript6*
       .text._ZN7dsh_tui5state10transcript10Transcript7*
+      .text._ZN7dsh_tui5state10transcript10Transcript8*
       .text._ZN7dsh_tui5state10transcript10Transcript9*
       .text._ZN7dsh_tui5state4*
       .text._ZN7dsh_tui5state5*
@@ -4033,6 +4061,7 @@ SECTIONS {
       .text._ZN15dsh_world_local2fs6change8*
       .text._ZN15dsh_world_local2fs6sp*
       .text._ZN15dsh_world_local7confine6*
+      .text._ZN15dsh_world_local7confine7*
       .text._ZN15dsh_world_local7process1*
       .text._ZN15dsh_world_local7process4*
       .text._ZN15dsh_world_local7process5*
@@ -4045,9 +4074,10 @@ SECTIONS {
       .text._ZN4core3ptr131*
       .text._ZN4core3ptr137*
       .text._ZN4core3ptr14*
-      .text._ZN4core3ptr18*
+      .text._ZN4core3ptr32*
       .text._ZN4core3ptr34*
       .text._ZN4core3ptr40*
+      .text._ZN4core3ptr51*
       .text._ZN4core3ptr65*
       .text._ZN4core3ptr90*
       .text._ZN4core6*
@@ -4088,7 +4118,6 @@ SECTIONS {
       .text._ZN3std4sync4mpmc1*
       .text._ZN3std4sync4mpmc4list13*
       .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$1*
-      .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$2*
       .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$4*
       .text._ZN3std4sync4mpmc4list16Channel$LT$T$GT$8*
       .text._ZN3std4sync4mpmc7*
@@ -4101,26 +4130,19 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr18*
-      .text._ZN4core3ptr19*
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr9*
-      .text._ZN4core4hash11BuildHasher8hash_one17h*
-      .text._ZN52*
       .text._ZN5alloc11collections5btree3*
-      .text._ZN5alloc11collections5btree4node1*
       .text._ZN5alloc11collections5btree4node210*
       .text._ZN5alloc11collections5btree6search9*
-      .text._ZN5alloc11collections5btree8*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
       .text._ZN5alloc4*
-      .text._ZN5alloc5*
       .text._ZN5alloc7*
-      .text._ZN67*
       .text._ZN68*
       .text._ZN6notify5*
       .text._ZN6notify7inotify14*
@@ -4131,15 +4153,11 @@ SECTIONS {
       .text._ZN6notify7inotify9EventLoop9*
       .text._ZN7*
       .text._ZN8*
-      .text._ZN99*
       .text._ZN9hashbrown1*
       .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$1*
-      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
-      .text._ZN9hashbrown3raw1*
       .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14*
       .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5*
-      .text.unlikely._ZN3*
-      .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
+      .text.u*
     )
     *.notify_types.*(
       .text._*
@@ -4182,8 +4200,7 @@ SECTIONS {
     )
     *.serde_json.*(
       .text._ZN10serde_json5*
-      .text._ZN70*
-      .text._ZN71*
+      .text._ZN7*
       .text._ZN8i*
     )
     *.serde_path_to_error.*(
@@ -4221,6 +4238,11 @@ SECTIONS {
     *.unicode_segmentation.*(
       .text._ZN20unicode_segmentation6*
       .text._ZN20unicode_segmentation8grapheme14GraphemeCursor17*
+    )
+    *.xattr.*(
+      .text._ZN5a*
+      .text._ZN5xattr3sys11linux_macos7*
+      .text._ZN9*
     )
   }
 } INSERT BEFORE .text;
