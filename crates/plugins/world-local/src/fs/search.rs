@@ -203,20 +203,23 @@ struct Filter {
 }
 
 impl Filter {
-    fn new(glob: &str, name_only: bool) -> Result<Self, FsError> {
-        // Every name fits the prefix, and the set needs it to see that only the extension counts.
-        let glob = if name_only && !glob.is_empty() && !glob.starts_with("**") {
-            &format!("**/{glob}")
-        } else {
-            glob
+    fn new(pattern: &str, name_only: bool) -> Result<Self, FsError> {
+        let build = |pattern: &str| {
+            GlobBuilder::new(pattern)
+                .literal_separator(true)
+                .empty_alternates(true)
+                .build()
         };
-        let glob = GlobBuilder::new(glob)
-            .literal_separator(true)
-            .empty_alternates(true)
-            .build();
-        let glob = glob
-            .and_then(|glob| GlobSet::new([glob]))
-            .map_err(|error| FsError::Pattern(error.to_string()))?;
+        let glob = build(pattern).and_then(|plain| {
+            // Every name fits the prefix, and with it the set sees that only the extension counts.
+            let is_extension = name_only && pattern.starts_with("*.");
+            GlobSet::new([if is_extension {
+                build(&format!("**/{pattern}"))?
+            } else {
+                plain
+            }])
+        });
+        let glob = glob.map_err(|error| FsError::Pattern(error.to_string()))?;
         Ok(Self { glob, name_only })
     }
 }
