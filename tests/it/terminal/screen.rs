@@ -91,6 +91,10 @@ fn a_huge_line_and_a_tiny_window_are_survived() {
     ]);
     let mut window = desk.window((10, 3), &["Go."]);
     desk.model.wait_for(2);
+    // The idle composer alone proves nothing: the first frame has it too.
+    dsh_support::until("the turn's end", || {
+        desk.read(desk.log_path()).contains("turn/end")
+    });
     window.shows("› / comma");
     window.press(&format!("/\x03\x12{ESC}\x14k\x14\x04"));
     assert_eq!(window.wait(), Some(0));
