@@ -138,5 +138,8 @@ fn the_first_run_checks_a_masked_key_and_stores_it_privately() {
         desk.sh("grep -rl -e -secret \"$DSH_HOME\"").trim(),
         store.to_string_lossy()
     );
-    assert!(!window.received().contains("-secret"));
+    // A key typed after `/login` shows in the draft like any text, but must not stay.
+    assert!(!window.text().contains("-secret"));
+    let received = window.received();
+    assert!(!received.contains("wrong-secret") && !received.contains("right-secret"));
 }
