@@ -54,7 +54,7 @@ impl<T: ?Sized + Send + Sync + 'static> Registry<T> {
         let name = Arc::<str>::from(name);
         let (layers, scope, key) = (self.layers.clone(), ctx.scope.clone(), name.clone());
         let effect = ctx.effect(async move {
-            drop(edit(&layers, scope.as_ref(), |it| it.entries.remove(&key)))
+            edit(&layers, scope.as_ref(), |it| it.entries.remove(&key));
         })?;
         edit(&self.layers, ctx.scope(), |layer| {
             layer.entries.insert(name, value)
@@ -75,10 +75,9 @@ impl<T: ?Sized + Send + Sync + 'static> Registry<T> {
             return Err(RuntimeError::UnknownName(unknown.clone()));
         }
         let (layers, scope, id) = (self.layers.clone(), ctx.scope.clone(), next_id());
-        let effect =
-            ctx.effect(
-                async move { drop(edit(&layers, scope.as_ref(), |it| it.filters.remove(&id))) },
-            )?;
+        let effect = ctx.effect(async move {
+            edit(&layers, scope.as_ref(), |it| it.filters.remove(&id));
+        })?;
         edit(&self.layers, ctx.scope(), |layer| {
             layer.filters.insert(id, filter)
         });

@@ -21,7 +21,7 @@ impl Scope {
     }
 
     /// This scope, then its ancestors, nearest first.
-    pub fn chain(&self) -> impl Iterator<Item = Scope> + use<> {
+    pub(crate) fn chain(&self) -> impl Iterator<Item = Scope> + use<> {
         iter::successors(Some(self.clone()), |scope| scope.0.lock().clone())
     }
 

@@ -329,20 +329,29 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn mount_then_unmount_leaves_nothing(plugins in prop::collection::vec(prop::collection::vec(0..6u8, 0..6), 1..5), pauses in 0..12) {
-        tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-            let (root, registry) = (Root::default(), Arc::new(Registry::default()));
-            let ctx = root.ctx().fork().unwrap();
-            for steps in plugins {
-                let registry = registry.clone();
-                ctx.inject(&[], move |ctx| busy_plugin(ctx, steps.clone(), registry.clone())).unwrap();
-            }
-            for _ in 0..pauses {
-                tokio::task::yield_now().await;
-            }
-            ctx.dispose().await;
-            assert!(registry.is_empty() && root.ctx().fibers().is_empty() && root.ctx().services().is_empty());
-            assert_eq!(Arc::strong_count(&registry), 1, "a listener or a task is still alive");
-        });
+    fn mount_then_unmount_leaves_nothing(
+        plugins in prop::collection::vec(prop::collection::vec(0..6u8, 0..6), 1..5),
+        pauses in 0..12,
+    ) {
+        mount_then_unmount(plugins, pauses);
     }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn mount_then_unmount(plugins: Vec<Vec<u8>>, pauses: i32) {
+    let (root, registry) = (Root::default(), Arc::new(Registry::default()));
+    let ctx = root.ctx().fork().unwrap();
+    for steps in plugins {
+        let registry = registry.clone();
+        let apply = move |ctx| busy_plugin(ctx, steps.clone(), registry.clone());
+        ctx.inject(&[], apply).unwrap();
+    }
+    for _ in 0..pauses {
+        tokio::task::yield_now().await;
+    }
+    ctx.dispose().await;
+    assert!(registry.is_empty());
+    assert!(root.ctx().fibers().is_empty() && root.ctx().services().is_empty());
+    let holders = Arc::strong_count(&registry);
+    assert_eq!(holders, 1, "a listener or a task is still alive");
 }
