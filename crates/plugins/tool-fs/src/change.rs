@@ -121,9 +121,8 @@ pub fn edited(changed: &Changed) -> Output {
 pub fn proposal(path: &Path, old: &str, new: &str) -> Preview {
     let subject = path.display().to_string();
     Preview {
-        action: Action::Edit,
         diff: Some(FileDiff::between(subject.clone(), old, new, usize::MAX)),
-        subject,
+        ..Preview::new(Action::Edit, subject)
     }
 }
 

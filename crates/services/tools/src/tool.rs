@@ -96,6 +96,8 @@ pub struct Preview {
     pub subject: String,
     /// The change that is proposed, for an approval.
     pub diff: Option<FileDiff>,
+    /// The program that the call runs, if the subject only describes it.
+    pub source: Option<String>,
 }
 
 impl Preview {
@@ -104,8 +106,14 @@ impl Preview {
         Self {
             action,
             subject: subject.into(),
-            diff: None,
+            ..Self::default()
         }
+    }
+
+    /// Adds the program that the call runs.
+    pub fn with_source(mut self, source: &str) -> Self {
+        self.source = Some(source.into());
+        self
     }
 }
 

@@ -53,7 +53,7 @@ impl Tool for RunCode {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(Action::Other, &args.description)
+        Preview::new(Action::Other, &args.description).with_source(&args.code)
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {

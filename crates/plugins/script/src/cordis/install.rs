@@ -58,6 +58,7 @@ impl Tool for ProposeInstall {
             action: Action::Edit,
             subject: diff.path.clone(),
             diff: Some(diff),
+            source: None,
         }
     }
 
@@ -131,9 +132,9 @@ impl ProposeInstall {
 
     /// The text to append to the user's config, if that leaves it valid.
     fn new_row(&self, name: &str) -> Result<String> {
-        let unfit = |_| "config.yml cannot take another row as it is written; ask the user to install the plugin";
+        let unfit = "config.yml cannot take another row as it is written; ask the user to install the plugin";
         let config = read_text(&self.config_path())
-            .map_err(unfit)?
+            .map_err(|_| unfit)?
             .unwrap_or_default();
         if config.contains(&format!("plugins/{name}.js")) {
             return Err(
@@ -146,7 +147,7 @@ impl ProposeInstall {
             "\n"
         };
         let row = format!("{gap}- insert:\n    - name: ./plugins/{name}.js\n");
-        Layer::parse("config.yml", &(config + &row)).map_err(unfit)?;
+        Layer::parse("config.yml", &(config + &row)).map_err(|_| unfit)?;
         Ok(row)
     }
 

@@ -50,6 +50,7 @@ impl Tool for Define {
 
     fn preview(&self, args: &DefineArgs) -> Preview {
         Preview::new(Action::Other, format!("{}: {}", args.name, args.purpose))
+            .with_source(&args.code.host)
     }
 
     async fn run(&self, args: DefineArgs, call: &Call) -> Result<Output, ToolError> {

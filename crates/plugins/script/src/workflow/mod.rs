@@ -106,6 +106,7 @@ impl Tool for Workflow {
             Action::Delegate,
             args.meta["name"].as_str().unwrap_or_default(),
         )
+        .with_source(&args.script)
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
