@@ -167,15 +167,23 @@ impl Commands {
         answer
     }
 
+    /// Offers the nearest name if one is near, and else all of them.
     fn unknown(&self, agent: &Agent, name: &str) -> String {
-        let nearest = self
-            .list(agent)
-            .into_keys()
-            .min_by_key(|known| strsim::damerau_levenshtein(known, name));
-        let hint = nearest
-            .map(|nearest| format!("; did you mean /{nearest}?"))
-            .unwrap_or_default();
-        format!("there is no command /{name}{hint}")
+        let known = Vec::from_iter(self.list(agent).into_keys());
+        let distance = |other: &&Arc<str>| {
+            if other.starts_with(name) {
+                return 1;
+            }
+            strsim::damerau_levenshtein(other, name)
+        };
+        let near = known
+            .iter()
+            .filter(|it| distance(it) <= name.len().div_ceil(3));
+        let hint = match near.min_by_key(distance) {
+            Some(nearest) => format!("did you mean /{nearest}?"),
+            None => format!("the commands are /{}", known.join(", /")),
+        };
+        format!("there is no command /{name}; {hint}")
     }
 }
 

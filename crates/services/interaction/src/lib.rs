@@ -16,7 +16,9 @@ pub use command::{
     Answer, Choice, Command, CommandDone, CommandRun, Commands, Invocation, Verdict, parse_command,
 };
 pub use notice::{Level, Notice, Warnings};
-pub use question::{AskError, Asking, Question, QuestionOption, Response, ask};
+pub use question::{
+    AskError, Asking, DocumentShown, Question, QuestionOption, QuestionsAnswered, Response, ask,
+};
 
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
@@ -34,4 +36,7 @@ pub fn vocabulary(vocabulary: &mut dsh_session::Vocabulary) {
         .record::<CommandRun>()
         .record::<CommandDone>()
         .fold::<command::Running>();
+    vocabulary
+        .record::<DocumentShown>()
+        .record::<QuestionsAnswered>();
 }

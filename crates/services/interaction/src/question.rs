@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use dsh_agent::{Agent, CancellationToken, agent_events};
 use dsh_runtime::Waterfall;
+use dsh_session::{Record, Turns};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -36,7 +37,7 @@ impl From<&str> for QuestionOption {
 }
 
 /// A person's answer to one question.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Response {
     pub id: String,
     /// The labels that were chosen.
@@ -44,6 +45,38 @@ pub struct Response {
     /// Free text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub custom: Option<String>,
+}
+
+impl Response {
+    /// All that these answers say, on one line.
+    pub fn in_words(answers: &[Self]) -> String {
+        let words = answers
+            .iter()
+            .flat_map(|it| it.selected.iter().chain(&it.custom));
+        Vec::from_iter(words.map(String::as_str)).join("; ")
+    }
+}
+
+/// A document, such as a plan, was put before the user with a question.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DocumentShown {
+    pub markdown: String,
+}
+
+/// The user answered questions that were asked in a turn.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct QuestionsAnswered {
+    pub answers: Vec<Response>,
+}
+
+impl Record for DocumentShown {
+    const TYPE: &'static str = "question/document";
+    const IGNORABLE: bool = true;
+}
+
+impl Record for QuestionsAnswered {
+    const TYPE: &'static str = "question/answered";
+    const IGNORABLE: bool = true;
 }
 
 /// Puts questions to a person. A front end answers each in order, or `None` if they were dismissed.
@@ -96,6 +129,9 @@ pub async fn ask(
     if !agent.is_root() {
         return Err(AskError::Delegated);
     }
+    for markdown in questions.iter().filter_map(|it| it.detail.clone()) {
+        keep(agent, DocumentShown { markdown });
+    }
     let asking = Asking {
         agent: agent.clone(),
         questions,
@@ -105,8 +141,21 @@ pub async fn ask(
         .ctx
         .waterfall(asking, |_| async { Err(AskError::NoProvider.into()) });
     match cancel.run_until_cancelled(answers).await {
-        Some(Ok(Some(answers))) => Ok(answers),
+        Some(Ok(Some(answers))) => {
+            let record = QuestionsAnswered {
+                answers: answers.clone(),
+            };
+            keep(agent, record);
+            Ok(answers)
+        }
         Some(Ok(None)) | None => Err(AskError::Aborted),
         Some(Err(_)) => Err(AskError::NoProvider),
+    }
+}
+
+/// Logs a turn's exchange for whoever resumes it. A log that fails here fails the turn's next record.
+fn keep(agent: &Agent, record: impl Record) {
+    if agent.session.read(|turns: &Turns| turns.open) {
+        _ = agent.session.append(record);
     }
 }
