@@ -67,3 +67,38 @@ fn blank_lines_and_trailing_blanks_change_nothing() {
 fn a_last_line_needs_no_newline() {
     check(|text| text.trim_end().into());
 }
+
+#[test]
+fn ids_and_choices_may_be_in_any_case() {
+    let desk = desk();
+    desk.config("- { id: Sandbox-Policy, config: { mode: READ-ONLY } }");
+    desk.put(
+        desk.dsh_home.join("presets/mine.yml"),
+        "description:\nextends: Minimal\nrows: [{ id: clock, name: Tool-Todo }]",
+    );
+    desk.play_with(&["--preset", "Mine"], []);
+    assert!(desk.model.last().tools().contains(&"todo_write"));
+    assert_eq!(desk.logged("sandbox/mode")[0]["mode"], "read-only");
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    let units = [0xfeff].into_iter().chain(text.encode_utf16());
+    units.flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn config_that_gives_no_text_is_refused_at_once_with_the_way_out() {
+    let desk = desk();
+    let path = desk.dsh_home.join("config.yml");
+    let refused = |why| desk.run(&["-p", "Go."]).exits(2).warns(why);
+    desk.put(&path, utf16(CONFIG));
+    refused("config.yml: it is UTF-16 or binary; save it as UTF-8");
+    desk.put(&path, b"[]\n# R\xe9glages\n");
+    refused("config.yml: line 2 is not UTF-8; save the file as UTF-8");
+    desk.put(&path, "#".repeat((1 << 20) + 1));
+    refused("config.yml: it is over 1 MiB");
+    desk.sh("cd \"$DSH_HOME\"; rm config.yml; mkfifo config.yml");
+    refused("config.yml: it is a folder, pipe or device");
+    desk.sh("ln -sf /dev/null \"$DSH_HOME/config.yml\"");
+    desk.play([]);
+}

@@ -45,8 +45,7 @@ impl PatchFile {
         if let Some(layer) = self.piped.get() {
             return Ok(layer.clone());
         }
-        let missing = || Origin::of(&self.path.to_string_lossy()).error("there is no such file");
-        let layer = Layer::read(&self.path)?.ok_or_else(missing)?;
+        let layer = Layer::read_named(&self.path)?;
         if !self.path.is_file() {
             self.piped.get_or_init(|| layer.clone());
         }

@@ -1,11 +1,12 @@
 //! Named trees, shipped or the user's own, each of which may extend another.
 
-use std::{borrow::Cow, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 use crate::{
     ConfigError, Layer, Origin, Tree,
     layer::Patch,
     node::{Node, Value},
+    read_text,
     row::Row,
     unknown, yaml,
 };
@@ -54,7 +55,7 @@ impl Shelf {
             .collect()
     }
 
-    /// Loads the bundle `id`, which was asked for at `asked`.
+    /// Loads the bundle `id`, in any case, which was asked for at `asked`.
     pub fn load(&self, id: &str, asked: &Origin) -> Result<Bundle, ConfigError> {
         self.load_under(id, asked, &mut Vec::new())
     }
@@ -74,6 +75,7 @@ impl Shelf {
         extenders: &mut Vec<String>,
     ) -> Result<Bundle, ConfigError> {
         const MAX_CHAIN: usize = 16;
+        let id = &id.to_ascii_lowercase();
         if extenders.iter().any(|extender| extender == id) {
             return Err(asked.error(format!(
                 "`{id}` extends itself: {} -> {id}",
@@ -101,7 +103,7 @@ impl Shelf {
                     .load_under(base.text("extends")?, &base.origin, extenders)?
                     .tree;
             }
-            if let Some(description) = map.get("description") {
+            if let Some(description) = map.get("description").filter(|it| !it.is_null()) {
                 bundle.description = description.text("description")?.trim().to_owned();
             }
             if let Some(order) = map.get("order") {
@@ -124,25 +126,17 @@ impl Shelf {
 
     fn parse(&self, id: &str, asked: &Origin) -> Result<Node, ConfigError> {
         let file = format!("{id}.yml");
-        let (label, text) = match (self.shipped_text(id), &self.folder) {
-            (Some(text), _) => (file, Some(Cow::Borrowed(text))),
-            (None, Some(folder)) if is_id(id) => {
-                let path = folder.join(file);
-                (
-                    path.to_string_lossy().into_owned(),
-                    yaml::read(&path)?.map(Cow::Owned),
-                )
-            }
-            (None, _) => (file, None),
-        };
-        let text = text.ok_or_else(|| {
-            asked.error(unknown(
-                self.kind,
-                id,
-                self.ids().iter().map(String::as_str),
-            ))
-        })?;
-        yaml::parse(&label, &text)
+        if let Some(text) = self.shipped_text(id) {
+            return yaml::parse(&file, text);
+        }
+        if let Some(folder) = self.folder.as_ref().filter(|_| is_id(id))
+            && let path = folder.join(file)
+            && let Some(text) = read_text(&path)?
+        {
+            return yaml::parse(&path.to_string_lossy(), &text);
+        }
+        let ids = self.ids();
+        Err(asked.error(unknown(self.kind, id, ids.iter().map(String::as_str))))
     }
 
     fn shipped_text(&self, id: &str) -> Option<&'static str> {

@@ -8,7 +8,7 @@ use crate::{
     ConfigError, Origin, Tree,
     node::Node,
     row::{Fields, Row},
-    unknown, yaml,
+    text, unknown, yaml,
 };
 
 /// One file of patches, or one command-line flag.
@@ -38,14 +38,21 @@ impl Layer {
 
     /// Parses the bytes of the file at `path`.
     pub fn from_bytes(path: &Path, bytes: &[u8]) -> Result<Self, ConfigError> {
-        Self::parse(&path.to_string_lossy(), yaml::decode(path, bytes)?)
+        Self::parse(&path.to_string_lossy(), text::decode_text(path, bytes)?)
     }
 
     /// Reads a layer from a file, if there is one.
     pub fn read(path: &Path) -> Result<Option<Self>, ConfigError> {
-        yaml::read(path)?
-            .map(|text| Self::parse(&path.to_string_lossy(), &text))
-            .transpose()
+        let parse = |bytes: Vec<u8>| Self::from_bytes(path, &bytes);
+        text::read_bytes(path)?.map(parse).transpose()
+    }
+
+    /// Reads a layer that the user named for this run. It may be a pipe, which is waited for.
+    pub fn read_named(path: &Path) -> Result<Self, ConfigError> {
+        if !path.exists() {
+            return Err(Origin::of(&path.to_string_lossy()).error("there is no such file"));
+        }
+        Self::from_bytes(path, &text::read_to_end(path)?)
     }
 
     /// A layer that merges `config` into the row `id`, with no variables replaced.

@@ -5,6 +5,8 @@
 //! [`Tree::dump`]. [`Tree::plan`] checks the rows against the catalog, [`Plan::mount`] starts them,
 //! and [`Mounted::update`] restarts the ones that changed. [`Layers`] does that for a whole process.
 //!
+//! [`read_text`] reads a layer's file, and any other small text file of the user's.
+//!
 //! This crate knows no plugin by name, and nothing of agents.
 
 mod bundle;
@@ -19,6 +21,7 @@ mod row;
 mod schema;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tree;
 mod watch;
 mod yaml;
@@ -31,6 +34,6 @@ pub use mount::{MountError, Mounted};
 pub use node::expand;
 pub use plan::Plan;
 pub use schema::schema;
+pub use text::{MAX_TEXT_BYTES, TextError, TextFault, decode_text, read_bytes, read_text};
 pub use tree::Tree;
 pub use watch::Watch;
-pub use yaml::{decode as decode_text, read as read_text};

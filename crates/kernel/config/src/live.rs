@@ -82,7 +82,6 @@ impl Layers {
         let (old_plan, old_stack, stack) = (main.plan().clone(), self.stack(), Arc::new(stack));
         if let Some(row) = old_plan
             .changes(&plan)
-            .into_iter()
             .find(|row| main.upholds(row, pinned))
         {
             return Err(format!(

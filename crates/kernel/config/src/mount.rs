@@ -4,10 +4,7 @@ use std::{collections::HashMap, fmt};
 
 use dsh_runtime::{Ctx, Fiber, Realm, RuntimeError, State};
 
-use crate::{
-    Origin, Plan,
-    plan::{Entry, RealmKey},
-};
+use crate::{Origin, Plan, plan::RealmKey};
 
 /// A plan that is running. It ends with the context that it was mounted on, or on `dispose`.
 pub struct Mounted {
@@ -87,7 +84,7 @@ impl Mounted {
 
     async fn switch_to(&mut self, plan: Plan) -> Result<(), MountError> {
         let old = std::mem::replace(&mut self.plan, plan);
-        let wanted = by_id(&self.plan);
+        let wanted = self.plan.by_id();
         // Old rows leave first, or a replacement could not provide the same service.
         for entry in old.entries.iter().rev() {
             let kept = match (wanted.get(entry.id.as_str()), self.fibers.get(&entry.id)) {
@@ -131,32 +128,6 @@ impl Mounted {
             Err(MountError::Inactive(inactive))
         }
     }
-}
-
-impl Plan {
-    /// The ids of the rows that `next` adds, changes or removes.
-    pub(crate) fn changes(&self, next: &Plan) -> Vec<String> {
-        let (before, after) = (by_id(self), by_id(next));
-        let touched = next
-            .entries
-            .iter()
-            .filter(|entry| before.get(entry.id.as_str()) != Some(entry));
-        let removed = self
-            .entries
-            .iter()
-            .filter(|entry| !after.contains_key(entry.id.as_str()));
-        touched
-            .chain(removed)
-            .map(|entry| entry.id.clone())
-            .collect()
-    }
-}
-
-fn by_id(plan: &Plan) -> HashMap<&str, &Entry> {
-    plan.entries
-        .iter()
-        .map(|entry| (entry.id.as_str(), entry))
-        .collect()
 }
 
 /// One line for each row. After a failure the rows that merely wait share a line, so the cause stands out.

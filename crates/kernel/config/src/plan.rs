@@ -1,8 +1,11 @@
 //! Checks a tree against the catalog, so that every fault is found before anything starts.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
-use dsh_runtime::{Catalog, Definition, Host};
+use dsh_runtime::{Catalog, ConfigError as Rejected, Definition, Host};
 use serde_json::Value as Json;
 
 use crate::{ConfigError, Origin, Tree, row::Row, unknown};
@@ -77,6 +80,17 @@ impl Plan {
             .map(|entry| &entry.config)
     }
 
+    /// The ids of the rows that `next` adds, changes or removes.
+    pub(crate) fn changes<'a>(&'a self, next: &'a Self) -> impl Iterator<Item = &'a str> {
+        let (before, after) = (self.by_id(), next.by_id());
+        let ids = next.entries.iter().chain(&self.entries).map(|it| &*it.id);
+        ids.filter(move |id| before.get(id) != after.get(id))
+    }
+
+    pub(crate) fn by_id(&self) -> HashMap<&str, &Entry> {
+        self.entries.iter().map(|it| (&*it.id, it)).collect()
+    }
+
     fn add(
         &mut self,
         rows: &[Row],
@@ -103,11 +117,11 @@ impl Plan {
             let mut plugin = find_plugin(row, catalog, host)?;
             plugin.inject.extend(own.inject.into_iter().map(Into::into));
             let env = |name: &str| host.var(name).map(str::to_owned);
-            let config = row
+            let mut config = row
                 .fields
                 .get("config")
                 .map_or(Ok(Json::Null), |node| node.evaluate(&env))?;
-            (plugin.check)(&config).map_err(|fault| locate(row, &fault))?;
+            check(&plugin, &mut config).map_err(|fault| locate(row, &fault))?;
             self.entries.push(Entry {
                 id: row.id.clone(),
                 origin: row.origin.clone(),
@@ -125,7 +139,7 @@ fn find_plugin(row: &Row, catalog: &Catalog, host: &Host) -> Result<Definition, 
     let (name, origin) = row.plugin();
     if !name.contains('/') && !name.contains('.') {
         return catalog
-            .get(name)
+            .get(&name.to_ascii_lowercase())
             .ok_or_else(|| origin.error(unknown("plugin", name, catalog.names())));
     }
     let path = match name.strip_prefix("~/") {
@@ -140,8 +154,40 @@ fn find_plugin(row: &Row, catalog: &Catalog, host: &Host) -> Result<Definition, 
     })
 }
 
+/// A choice among a few words, such as `Dark` for `dark`, may be written in any case.
+fn check(plugin: &Definition, config: &mut Json) -> Result<(), Rejected> {
+    // Each correction costs another check of the whole config.
+    const MAX_CORRECTIONS: usize = 64;
+    for _ in 0..MAX_CORRECTIONS {
+        let Err(fault) = (plugin.check)(config) else {
+            return Ok(());
+        };
+        let pointer = String::from_iter(fault.path.iter().map(|step| format!("/{step}")));
+        match (config.pointer_mut(&pointer), unknown_name(&fault)) {
+            (Some(Json::String(word)), Some(("value", _, ref known)))
+                if let Some(meant) = known.iter().find(|it| it.eq_ignore_ascii_case(word)) =>
+            {
+                *word = meant.to_string()
+            }
+            _ => return Err(fault),
+        }
+    }
+    (plugin.check)(config)
+}
+
+/// The kind, the name and the known names in serde's "unknown field `typo`, expected `a` or `b`".
+fn unknown_name(fault: &Rejected) -> Option<(&'static str, &str, Vec<&str>)> {
+    let kind = match fault.message.split_once(" `")?.0 {
+        "unknown field" => "key",
+        "unknown variant" => "value",
+        _ => return None,
+    };
+    let mut quoted = fault.message.split('`').skip(1).step_by(2);
+    Some((kind, quoted.next()?, quoted.collect()))
+}
+
 /// Points at the deepest part of the fault's path that was written down.
-fn locate(row: &Row, fault: &dsh_runtime::ConfigError) -> ConfigError {
+fn locate(row: &Row, fault: &Rejected) -> ConfigError {
     let mut origin = &row.origin;
     let mut node = row.fields.get("config");
     let mut steps = fault.path.iter();
@@ -149,13 +195,10 @@ fn locate(row: &Row, fault: &dsh_runtime::ConfigError) -> ConfigError {
         origin = &here.origin;
         node = steps.next().and_then(|step| here.child(step));
     }
-    // serde words these as "unknown field `typo`, expected one of `a`, `b`".
-    let mut quoted = fault.message.split('`').skip(1).step_by(2);
-    let message = match (fault.message.split_once(" `"), quoted.next()) {
-        (Some(("unknown field", _)), Some(key)) => unknown("key", key, quoted),
-        (Some(("unknown variant", _)), Some(value)) => unknown("value", value, quoted),
-        _ if fault.path.is_empty() => fault.message.clone(),
-        _ => format!("`{}`: {}", fault.path.join("."), fault.message),
+    let message = match unknown_name(fault) {
+        Some((kind, name, known)) => unknown(kind, name, known),
+        None if fault.path.is_empty() => fault.message.clone(),
+        None => format!("`{}`: {}", fault.path.join("."), fault.message),
     };
     origin.error(format!("in the config of `{}`: {message}", row.id))
 }

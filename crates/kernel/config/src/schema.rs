@@ -19,13 +19,26 @@ pub fn schema(catalog: &Catalog, trees: &[Tree]) -> Json {
         defs.insert(plugin.name.into_owned(), config.to_value());
     }
     let rows: BTreeMap<_, _> = trees.iter().flat_map(Tree::plugins).collect();
-    let config_of = |plugin: &str| json!({ "properties": { "config": { "$ref": format!("urn:dsh:{plugin}") } } });
-    let by_name = catalog.names().map(|name| {
-        json!({ "if": { "required": ["name"], "properties": { "name": { "const": name } } }, "then": config_of(name) })
-    });
-    let by_id = rows.iter().filter(|(_, plugin)| defs.contains_key(**plugin)).map(|(id, plugin)| {
-        json!({ "if": { "required": ["id"], "properties": { "id": { "const": id }, "name": false } }, "then": config_of(plugin) })
-    });
+    let rule = |key: &str, properties: Json, plugin: &str| {
+        let config = json!({ "$ref": format!("urn:dsh:{plugin}") });
+        json!({
+            "if": { "required": [key], "properties": properties },
+            "then": { "properties": { "config": config } },
+        })
+    };
+    let by_name = catalog
+        .names()
+        .map(|name| rule("name", json!({ "name": { "const": name } }), name));
+    let by_id = rows
+        .iter()
+        .filter(|(_, plugin)| defs.contains_key(**plugin))
+        .map(|(id, plugin)| {
+            rule(
+                "id",
+                json!({ "id": { "const": id }, "name": false }),
+                plugin,
+            )
+        });
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": ["array", "null"],
@@ -33,14 +46,31 @@ pub fn schema(catalog: &Catalog, trees: &[Tree]) -> Json {
             "type": "object",
             "additionalProperties": false,
             "properties": {
-                "id": { "type": "string", "description": "The row to change, or the id of a new row.", "examples": Vec::from_iter(rows.keys()) },
-                "name": { "type": "string", "description": "The plugin, or the path of its file. Defaults to the id." },
+                "id": {
+                    "type": "string",
+                    "description": "The row to change, or the id of a new row.",
+                    "examples": Vec::from_iter(rows.keys()),
+                },
+                "name": {
+                    "type": "string",
+                    "description": "The plugin, or the path of its file. Defaults to the id.",
+                },
                 "config": { "description": "The plugin's settings, or a group's rows." },
                 "disabled": { "type": ["boolean", "null"] },
-                "inject": { "type": ["array", "null"], "items": { "type": "string" }, "description": "More services to wait for." },
-                "isolate": { "type": ["object", "null"], "description": "Services that get a private realm (true) or a shared one (a label)." },
+                "inject": {
+                    "type": ["array", "null"],
+                    "items": { "type": "string" },
+                    "description": "More services to wait for.",
+                },
+                "isolate": {
+                    "type": ["object", "null"],
+                    "description": "Services that get a private realm (true) or a shared one (a label).",
+                },
                 "group": { "type": "boolean" },
-                "insert": { "$ref": "#", "description": "New rows: inside the group `id`, or at the top level." },
+                "insert": {
+                    "$ref": "#",
+                    "description": "New rows: inside the group `id`, or at the top level.",
+                },
             },
             "allOf": Vec::from_iter(by_name.chain(by_id)),
         },
@@ -50,7 +80,7 @@ pub fn schema(catalog: &Catalog, trees: &[Tree]) -> Json {
 
 impl Tree {
     /// The id and plugin name of every row that is not a group, enabled or not.
-    pub fn plugins(&self) -> impl Iterator<Item = (&str, &str)> {
+    fn plugins(&self) -> impl Iterator<Item = (&str, &str)> {
         let rows = self
             .rows
             .iter()

@@ -161,6 +161,7 @@ fn faults_name_the_file_the_line_and_the_way_out() {
         "- id: model\n  insert: [{id: x}]",
         "- id: planning\n  config: {}",
         "[]\n---\n[]",
+        "- id:\u{a0}model\n  disabled: true",
     ];
     insta::assert_snapshot!(faults.map(|text| compose(text).unwrap_err().to_string()).join("\n"), @"
     mine.yml:2: unknown row `modle`; did you mean `model`?
@@ -176,6 +177,7 @@ fn faults_name_the_file_the_line_and_the_way_out() {
     mine.yml:1: `model` is not a group; leave out `id` to insert at the top level
     mine.yml:2: `planning` is a group; patch its rows by their ids
     mine.yml:3: a second YAML document starts here; remove the `---`
+    mine.yml:2: invalid YAML: mapping values are not allowed in this context; line 1 has a no-break space, so retype it
     ");
 }
 
@@ -281,28 +283,42 @@ fn merged(target: Value, patch: &Value) -> Value {
     map.into()
 }
 
+#[rustfmt::skip]
+const WORDS: &[&str] = &[
+    "- ", "id: ", "model", "planning", "insert: ", "config: ", "group: true", "name: ", "isolate: ",
+    "\n", "\n  ", "\n    ", "[", "]", "{", "}", ", ", "&a ", "*a", "null", "? ", "'", "---", "|",
+];
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: prop::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_dump_loads_to_the_values_that_were_set(config in any_json()) {
         let mut tree = load("other").unwrap();
         tree.patch(&Layer::setting("--flag", "tool-bash", config.clone())).unwrap();
-        prop_assert_eq!(evaluate(&tree.dump()), Ok(json!([{ "id": "tool-bash", "config": config }])));
+        let expected = json!([{ "id": "tool-bash", "config": config }]);
+        prop_assert_eq!(evaluate(&tree.dump()), Ok(expected));
     }
 
     #[test]
-    fn patches_merge_as_json_merge_patches_do(configs in prop::collection::vec(any_config(), 1..5)) {
-        let patches = Value::from_iter(configs.iter().map(|config| json!({ "id": "tool-bash", "config": config })));
-        let tree = stack(&patches.to_string()).unwrap().overlay(load("other").unwrap()).unwrap();
-        prop_assert_eq!(&evaluate(&tree.dump()).unwrap()[0]["config"], &configs.iter().fold(json!({}), merged));
+    fn patches_merge_as_json_merge_patches_do(
+        configs in prop::collection::vec(any_config(), 1..5),
+    ) {
+        let patch = |config| json!({ "id": "tool-bash", "config": config });
+        let patches = stack(&Value::from_iter(configs.iter().map(patch)).to_string()).unwrap();
+        let tree = patches.overlay(load("other").unwrap()).unwrap();
+        let expected = configs.iter().fold(json!({}), merged);
+        prop_assert_eq!(&evaluate(&tree.dump()).unwrap()[0]["config"], &expected);
     }
 
     #[test]
-    fn no_layer_panics(words in prop::collection::vec(prop::sample::select(&[
-        "- ", "id: ", "model", "planning", "insert: ", "config: ", "group: true", "name: ", "isolate: ",
-        "\n", "\n  ", "\n    ", "[", "]", "{", "}", ", ", "&a ", "*a", "null", "? ", "'", "---", "|",
-    ][..]), 0..24)) {
+    fn no_layer_panics(
+        words in prop::collection::vec(prop::sample::select(WORDS), 0..24),
+    ) {
         if let Ok(tree) = compose(&words.concat()) {
             prop_assert!(yaml::parse("dump", &tree.dump()).is_ok());
         }

@@ -47,7 +47,8 @@ impl Tree {
                 fields,
                 insert,
             } => {
-                let Some(path) = self.paths.get(id).cloned() else {
+                let in_other_case = || self.paths.get(&id.to_ascii_lowercase());
+                let Some(path) = self.paths.get(id).or_else(in_other_case).cloned() else {
                     return Ok(Some((id, origin)));
                 };
                 let row = self.row(&path);

@@ -1,11 +1,6 @@
 //! Reads YAML text into nodes, within fixed limits.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput};
@@ -15,36 +10,15 @@ use crate::{
     node::{Node, Value},
 };
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_DEPTH: usize = 64;
 /// Roughly the memory of the tree. Anchors and aliases count in full, so they cannot multiply it.
 const MAX_WEIGHT: usize = 16 << 20;
-
-/// The text of a config file, or `None` if there is no such file.
-pub fn read(path: &Path) -> Result<Option<String>, ConfigError> {
-    let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
-        Ok(_) => Ok(Some(decode(path, &bytes)?.to_owned())),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => {
-            Err(Origin::of(&path.to_string_lossy()).error(format!("cannot be read: {error}")))
-        }
-    }
-}
-
-/// The text of a config file whose bytes have been read already.
-pub fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str, ConfigError> {
-    let fault = |message| Origin::of(&path.to_string_lossy()).error(message);
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(fault("is larger than the limit of 1 MiB"));
-    }
-    str::from_utf8(bytes).map_err(|_| fault("is not UTF-8 text; save it as UTF-8"))
-}
 
 /// Parses one document. An empty one is null.
 pub(crate) fn parse(layer: &str, text: &str) -> Result<Node, ConfigError> {
     let mut reader = Reader {
         parser: Parser::new_from_str(text.trim_start_matches('\u{feff}')),
+        text,
         origin: Origin::of(layer),
         anchors: HashMap::new(),
         weight: 0,
@@ -61,8 +35,15 @@ pub(crate) fn parse(layer: &str, text: &str) -> Result<Node, ConfigError> {
     }
 }
 
+/// Text copied from a web page has these, and they look just like the spaces that YAML wants.
+fn no_break_space(text: &str) -> Option<String> {
+    let line = text.lines().position(|line| line.contains('\u{a0}'))? + 1;
+    Some(format!("; line {line} has a no-break space, so retype it"))
+}
+
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     /// The place of the latest event.
     origin: Origin,
     anchors: HashMap<usize, Node>,
@@ -75,7 +56,9 @@ impl Reader<'_> {
         while let Some(next) = self.parser.next() {
             let (event, span) = next.map_err(|error| {
                 self.origin.line = Some(error.marker().line());
-                self.origin.error(format!("invalid YAML: {}", error.info()))
+                let hint = no_break_space(self.text).unwrap_or_default();
+                let message = format!("invalid YAML: {}{hint}", error.info());
+                self.origin.error(message)
             })?;
             self.origin.line = Some(span.start.line());
             let origin = self.origin.clone();

@@ -84,12 +84,12 @@ impl Plugin for AgentPresets {
 #[async_trait]
 impl Presets for AgentPresets {
     async fn compose(&self, id: Option<&str>) -> Result<Arc<Composition>> {
-        let id = id.unwrap_or(&self.default);
+        let id = &id.unwrap_or(&self.default).to_ascii_lowercase();
         let tree = self.load(id)?.tree;
         let mut generations = self.generations.lock().await;
         if let Some(standing) = generations
             .iter()
-            .find(|it| it.composition.id == id && it.tree == tree)
+            .find(|it| it.composition.id == *id && it.tree == tree)
         {
             return Ok(standing.composition.clone());
         }
@@ -142,10 +142,11 @@ impl AgentPresets {
         if !args.is_empty() {
             let composition = self.compose(Some(&args)).await?;
             // Even another generation of the same preset would change the tools under a history.
-            if agent.composition().is_none_or(|current| current.id != args) {
+            let id = composition.id.clone();
+            if agent.composition().is_none_or(|current| current.id != id) {
                 agent.compose_from(composition)?;
             }
-            return Ok(format!("Preset: {args}").into());
+            return Ok(format!("Preset: {id}").into());
         }
         let mut listed = Vec::from_iter(
             self.layers
