@@ -1,7 +1,6 @@
 //! `--worktree`: a checkout of its own, so that a goal can work while the user edits.
 
 use std::{
-    ffi::OsStr,
     fs,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -19,13 +18,14 @@ pub struct Worktree {
     pub note: String,
 }
 
-/// Checks out the `HEAD` of the repository that holds `host.cwd`.
+/// Checks out the `HEAD` of the repository that holds `host.cwd`. It runs none of that repository's
+/// hooks, filters or monitors, which nobody may have trusted.
 pub fn create(host: &Host) -> Result<Worktree> {
     let needs = |what| move |error| format!("--worktree needs {what}: {error}");
-    let top = PathBuf::from(
-        git(host, ["rev-parse", "--show-toplevel"]).map_err(needs("a git repository"))?,
-    );
-    git(host, ["rev-parse", "--verify", "HEAD"]).map_err(needs("a commit to start from"))?;
+    let top = run(git(&host.cwd).args(["rev-parse", "--show-toplevel"]));
+    let top = PathBuf::from(top.map_err(needs("a git repository"))?);
+    run(git(&top).args(["rev-parse", "--verify", "HEAD"]))
+        .map_err(needs("a commit to start from"))?;
 
     let (id, parent) = (SessionId::fresh(), host.home.join("worktrees"));
     let tail = &id[id.len() - 8..];
@@ -34,41 +34,54 @@ pub fn create(host: &Host) -> Result<Worktree> {
         .mode(0o700)
         .create(&parent)?;
     let project = top.file_name().unwrap_or_default().to_string_lossy();
-    let (root, branch) = (
-        parent.canonicalize()?.join(format!("{project}-{tail}")),
-        format!("dsh/{tail}"),
-    );
-    git(
-        host,
-        ["worktree", "add", "--quiet", "-b", &branch]
-            .map(OsStr::new)
-            .into_iter()
-            .chain([root.as_os_str()]),
-    )?;
+    let root = parent.canonicalize()?.join(format!("{project}-{tail}"));
+    let branch = format!("dsh/{tail}");
+    let add = ["worktree", "add", "--quiet", "--no-checkout", "-b", &branch];
+    run(git(&top).args(add).arg(&root))?;
+    check_out(&root)?;
 
-    let cwd = PathBuf::from_iter(
-        root.join(host.cwd.strip_prefix(&top).unwrap_or(Path::new("")))
-            .components(),
-    );
+    let mut cwd = root.clone();
+    cwd.extend(host.cwd.strip_prefix(&top).unwrap_or(Path::new("")));
     fs::create_dir_all(&cwd)?;
     let note = format!(
-        "working in {} on branch {branch}, from HEAD; uncommitted changes stay behind. `git worktree remove` drops it",
+        "working in {} on branch {branch}, from HEAD; uncommitted changes stay behind. \
+         `git worktree remove` drops it",
         root.display()
     );
     Ok(Worktree { cwd, note })
 }
 
-fn git(host: &Host, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<String, String> {
-    let output = Command::new("git")
-        .args(args)
-        .current_dir(&host.cwd)
-        .output();
-    let output = output.map_err(|error| format!("git could not be run: {error}"))?;
-    let text = |bytes| {
-        String::from_utf8_lossy(bytes)
-            .trim_end_matches('\n')
-            .to_owned()
-    };
+/// Fills a new worktree. The user's own filters, such as that of Git LFS, still run. The config is
+/// read here and not in the main checkout, because an include may depend on the branch.
+fn check_out(root: &Path) -> Result<(), String> {
+    let keys = run(git(root).args(["config", "--list", "--show-scope", "--name-only"]))?;
+    let mut reset = git(root);
+    for (scope, key) in keys.lines().filter_map(|line| line.split_once('\t')) {
+        if matches!(scope, "local" | "worktree")
+            && let Some((driver, _)) = key.rsplit_once('.')
+            && driver.starts_with("filter.")
+        {
+            // Unlike `-c`, this allows an equals sign in the driver's name.
+            let off = ["clean", "smudge", "process", "required"];
+            reset.args(off.map(|name| format!("--config-env={driver}.{name}=DSH_EMPTY")));
+        }
+    }
+    let fill = ["reset", "--quiet", "--hard", "--no-recurse-submodules"];
+    run(reset.env("DSH_EMPTY", "").args(fill)).map(drop)
+}
+
+fn git(folder: &Path) -> Command {
+    let mut git = Command::new("git");
+    git.current_dir(folder)
+        .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor="]);
+    git
+}
+
+fn run(git: &mut Command) -> Result<String, String> {
+    let output = git
+        .output()
+        .map_err(|error| format!("git could not be run: {error}"))?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\n').into();
     if output.status.success() {
         Ok(text(&output.stdout))
     } else {
