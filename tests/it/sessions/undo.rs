@@ -1,3 +1,5 @@
+use std::{fs, thread, time::Duration};
+
 use dsh_support::{Desk, Reply, json, until};
 
 use super::{assert_strict, say};
@@ -100,12 +102,74 @@ fn files_and_conversation_can_go_back_separately() {
 }
 
 #[test]
+fn redo_brings_back_only_the_part_that_went() {
+    let desk = desk();
+    work(&desk, "First.", "touch {a..l}");
+    let told = say(&desk, "/undo files").ok().out;
+    assert!(told.ends_with("i, j and 2 more\n"), "{told}");
+    say(&desk, "/redo").ok();
+    say(&desk, "/undo conversation").ok();
+    say(&desk, "/redo").ok();
+    assert_eq!(desk.sh("ls | wc -l"), "12\n");
+    let said = heard(&desk);
+    assert!(
+        said.contains("First.") && said.contains("brought back your changes"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_command_that_has_nothing_to_do_says_so() {
+    let desk = desk();
+    desk.run(&["-p", "/fork"]).exits(1).warns("nothing to fork");
+    work(&desk, "First.", "true");
+    assert_eq!(say(&desk, "/diff").ok().out, "No file has changed.\n");
+    say(&desk, "/undo").ok();
+    for (line, refusal) in [
+        ("/undo", "nothing to undo"),
+        ("/undo 1", "/rewind goes to an earlier one"),
+        ("/rewind", "nothing to rewind"),
+        ("/rewind 1", "nothing left to take back"),
+        ("/redo files", "takes only"),
+    ] {
+        say(&desk, line).exits(1).warns(refusal);
+    }
+}
+
+#[test]
+fn a_new_folder_stays_if_the_user_has_put_something_in_it() {
+    let desk = desk();
+    work(
+        &desk,
+        "Go.",
+        "mkdir new; touch new/theirs; ln -s theirs new/link",
+    );
+    desk.put("new/mine", "");
+    assert!(say(&desk, "/diff 1").ok().out.contains("\n+theirs\n"));
+    say(&desk, "/undo").ok();
+    assert_eq!(desk.sh("ls new"), "mine\n");
+}
+
+#[test]
+fn taking_back_only_files_stops_a_goal_too() {
+    let desk = desk();
+    let job = json!({ "command": "sleep 100", "description": "d", "run_in_background": true });
+    desk.model
+        .reply([Reply::bash("touch a"), Reply::call("bash", job)]);
+    let window = desk.window((100, 30), &["/goal x"]);
+    window.shows("1 file +0 -0").submit("/undo files");
+    window
+        .shows("Restored: a")
+        .shows("The goal waits for /goal resume.");
+}
+
+#[test]
 fn a_file_that_was_edited_since_is_replaced_only_on_request_and_can_come_back() {
     let desk = desk();
     desk.put("a", "old");
     work(&desk, "Go.", "echo agent > a; echo agent > b");
     desk.put("a", "the user's");
-    say(&desk, "/undo").exits(1).warns("Edited since: a.");
+    say(&desk, "/undo").exits(1).warns("Edited elsewhere: a.");
     assert_eq!(desk.sh("cat a b"), "the user'sagent\n");
     say(&desk, "/undo force").ok();
     assert_eq!(desk.sh("ls; cat a"), "a\nold");
@@ -117,8 +181,101 @@ fn a_file_that_was_edited_since_is_replaced_only_on_request_and_can_come_back() 
     window.shows("enter answers").press("\r");
     window
         .shows("Restored: b")
-        .shows("Kept, because they were edited since: a");
+        .shows("Kept, because they were edited elsewhere: a");
     assert_eq!(desk.sh("ls; cat a"), "a\nthe user's");
+}
+
+/// Plays one turn. Before each reply, while the model thinks, the user saves these files.
+fn edit_meanwhile<const N: usize>(desk: &Desk, steps: [(&'static [&str], Reply); N]) {
+    let (work, mut steps) = (desk.work.clone(), steps.into_iter());
+    desk.model.script(move |_| {
+        let (files, reply) = steps.next().unwrap();
+        // The model takes its time: dsh does not look into shorter lulls.
+        thread::sleep(Duration::from_millis(300));
+        for file in files {
+            fs::write(work.join(file), "user\n").unwrap();
+        }
+        reply
+    });
+    desk.run(&["-p", "Go."]).ok();
+}
+
+#[test]
+fn what_the_user_edits_while_the_model_thinks_is_not_the_turns_work() {
+    let desk = desk();
+    desk.sh("echo old | tee early shared mine theirs");
+    edit_meanwhile(
+        &desk,
+        [
+            (&["early"], Reply::bash("echo agent | tee early theirs")),
+            (&["shared", "mine"], Reply::bash("echo agent >> shared")),
+            (&["new"], Reply::done()),
+        ],
+    );
+    say(&desk, "/undo")
+        .exits(1)
+        .warns("Edited elsewhere: mine, new, shared.");
+    say(&desk, "/undo keep").ok();
+    assert_eq!(
+        desk.sh("grep '' *"),
+        "early:user\nmine:user\nnew:user\nshared:user\nshared:agent\ntheirs:old\n"
+    );
+}
+
+#[test]
+fn what_a_hook_does_to_a_calls_files_is_the_turns_work() {
+    let desk = desk();
+    let hook = json!({ "type": "command", "command": "sleep 0.3; echo tidy > a" });
+    let hooks = json!({ "hooks": { "PostToolUse": [{ "hooks": [hook] }] } });
+    desk.put(desk.dsh_home.join("hooks.json"), hooks.to_string());
+    work(&desk, "Go.", "echo rough > a");
+    assert_eq!(desk.read("a"), "tidy\n");
+    say(&desk, "/undo").ok();
+    assert_eq!(desk.sh("ls"), "");
+}
+
+#[test]
+fn whatever_a_command_replaced_can_be_recovered_turns_later() {
+    let desk = desk();
+    work(&desk, "First.", "echo agent > a");
+    say(&desk, "/recover").exits(1).warns("has replaced a file");
+    desk.put("a", "first edit");
+    say(&desk, "/undo force").ok();
+    desk.put("a", "second edit");
+    say(&desk, "/redo force").ok();
+    say(&desk, "/undo force").ok();
+    work(&desk, "Second.", "echo 2 > b");
+    say(&desk, "/redo").exits(1).warns("/recover");
+    let listed = say(&desk, "/recover").ok().out;
+    assert!(listed.contains("2  /redo after turn 1"), "{listed}");
+    say(&desk, "/recover 9").exits(1).warns("from the list");
+
+    say(&desk, "/recover 1").ok();
+    assert_eq!(desk.sh("cat a b"), "first edit2\n");
+    say(&desk, "/recover 2").ok();
+    assert_eq!(desk.sh("cat a b"), "second edit2\n");
+    assert!(heard(&desk).contains("earlier versions of these files: a."));
+}
+
+#[test]
+fn a_fork_keeps_the_snapshots_that_it_inherited_and_no_others() {
+    let desk = desk();
+    desk.put("src/a", "old");
+    work(&desk, "First.", "echo new > src/a");
+    let parent = desk.session_id();
+    desk.play_with(&["--fork", &parent], []);
+    for script in ["echo later > b", "rm b"] {
+        desk.play_with(&["--resume", &parent], [Reply::bash(script)]);
+    }
+    desk.run(&["sessions", "delete", &parent]).ok();
+    desk.sh("! grep -rx later $DSH_HOME/snapshots");
+
+    // And so on down the line.
+    let child = desk.session_id();
+    desk.play_with(&["--fork", &child], []);
+    desk.run(&["sessions", "delete", &child]).ok();
+    say(&desk, "/rewind 1").ok();
+    assert_eq!(desk.read("src/a"), "old");
 }
 
 #[test]
@@ -270,4 +427,20 @@ fn a_worktree_run_commits_on_its_own_branch_and_leaves_the_checkout_alone() {
     desk.run(&["--resume", &desk.session_id(), "-p", "/undo"])
         .ok();
     assert_eq!(desk.sh("ls $DSH_HOME/worktrees/*"), "");
+}
+
+#[test]
+fn making_a_worktree_runs_nothing_that_the_repository_names() {
+    let desk = desk();
+    desk.git_init();
+    desk.sh(r#"printf 'a filter=x=y\nb filter=mine\n' > .gitattributes; echo text | tee a b
+        git add -A; git commit -qm Files
+        printf '#!/bin/sh\necho $0 >> ~/ran\n' > ~/note; chmod +x ~/note
+        for hook in post-checkout post-index-change reference-transaction; do cp ~/note .git/hooks/$hook; done
+        git config core.fsmonitor ~/note; git config 'includeIf.onbranch:dsh/**.path' more
+        git config -f .git/more filter.x=y.smudge ~/note; git config -f .git/more filter.x=y.required true
+        git config --global filter.mine.smudge 'tr a-z A-Z'"#);
+    let results = desk.play_with(&["--worktree"], [Reply::bash("cat a b")]);
+    assert_eq!(results, ["text\nTEXT\n"]);
+    assert!(!desk.home.join("ran").exists());
 }

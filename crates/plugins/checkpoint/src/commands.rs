@@ -1,4 +1,4 @@
-//! `/undo`, `/rewind`, `/redo` and `/diff`.
+//! `/undo`, `/rewind`, `/redo`, `/recover` and `/diff`.
 
 use std::sync::Arc;
 
@@ -6,150 +6,52 @@ use dsh_agent::{Agent, Maintenance};
 use dsh_goal::Goals;
 use dsh_interaction::{Answer, Choice, Command, Commands, Invocation};
 use dsh_llm::Message;
-use dsh_runtime::{Ctx, Result};
+use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_session::Durability;
 use dsh_workspace::Workspace;
 use dsh_world::snapshot::{Reverted, Work};
 
 use crate::{
+    Checkpoint,
     conversation::Earlier,
-    files::{self, Consent},
+    files,
     timeline::{Redone, Timeline, Turn, Undone},
     watch::Watcher,
+    wish::{Part, Point, Wish},
 };
 
-const SOURCE: &str = "checkpoint";
 /// How much of one file's change `/diff` shows.
 const HUNK_BYTES: usize = 256 << 10;
 
 pub fn register(ctx: &Ctx, watcher: &Arc<Watcher>) -> Result {
-    fn command<F>(
-        watcher: &Arc<Watcher>,
-        usage: &str,
-        about: &str,
-        run: fn(Arc<Watcher>, Invocation) -> F,
-    ) -> Command
-    where
-        F: Future<Output = Result<Answer>> + Send + 'static,
-    {
-        let watcher = watcher.clone();
-        Command::new(usage, about, move |call| run(watcher.clone(), call))
-    }
-    let commands = [
-        (
-            "undo",
-            command(
-                watcher,
-                "[files|conversation]",
-                "Take back the last turn",
-                undo,
-            ),
-        ),
-        (
-            "rewind",
-            command(
-                watcher,
-                "[TURN|round N] [files|conversation]",
-                "Go back to before a turn or goal round",
-                rewind,
-            ),
-        ),
-        (
-            "redo",
-            command(watcher, "", "Bring back what was just taken back", redo),
-        ),
-        (
-            "diff",
-            command(
-                watcher,
-                "[TURN|round N]",
-                "Show what changed in this session, or in one turn",
-                diff,
-            )
-            .during_turn(),
-        ),
-    ];
-    let registry = ctx.require::<Commands>()?;
-    for (name, command) in commands {
-        registry.register(ctx, name, command)?;
-    }
-    Ok(())
+    let commands = ctx.require::<Commands>()?;
+    let add = |name, command| commands.register(ctx, name, command).map(drop);
+
+    let about = "Take back the last turn";
+    add(
+        "undo",
+        command(watcher, "[files|conversation]", about, undo),
+    )?;
+    let about = "Go back to before a turn or goal round";
+    let usage = "[TURN|round N] [files|conversation]";
+    add("rewind", command(watcher, usage, about, rewind))?;
+    let about = "Bring back what was just taken back";
+    add("redo", command(watcher, "", about, redo))?;
+    let about = "Bring back files that an earlier undo or redo replaced";
+    add("recover", command(watcher, "[N]", about, recover))?;
+    let about = "Show what changed in this session, or in one turn";
+    let diff = command(watcher, "[TURN|round N]", about, diff);
+    Ok(add("diff", diff.during_turn())?)
 }
 
-/// A command's arguments.
-#[derive(Default)]
-struct Wish {
-    point: Option<Point>,
-    part: Part,
-    consent: Consent,
-}
-
-#[derive(Clone, Copy)]
-enum Point {
-    Turn(u32),
-    Round(u64),
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Part {
-    #[default]
-    Both,
-    Files,
-    Conversation,
-}
-
-impl Wish {
-    fn parse(args: &str) -> Result<Self> {
-        let (args, mut wish) = (args.to_lowercase(), Self::default());
-        let mut words = args.split_whitespace();
-        while let Some(word) = words.next() {
-            match (word, word.parse(), wish.point, wish.part) {
-                (_, Ok(turn), None, _) => wish.point = Some(Point::Turn(turn)),
-                ("round", _, None, _) => {
-                    let round = words.next().and_then(|number| number.parse().ok());
-                    wish.point = Some(Point::Round(round.ok_or("`round` needs a number")?));
-                }
-                ("turn" | "both", ..) => {}
-                ("files", _, _, Part::Both) => wish.part = Part::Files,
-                ("conversation", _, _, Part::Both) => wish.part = Part::Conversation,
-                ("force" | "--force", ..) => wish.consent = Consent::Given,
-                _ => return Err(format!("did not expect `{word}`; give a turn's number or `round N`, then `files` or `conversation` for only one of them").into()),
-            }
-        }
-        Ok(wish)
-    }
-
-    fn hides(&self, turn: &Turn) -> bool {
-        self.part != Part::Files && turn.is_shown()
-    }
-
-    fn reverts(&self, turn: &Turn) -> bool {
-        self.part != Part::Conversation && turn.has_changes()
-    }
-
-    fn touches(&self, turn: &Turn) -> bool {
-        self.hides(turn) || self.reverts(turn)
-    }
-}
-
-impl Point {
-    /// Of several goals' rounds with one number, the last.
-    fn find(self, timeline: &Timeline) -> Result<&Turn> {
-        let (found, name) = match self {
-            Self::Turn(number) => (
-                timeline.turns.iter().find(|turn| turn.number == number),
-                format!("turn {number}"),
-            ),
-            Self::Round(round) => (
-                timeline
-                    .turns
-                    .iter()
-                    .rfind(|turn| turn.round == Some(round)),
-                format!("goal round {round}"),
-            ),
-        };
-        Ok(found.ok_or_else(|| format!("there is no {name}; /rewind lists them"))?)
-    }
+fn command<F: Future<Output = Result<Answer>> + Send + 'static>(
+    watcher: &Arc<Watcher>,
+    usage: &str,
+    about: &str,
+    run: fn(Arc<Watcher>, Invocation) -> F,
+) -> Command {
+    let watcher = watcher.clone();
+    Command::new(usage, about, move |call| run(watcher.clone(), call))
 }
 
 async fn undo(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
@@ -159,14 +61,8 @@ async fn undo(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
     }
     let (_held, timeline) = hold(&watcher, &call.agent).await?;
     let last = timeline.turns.iter().rfind(|turn| wish.touches(turn));
-    go_back(
-        &watcher,
-        &call,
-        &wish,
-        &timeline,
-        last.ok_or("there is nothing to undo")?,
-    )
-    .await
+    let last = last.ok_or("there is nothing to undo")?;
+    go_back(&watcher, &call, &wish, &timeline, last).await
 }
 
 async fn rewind(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
@@ -175,36 +71,26 @@ async fn rewind(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
     if let Some(point) = wish.point {
         return go_back(&watcher, &call, &wish, &timeline, point.find(&timeline)?).await;
     }
-    let choice = |turn: &Turn| Choice {
-        label: format!(
-            "{}  {}",
-            turn.number,
-            dsh_text::one_line(turn.label.as_deref().unwrap_or_default())
-        ),
-        detail: if turn.has_changes() {
+    let turns = timeline.turns.iter().filter(|turn| wish.touches(turn));
+    let choices = Vec::from_iter(turns.rev().map(|turn| {
+        let label = dsh_text::one_line(turn.label.as_deref().unwrap_or_default());
+        let detail = if turn.has_changes() {
             "changed files"
         } else {
             ""
+        };
+        Choice {
+            label: format!("{}  {label}", turn.number),
+            detail: detail.into(),
+            line: format!("/rewind {} {}", turn.number, call.args),
+            current: false,
         }
-        .into(),
-        line: format!("/rewind {} {}", turn.number, call.args),
-        current: false,
-    };
-    let choices = Vec::from_iter(
-        timeline
-            .turns
-            .iter()
-            .rev()
-            .filter(|turn| wish.touches(turn))
-            .map(choice),
-    );
+    }));
     if choices.is_empty() {
         return Err("there is nothing to rewind".into());
     }
-    Ok(Answer::Choose {
-        title: "Go back to before which turn?".into(),
-        choices,
-    })
+    let title = "Go back to before which turn?".into();
+    Ok(Answer::Choose { title, choices })
 }
 
 /// Takes back `first` and every turn after it.
@@ -219,11 +105,8 @@ async fn go_back(
     let hidden = Vec::from_iter(turns.iter().filter(|turn| wish.hides(turn)));
     let reverted = Vec::from_iter(turns.iter().filter(|turn| wish.reverts(turn)));
     if hidden.is_empty() && reverted.is_empty() {
-        return Err(format!(
-            "from turn {} on there is nothing left to take back",
-            first.number
-        )
-        .into());
+        let from = first.number;
+        return Err(format!("from turn {from} on there is nothing left to take back").into());
     }
     // All that can fail without harm comes before the first change.
     let earlier = match hidden.first() {
@@ -233,12 +116,12 @@ async fn go_back(
     let (mut span, mut report) = (None, Reverted::default());
     if !reverted.is_empty() {
         let works = |present: &_| {
-            reverted
-                .iter()
-                .filter_map(|turn| timeline.work(turn, present))
-                .collect()
+            let work = |turn: &&Turn| timeline.work(turn, present);
+            reverted.iter().filter_map(work).collect()
         };
-        let (files, done) = files::revert(&watcher.snapshots, call, wish.consent, works).await?;
+        let name = wish.point.map_or("undo", |_| "rewind");
+        let (files, done) =
+            files::revert(&watcher.snapshots, name, call, wish.consent, works).await?;
         (span, report) = (Some(files), done);
     }
     let numbers = |turns: &[&Turn]| Vec::from_iter(turns.iter().map(|turn| turn.number));
@@ -271,32 +154,61 @@ async fn redo(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
     let (wish, agent) = (Wish::parse(&call.args)?, &call.agent);
     if wish.point.is_some() || wish.part != Part::Both {
         return Err(
-            "/redo brings back all of the last /undo or /rewind, and takes only `force`".into(),
+            "/redo brings back all of the last /undo or /rewind, and takes only `force` or `keep`"
+                .into(),
         );
     }
     let (_held, mut timeline) = hold(&watcher, agent).await?;
-    let (seq, Undone { hidden, files, .. }) =
-        timeline.undone.pop().ok_or("there is nothing to redo")?;
+    let nothing = match timeline.replaced.is_empty() {
+        true => "there is nothing to redo",
+        false => "there is nothing to redo; /recover brings back files that were replaced earlier",
+    };
+    let (seq, Undone { hidden, files, .. }) = timeline.undone.pop().ok_or(nothing)?;
     let earlier = match hidden.is_empty() {
         true => None,
         false => Some(Earlier::at(agent, seq).await?),
     };
-    let report = match files {
-        Some(span) => {
-            files::revert(&watcher.snapshots, &call, wish.consent, |_| {
-                vec![span.into()]
-            })
-            .await?
-            .1
-        }
-        None => Reverted::default(),
-    };
+    let mut report = Reverted::default();
+    if let Some(span) = files {
+        let works = |_: &_| vec![span.into()];
+        (_, report) = files::revert(&watcher.snapshots, "redo", &call, wish.consent, works).await?;
+    }
     agent.session.append(Redone {})?;
     match earlier {
         Some(earlier) => earlier.restore(agent, Vec::new(), hidden)?,
         None => tell_model(agent, "brought back your changes to", &report)?,
     }
     finish(agent, "Brought back what was undone.".into(), &report).await
+}
+
+/// Takes back what any one of these commands did to the files, however long ago.
+async fn recover(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
+    let (wish, agent) = (Wish::parse(&call.args)?, &call.agent);
+    let (_held, timeline) = hold(&watcher, agent).await?;
+    if timeline.replaced.is_empty() {
+        return Err("no /undo, /rewind or /redo has replaced a file".into());
+    }
+    let mut numbered = (1..).zip(timeline.replaced);
+    let Some(point) = wish.point else {
+        let mut choices = Vec::from_iter(numbered.map(|(number, replaced)| Choice {
+            label: format!("{number}  {}", replaced.by),
+            detail: replaced.named,
+            line: format!("/recover {number} {}", call.args),
+            current: false,
+        }));
+        choices.reverse();
+        let title = "Bring back the files that which command replaced?".into();
+        return Ok(Answer::Choose { title, choices });
+    };
+    let (_, replaced) = numbered
+        .find(|(number, _)| point == Point::Number(*number))
+        .ok_or("give a number from the list that /recover shows")?;
+    let works = |_: &_| vec![replaced.files.into()];
+    let (_, report) =
+        files::revert(&watcher.snapshots, "recover", &call, wish.consent, works).await?;
+    tell_model(agent, "brought back earlier versions of", &report)?;
+    let text = format!("Took the files back to before {}.", replaced.by);
+    finish(agent, text, &report).await
 }
 
 async fn diff(watcher: Arc<Watcher>, Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
@@ -318,9 +230,8 @@ async fn diff(watcher: Arc<Watcher>, Invocation { agent, args, .. }: Invocation)
     if files.is_empty() {
         return Ok("No file has changed.".into());
     }
-    Ok(Answer::Diff(
-        files.into_iter().map(|(_, diff)| diff).collect(),
-    ))
+    let diffs = files.into_iter().map(|(_, diff)| diff);
+    Ok(Answer::Diff(diffs.collect()))
 }
 
 /// Keeps the agent still, with its log whole and writable.
@@ -334,13 +245,9 @@ async fn hold(watcher: &Watcher, agent: &Arc<Agent>) -> Result<(Maintenance, Tim
 /// The model still sees its edits, so it has to hear that the files say otherwise.
 fn tell_model(agent: &Arc<Agent>, did: &str, report: &Reverted) -> Result {
     if !report.restored.is_empty() {
-        agent.inject(Message::context(
-            SOURCE,
-            format!(
-                "The user {did} these files: {}.",
-                files::name(&report.restored)
-            ),
-        ))?;
+        let names = files::name(&report.restored);
+        let news = format!("The user {did} these files: {names}.");
+        agent.inject(Message::context(Checkpoint::NAME, news))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::{iter, sync::Arc};
 use dsh_agent::Agent;
 use dsh_plan::{Plan, TodosWritten};
 use dsh_runtime::Result;
-use dsh_session::{Fold, Seq, SessionStore, Surface, record::Rewound};
+use dsh_session::{Entry, Fold, Seq, SessionStore, Surface, record::Rewound};
 
 /// What the model had before it at some point.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Earlier {
             .get::<dyn SessionStore>()
             .ok_or("sessions are not stored, so only files can be taken back")?;
         let (mut earlier, mut read) = (Self::default(), 0);
-        let mut visit = |entry: dsh_session::Entry| {
+        let mut visit = |entry: Entry| {
             read += 1;
             if entry.seq < end {
                 earlier.surface.apply(&entry);

@@ -1,31 +1,34 @@
-//! Puts files back, with the user's consent for any that were edited since.
+//! Puts files back, with the user's consent for any that were edited elsewhere.
 
 use std::fmt::Write;
 
 use dsh_interaction::{AskError, Invocation, Question, ask};
 use dsh_runtime::Result;
+use dsh_session::Turns;
 use dsh_workspace::{SnapshotId, Workspace};
 use dsh_world::snapshot::{OnEdited, Revert, Reverted, Span, Work};
 
-use crate::snapshots::Snapshots;
+use crate::{snapshots::Snapshots, timeline::Replaced};
 
 const REPLACE: &str = "Replace them";
 const KEEP: &str = "Keep them, and restore the rest";
 /// How many paths a message names.
 const NAMED: usize = 10;
 
-/// Who decides about files that were edited since.
-#[derive(Clone, Copy, Default, PartialEq)]
+/// What becomes of files that were edited elsewhere.
+#[derive(Clone, Copy, Default)]
 pub enum Consent {
     #[default]
     Ask,
-    Given,
+    Keep,
+    Replace,
 }
 
-/// Reverts the work that `works` gives for the present state. Returns the files before and after
-/// that, and what was done.
+/// Reverts, for `command`, the work that `works` gives for the present state. Returns the files
+/// before and after that, and what was done.
 pub async fn revert(
     snapshots: &Snapshots,
+    command: &str,
     call: &Invocation,
     consent: Consent,
     works: impl FnOnce(&SnapshotId) -> Vec<Work>,
@@ -34,10 +37,11 @@ pub async fn revert(
     let mut before = snapshots.snapshot(agent).await?;
     let works = works(&before);
     let revert = |present, edited| {
+        let works = works.clone();
         snapshots.revert(
             agent,
             Revert {
-                works: works.clone(),
+                works,
                 present,
                 edited,
             },
@@ -45,72 +49,64 @@ pub async fn revert(
     };
     let mut report = revert(before.clone(), OnEdited::Stop).await?;
     if !report.edited.is_empty() {
-        let edited = match consent {
-            Consent::Given => OnEdited::Replace(report.edited.into_iter().collect()),
-            Consent::Ask => decide(call, report.edited).await?,
+        let replaces = match consent {
+            Consent::Ask => may_replace(call, &report.edited).await?,
+            Consent::Keep => false,
+            Consent::Replace => true,
+        };
+        let edited = match replaces {
+            true => OnEdited::Replace(report.edited.into_iter().collect()),
+            false => OnEdited::Keep,
         };
         // The user may have gone on editing while the question was open.
         before = snapshots.snapshot(agent).await?;
         report = revert(before.clone(), edited).await?;
     }
-    Ok((
-        Span {
-            before,
-            after: snapshots.snapshot(agent).await?,
-        },
-        report,
-    ))
+    let after = snapshots.snapshot(agent).await?;
+    let files = Span { before, after };
+    if !report.restored.is_empty() {
+        let turn = agent.session.read(|turns: &Turns| turns.count);
+        agent.session.append(Replaced {
+            by: format!("/{command} after turn {turn}"),
+            named: name(&report.restored),
+            files: files.clone(),
+        })?;
+    }
+    Ok((files, report))
 }
 
-async fn decide(
-    Invocation { agent, cancel, .. }: &Invocation,
-    edited: Vec<String>,
-) -> Result<OnEdited> {
-    let problem = format!("Edited since: {}", name(&edited));
+async fn may_replace(call: &Invocation, edited: &[String]) -> Result<bool> {
+    let problem = format!("Edited elsewhere: {}", name(edited));
     let question = Question {
         id: "edited".into(),
-        question: format!("{problem}. Replace these too? They are saved first."),
+        question: format!("{problem}. Replace these too? /recover can bring them back."),
         options: vec![KEEP.into(), REPLACE.into()],
         ..Question::default()
     };
-    let answers = ask(agent, vec![question], cancel).await;
-    let chose = |label: &str| {
-        answers
-            .iter()
-            .flatten()
-            .flat_map(|answer| &answer.selected)
-            .any(|chosen| chosen == label)
-    };
-    match answers {
-        Ok(_) if chose(REPLACE) => Ok(OnEdited::Replace(edited.into_iter().collect())),
-        Ok(_) if chose(KEEP) => Ok(OnEdited::Keep),
-        Err(AskError::NoProvider) => Err(format!(
-            "nothing was changed. {problem}. Add `force` to replace these too; they are saved first"
-        )
-        .into()),
+    let answers = ask(&call.agent, vec![question], &call.cancel).await;
+    if matches!(answers, Err(AskError::NoProvider)) {
+        let hint = "Add `force` to replace these too, which /recover takes back, or `keep` to \
+            restore only the rest";
+        return Err(format!("nothing was changed. {problem}. {hint}").into());
+    }
+    let mut chosen = answers.iter().flatten().flat_map(|answer| &answer.selected);
+    match chosen.next().map(String::as_str) {
+        Some(REPLACE) => Ok(true),
+        Some(KEEP) => Ok(false),
         _ => Err("cancelled; nothing was changed".into()),
     }
 }
 
 /// A line for each kind of outcome.
-pub fn describe(
-    Reverted {
-        restored,
-        edited,
-        uncovered,
-        failed,
-    }: &Reverted,
-) -> String {
-    let mut text = String::new();
+pub fn describe(report: &Reverted) -> String {
+    let uncovered = "Left alone, because snapshots skip huge files, build folders and git history";
     let lists = [
-        ("Restored", restored),
-        ("Kept, because they were edited since", edited),
-        (
-            "Left alone, because snapshots skip huge files, build folders and git history",
-            uncovered,
-        ),
-        ("Could not be restored", failed),
+        ("Restored", &report.restored),
+        ("Kept, because they were edited elsewhere", &report.edited),
+        (uncovered, &report.uncovered),
+        ("Could not be restored", &report.failed),
     ];
+    let mut text = String::new();
     for (what, paths) in lists.into_iter().filter(|(_, paths)| !paths.is_empty()) {
         _ = write!(text, "\n{what}: {}", name(paths));
     }
@@ -119,14 +115,9 @@ pub fn describe(
 
 /// The first few paths, and how many more there are.
 pub fn name(paths: &[String]) -> String {
-    let named = Vec::from_iter(
-        paths
-            .iter()
-            .take(NAMED)
-            .map(|path| dsh_text::one_line(path)),
-    )
-    .join(", ");
-    match paths.len().saturating_sub(NAMED) {
+    let (first, rest) = paths.split_at(paths.len().min(NAMED));
+    let named = Vec::from_iter(first.iter().map(|path| dsh_text::one_line(path))).join(", ");
+    match rest.len() {
         0 => named,
         more => format!("{named} and {more} more"),
     }

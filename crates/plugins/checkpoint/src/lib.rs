@@ -1,5 +1,5 @@
 //! Lets the user take work back. It snapshots the workspace around each turn that may change it,
-//! provides the `workspace` service, and adds `/undo`, `/redo`, `/rewind` and `/diff`.
+//! provides the `workspace` service, and adds `/undo`, `/redo`, `/rewind`, `/recover` and `/diff`.
 //!
 //! The model is told only when its files and its conversation no longer go together. The snapshots
 //! themselves lie in the execution world; the log holds their ids.
@@ -7,9 +7,11 @@
 mod commands;
 mod conversation;
 mod files;
+mod lulls;
 mod snapshots;
 mod timeline;
 mod watch;
+mod wish;
 pub mod worktree;
 
 use std::{num::NonZeroU32, sync::Arc};
@@ -24,7 +26,7 @@ use serde::Deserialize;
 
 use crate::{
     snapshots::Snapshots,
-    timeline::{Began, Ended, Redone, Timeline, Undone},
+    timeline::{Began, Edited, Ended, Redone, Replaced, Timeline, Undone},
 };
 
 /// Lists this crate's plugin.
@@ -36,7 +38,9 @@ pub fn register(catalog: &mut Catalog) {
 pub fn vocabulary(vocabulary: &mut Vocabulary) {
     vocabulary
         .record::<Began>()
+        .record::<Edited>()
         .record::<Ended>()
+        .record::<Replaced>()
         .record::<Undone>()
         .record::<Redone>()
         .fold::<Timeline>();
@@ -54,10 +58,9 @@ struct Checkpoint {
 
 impl Default for Checkpoint {
     fn default() -> Self {
-        let size = |mb| NonZeroU32::new(mb).expect("it is not zero");
         Self {
-            max_file_mb: size(16),
-            max_store_mb: size(2048),
+            max_file_mb: const { NonZeroU32::new(16).unwrap() },
+            max_store_mb: const { NonZeroU32::new(2048).unwrap() },
         }
     }
 }

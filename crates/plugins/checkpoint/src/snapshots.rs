@@ -1,6 +1,10 @@
 //! The world's snapshot operations, for an agent.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use async_trait::async_trait;
 use dsh_agent::Agent;
@@ -11,13 +15,21 @@ use dsh_world::{
     Fs, Policy,
     snapshot::{Difference, Quota, Revert, Reverted, Span},
 };
+use parking_lot::Mutex;
+
+/// A time that is not worth a look for changed files, and a look that nobody notices.
+const BRIEF: Duration = Duration::from_millis(250);
+/// A slower look is taken only after a time this many times as long.
+const THRIFT: u32 = 5;
 
 /// Snapshots act for the user, not for the model, so they are not bound by the session's policy.
 pub struct Snapshots {
     fs: Arc<dyn Fs>,
     quota: Quota,
-    /// One at a time, so that each finds the last one's work done.
-    taking: tokio::sync::Mutex<()>,
+    /// One walk of the files at a time, so that each finds the last one's work done.
+    walking: tokio::sync::Mutex<()>,
+    /// How long the last look for changed files took.
+    last_look: Mutex<Duration>,
 }
 
 impl Snapshots {
@@ -25,8 +37,22 @@ impl Snapshots {
         Self {
             fs,
             quota,
-            taking: tokio::sync::Mutex::default(),
+            walking: tokio::sync::Mutex::default(),
+            last_look: Mutex::default(),
         }
+    }
+
+    /// The files that changed since then. It gives none where a look would slow the work down.
+    pub async fn changed_since(&self, agent: &Agent, since: Instant) -> Result<Vec<String>> {
+        let (time, cost) = (since.elapsed(), *self.last_look.lock());
+        if time < BRIEF || cost > BRIEF.max(time / THRIFT) {
+            return Ok(Vec::new());
+        }
+        let _alone = self.walking.lock().await;
+        let began = Instant::now();
+        let paths = self.fs.recent(&policy(agent), here(), began - since).await;
+        *self.last_look.lock() = began.elapsed();
+        Ok(paths?)
     }
 
     /// The files that differ, each with up to `hunk_bytes` of its change.
@@ -39,41 +65,27 @@ impl Snapshots {
         if span.before == span.after {
             return Ok(Vec::new());
         }
-        let differences = self
-            .fs
-            .compare(&Policy::trusted(agent.cwd()), Path::new("."), span)
-            .await?;
-        let diff = move |Difference { path, kind, texts }| {
-            let (before, after) = texts.unwrap_or_default();
-            (kind, FileDiff::between(path, &before, &after, hunk_bytes))
-        };
-        Ok(
-            tokio::task::spawn_blocking(move || differences.into_iter().map(diff).collect())
-                .await?,
-        )
+        let differences = self.fs.compare(&policy(agent), here(), span).await?;
+        let diffs = differences
+            .into_iter()
+            .map(move |Difference { path, kind, texts }| {
+                let (before, after) = texts.unwrap_or_default();
+                (kind, FileDiff::between(path, &before, &after, hunk_bytes))
+            });
+        Ok(tokio::task::spawn_blocking(|| diffs.collect()).await?)
     }
 
     pub async fn revert(&self, agent: &Agent, revert: Revert) -> Result<Reverted> {
-        Ok(self
-            .fs
-            .revert(&Policy::trusted(agent.cwd()), Path::new("."), revert)
-            .await?)
+        Ok(self.fs.revert(&policy(agent), here(), revert).await?)
     }
 }
 
 #[async_trait]
 impl Workspace for Snapshots {
     async fn snapshot(&self, agent: &Agent) -> Result<SnapshotId> {
-        let _alone = self.taking.lock().await;
-        Ok(self
-            .fs
-            .snapshot(
-                &Policy::trusted(agent.cwd()),
-                Path::new("."),
-                agent.id().to_string(),
-                self.quota,
-            )
-            .await?)
+        let _alone = self.walking.lock().await;
+        let (policy, owner) = (policy(agent), agent.id().to_string());
+        Ok(self.fs.snapshot(&policy, here(), owner, self.quota).await?)
     }
 
     async fn changes(
@@ -82,30 +94,25 @@ impl Workspace for Snapshots {
         from: &SnapshotId,
         to: &SnapshotId,
     ) -> Result<Vec<FileChange>> {
-        let files = self
-            .diff(
-                agent,
-                Span {
-                    before: from.clone(),
-                    after: to.clone(),
-                },
-                0,
-            )
-            .await?;
-        let change = |(
-            kind,
-            FileDiff {
-                path,
-                added,
-                removed,
-                ..
-            },
-        )| FileChange {
-            path,
-            kind,
-            added,
-            removed,
+        let span = Span {
+            before: from.clone(),
+            after: to.clone(),
         };
-        Ok(files.into_iter().map(change).collect())
+        let diffs = self.diff(agent, span, 0).await?.into_iter();
+        let changes = diffs.map(|(kind, diff)| FileChange {
+            path: diff.path,
+            kind,
+            added: diff.added,
+            removed: diff.removed,
+        });
+        Ok(changes.collect())
     }
+}
+
+fn policy(agent: &Agent) -> Policy {
+    Policy::trusted(agent.cwd())
+}
+
+fn here() -> &'static Path {
+    Path::new(".")
 }

@@ -1,5 +1,7 @@
 //! What the log says of each turn's snapshots, and of what has been taken back.
 
+use std::collections::BTreeSet;
+
 use dsh_goal::Round;
 use dsh_llm::Message;
 use dsh_session::{
@@ -15,11 +17,18 @@ const LABEL_CHARS: usize = 60;
 /// How long after its last event a turn that was cut off still counts as the author of a change.
 const GRACE_SECONDS: i64 = 5;
 
-/// The files before a turn's first call that could change them.
+/// The files before a turn's first call that could change them. Of several, the last holds.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Began {
     pub turn: u32,
     pub snapshot: SnapshotId,
+}
+
+/// These paths changed in that turn while none of its calls ran. An empty one stands for all.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Edited {
+    pub turn: u32,
+    pub paths: Vec<String>,
 }
 
 /// The files after that turn. It is written soon after the turn's end.
@@ -27,6 +36,17 @@ pub struct Began {
 pub struct Ended {
     pub turn: u32,
     pub snapshot: SnapshotId,
+}
+
+/// A command of the user's replaced files. `/recover` brings them back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replaced {
+    /// The command, and the turn after which it was given.
+    pub by: String,
+    /// The first few paths, for people.
+    pub named: String,
+    /// The files before and after that.
+    pub files: Span,
 }
 
 /// The user took something back. A `session/rewind` follows if messages are hidden.
@@ -47,7 +67,9 @@ pub struct Redone {}
 
 records! {
     Began = "checkpoint/begin",
+    Edited = "checkpoint/edited",
     Ended = "checkpoint/end",
+    Replaced = "checkpoint/replace",
     Undone = "checkpoint/undo",
     Redone = "checkpoint/redo",
 }
@@ -58,6 +80,8 @@ pub struct Timeline {
     pub turns: Vec<Turn>,
     /// What `/redo` can bring back, oldest first, each with its place in the log.
     pub undone: Vec<(Seq, Undone)>,
+    /// What `/recover` can bring back, oldest first.
+    pub replaced: Vec<Replaced>,
 }
 
 #[derive(Clone, Default)]
@@ -71,10 +95,12 @@ pub struct Turn {
     pub before: Option<SnapshotId>,
     /// Missing if dsh was killed in the turn.
     pub after: Option<SnapshotId>,
+    /// The paths that somebody else changed meanwhile.
+    pub edited: BTreeSet<String>,
     /// The time of its last event.
     ended_at: i64,
-    pub hidden: bool,
-    pub reverted: bool,
+    hidden: bool,
+    reverted: bool,
 }
 
 impl Turn {
@@ -91,22 +117,21 @@ impl Turn {
     fn hear(&mut self, message: &Message) {
         if let Some(Ok(Round { round, .. })) = message.source.parse() {
             (self.round, self.label) = (Some(round), Some(format!("goal round {round}")));
-        } else if self
-            .label
-            .as_ref()
-            .is_none_or(|label| label.is_empty() && message.is_human())
-        {
-            let text = if message.is_human() {
-                message.text()
-            } else {
-                String::new()
-            };
-            self.label = Some(text.trim().chars().take(LABEL_CHARS).collect());
+            return;
+        }
+        let label = self.label.get_or_insert_default();
+        if label.is_empty() && message.is_human() {
+            label.extend(message.text().trim().chars().take(LABEL_CHARS));
         }
     }
 }
 
 impl Timeline {
+    /// The turn with this number.
+    pub fn turn(&self, number: u32) -> Option<&Turn> {
+        self.turns.get((number as usize).checked_sub(1)?)
+    }
+
     /// What a turn did to the files. One with no end of its own reaches to the next snapshot.
     pub fn work(&self, turn: &Turn, present: &SnapshotId) -> Option<Work> {
         let next = || {
@@ -119,11 +144,12 @@ impl Timeline {
             before: turn.before.clone()?,
             after: after.clone(),
         };
-        let until = turn
-            .after
-            .is_none()
-            .then_some(turn.ended_at / 1000 + GRACE_SECONDS);
-        Some(Work { span, until })
+        let was_cut_off = turn.after.is_none();
+        Some(Work {
+            span,
+            until: was_cut_off.then_some(turn.ended_at / 1000 + GRACE_SECONDS),
+            edited: turn.edited.clone(),
+        })
     }
 
     fn update(&mut self, numbers: &[u32], change: impl Fn(&mut Turn)) {
@@ -147,14 +173,17 @@ impl Fold for Timeline {
             (entry.get(), entry.surface_op)
         {
             self.undone.clear();
-            self.turns
-                .last_mut()
-                .into_iter()
-                .for_each(|turn| turn.hear(message));
+            if let Some(turn) = self.turns.last_mut() {
+                turn.hear(message);
+            }
         } else if let Some(TurnEnd { turn, .. }) = entry.get() {
             self.update(&[*turn], |turn| turn.ended_at = entry.time);
         } else if let Some(Began { turn, snapshot }) = entry.get() {
             self.update(&[*turn], |turn| turn.before = Some(snapshot.clone()));
+        } else if let Some(Edited { turn, paths }) = entry.get() {
+            self.update(&[*turn], |turn| turn.edited.extend(paths.iter().cloned()));
+        } else if let Some(replaced) = entry.get::<Replaced>() {
+            self.replaced.push(replaced.clone());
         } else if let Some(Ended { turn, snapshot }) = entry.get() {
             self.update(&[*turn], |turn| turn.after = Some(snapshot.clone()));
         } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {

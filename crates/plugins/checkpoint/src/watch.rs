@@ -1,7 +1,8 @@
-//! Takes a snapshot before a turn's first change, and one after that turn. A step costs nothing.
+//! Takes a snapshot before a turn's first change and one after that turn, and notes what somebody
+//! else edits in between.
 
 use std::{
-    iter, mem,
+    mem,
     pin::pin,
     sync::{
         Arc,
@@ -17,31 +18,40 @@ use dsh_session::{
     Appended, Durability,
     record::{TurnEnd, TurnStart},
 };
-use dsh_tools::event::{Permission, PreExecute};
+use dsh_tools::{
+    Call,
+    event::{Execute, Permission, PostExecute, PreExecute},
+};
 use dsh_workspace::{SnapshotId, Workspace};
 use parking_lot::Mutex;
 use tokio::{sync::OnceCell, task::JoinHandle, time};
 
 use crate::{
+    lulls::{Lull, Lulls},
     snapshots::Snapshots,
-    timeline::{Began, Ended},
+    timeline::{Began, Edited, Ended, Timeline},
 };
 
 /// How long a snapshot holds back, so that the request leaves first.
 const HEAD_START: Duration = Duration::from_millis(25);
 /// A call that waits longer than this for the snapshot is explained to the user.
 const SLOW: Duration = Duration::from_secs(2);
+/// If somebody else changes more paths than this at once, all count as theirs too.
+const MAX_EDITED: usize = 1000;
 
 pub struct Watcher {
     pub snapshots: Arc<Snapshots>,
     ctx: Ctx,
     agents: PerAgent<Mutex<Watch>>,
+    /// Calls that begin together all wait for the look at the lull that the first one ends.
+    door: tokio::sync::Mutex<()>,
 }
 
 /// The state of one root agent. Its subagents work inside its turns.
 #[derive(Default)]
 struct Watch {
     open: Option<Arc<OpenTurn>>,
+    lulls: Lulls,
     /// The tasks that take the snapshots after turns.
     closing: Vec<JoinHandle<()>>,
     warned: bool,
@@ -54,29 +64,42 @@ struct OpenTurn {
     logged: AtomicBool,
 }
 
+/// Counts a call as running until it is dropped.
+struct Running(Arc<Mutex<Watch>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.lock().lulls.call_ended();
+    }
+}
+
+impl Watch {
+    /// The number of the open turn, if its changes can be undone.
+    fn covered_turn(&self) -> Option<u32> {
+        let open = self.open.as_ref()?;
+        open.logged.load(Relaxed).then_some(open.number)
+    }
+}
+
 pub fn register(ctx: &Ctx, snapshots: Arc<Snapshots>) -> Result<Arc<Watcher>> {
     let watcher = Arc::new(Watcher {
         snapshots,
         ctx: ctx.clone(),
         agents: PerAgent::default(),
+        door: tokio::sync::Mutex::default(),
     });
     let this = watcher.clone();
     ctx.on_serial(move |created: Arc<Created>| {
         // Registered this early, it runs after the agent's last turn and before its last flush.
-        let watch = this.agents.get(&created.agent);
-        let effect = created
-            .agent
-            .ctx
-            .effect(async move { settle(&watch).await });
+        let (agent, watch) = (&created.agent, this.agents.get(&created.agent));
+        let effect = agent.ctx.effect(async move { settle(&watch).await });
         async move { Ok(effect.map(|_| None)?) }
     })?;
     let this = watcher.clone();
     ctx.on(move |Appended { session, entry }: &Appended| {
         let agent = || {
-            this.ctx
-                .get::<Agents>()?
-                .get(session.id())
-                .filter(|agent| agent.is_root())
+            let agent = this.ctx.get::<Agents>()?.get(session.id());
+            agent.filter(|agent| agent.is_root())
         };
         if let Some(TurnStart { turn }) = entry.get()
             && let Some(agent) = agent()
@@ -90,16 +113,30 @@ pub fn register(ctx: &Ctx, snapshots: Arc<Snapshots>) -> Result<Arc<Watcher>> {
     })?;
     let this = watcher.clone();
     ctx.first().around(move |event: PreExecute, next| {
-        let this = this.clone();
+        let (this, call) = (this.clone(), event.call.clone());
         async move {
-            let call = event.call.clone();
             let permission = next.run(event).await?;
             if call.conduct.has_effects() && !matches!(permission, Permission::Deny(_)) {
-                let root = iter::successors(Some(call.agent), |agent| agent.parent()).last();
-                this.protect(&root.expect("the chain starts with an agent"), &call.cancel)
-                    .await?;
+                this.protect(&call.agent.root(), &call.cancel).await?;
             }
             Ok(permission)
+        }
+    })?;
+    let this = watcher.clone();
+    ctx.first().around(move |event: Execute, next| {
+        let this = this.clone();
+        async move {
+            let _running = this.enter(&event.call).await;
+            next.run(event).await
+        }
+    })?;
+    // What a hook does to a result's files, as a formatter does, is a part of the call.
+    let this = watcher.clone();
+    ctx.first().around(move |event: PostExecute, next| {
+        let this = this.clone();
+        async move {
+            let _running = this.enter(&event.call).await;
+            next.run(event).await
         }
     })?;
     Ok(watcher)
@@ -117,8 +154,9 @@ impl Watcher {
             before: OnceCell::new(),
             logged: false.into(),
         });
-        let (this, wanted) = (self.clone(), Arc::downgrade(&open));
-        self.agents.get(&agent).lock().open = Some(open);
+        let (this, wanted, watch) = (self.clone(), Arc::downgrade(&open), self.agents.get(&agent));
+        watch.lock().open = Some(open);
+        watch.lock().lulls.turn_began();
         _ = agent.ctx.clone().spawn(async move {
             time::sleep(HEAD_START).await;
             if let Some(open) = wanted.upgrade() {
@@ -133,10 +171,8 @@ impl Watcher {
         open: &'a OpenTurn,
     ) -> &'a Result<SnapshotId, String> {
         let take = || async {
-            self.snapshots
-                .snapshot(agent)
-                .await
-                .map_err(|fault| describe(&*fault))
+            let snapshot = self.snapshots.snapshot(agent).await;
+            snapshot.map_err(|fault| describe(&*fault))
         };
         open.before.get_or_init(take).await
     }
@@ -144,59 +180,84 @@ impl Watcher {
     /// Returns once the files are saved, or cannot be. Work goes on without undo, and says so once.
     async fn protect(&self, root: &Arc<Agent>, cancel: &CancellationToken) -> Result {
         let watch = self.agents.get(root);
-        let Some(open) = watch
-            .lock()
-            .open
-            .clone()
-            .filter(|open| !open.logged.load(Relaxed))
-        else {
+        let open = watch.lock().open.clone();
+        let Some(open) = open.filter(|open| !open.logged.load(Relaxed)) else {
             return Ok(());
         };
         let mut before = pin!(cancel.run_until_cancelled(self.before(root, &open)));
         let before = match time::timeout(SLOW, &mut before).await {
             Ok(before) => before,
             Err(_) => {
-                Notice::info(
-                    &self.ctx,
-                    "saving the files first, so that changes can be undone",
-                );
+                let why = "saving the files first, so that changes can be undone";
+                Notice::info(&self.ctx, why);
                 before.await
             }
         };
         match before {
             Some(Ok(snapshot)) if !open.logged.swap(true, Relaxed) => {
-                root.session.append(Began {
-                    turn: open.number,
-                    snapshot: snapshot.clone(),
-                })?;
-                root.session.flush(Durability::Written).await?;
+                log_start(root, open.number, snapshot.clone()).await?;
             }
             Some(Err(reason)) if !mem::replace(&mut watch.lock().warned, true) => {
-                Notice::warn(
-                    &self.ctx,
-                    format!("changes to files cannot be undone: {reason}"),
-                );
+                let warning = format!("changes to files cannot be undone: {reason}");
+                Notice::warn(&self.ctx, warning);
             }
             _ => {}
         }
         Ok(())
     }
 
+    /// Lets a call act, once it is known what others did since the last one.
+    async fn enter(&self, call: &Call) -> Option<Running> {
+        if !call.conduct.has_effects() {
+            return None;
+        }
+        let _door = self.door.lock().await;
+        let root = call.agent.root();
+        let watch = self.agents.get(&root);
+        let (lull, turn) = {
+            let mut watch = watch.lock();
+            (watch.lulls.call_began(), watch.covered_turn())
+        };
+        let running = Running(watch);
+        if let Some((lull, turn)) = lull.zip(turn) {
+            let look = self.look_back(&root, turn, lull);
+            if let Some(Err(fault)) = call.cancel.run_until_cancelled(look).await {
+                tracing::warn!("edits in turn {turn} went unnoted: {}", describe(&*fault));
+            }
+        }
+        Some(running)
+    }
+
+    async fn look_back(&self, root: &Agent, turn: u32, lull: Lull) -> Result {
+        let paths = self.snapshots.changed_since(root, lull.since).await?;
+        if lull.opens_turn && !paths.is_empty() {
+            // The turn has done nothing yet, so these edits are a part of what it starts from.
+            log_start(root, turn, self.snapshots.snapshot(root).await?).await
+        } else {
+            log_edits(root, turn, paths)
+        }
+    }
+
     fn end(&self, agent: Arc<Agent>) {
         let (watch, snapshots) = (self.agents.get(&agent), self.snapshots.clone());
         let mut watch = watch.lock();
-        let Some(turn) = watch
-            .open
-            .take()
-            .filter(|open| open.logged.load(Relaxed))
-            .map(|open| open.number)
-        else {
-            return;
-        };
+        let (turn, lull) = (watch.covered_turn(), watch.lulls.turn_ended());
+        watch.open = None;
+        let Some(turn) = turn else { return };
         let record = async move {
-            let snapshot = snapshots.snapshot(&agent).await?;
-            agent.session.append(Ended { turn, snapshot })?;
-            Result::<()>::Ok(())
+            let edited = async {
+                match lull {
+                    Some(lull) => snapshots.changed_since(&agent, lull.since).await,
+                    None => Ok(Vec::new()),
+                }
+            };
+            // Together, so that both are ahead of the next turn's snapshot, and so of its calls.
+            let (snapshot, edited) = tokio::join!(snapshots.snapshot(&agent), edited);
+            agent.session.append(Ended {
+                turn,
+                snapshot: snapshot?,
+            })?;
+            log_edits(&agent, turn, edited?)
         };
         watch.closing.retain(|task| !task.is_finished());
         // `settle` owns this task: it must outlast the agent's own, which are only cancelled.
@@ -206,6 +267,27 @@ impl Watcher {
             }
         }));
     }
+}
+
+async fn log_start(root: &Agent, turn: u32, snapshot: SnapshotId) -> Result {
+    root.session.append(Began { turn, snapshot })?;
+    Ok(root.session.flush(Durability::Written).await?)
+}
+
+/// Logs the paths that are news. A server's log file, for one, changes in every lull.
+fn log_edits(root: &Agent, turn: u32, mut paths: Vec<String>) -> Result {
+    if paths.len() > MAX_EDITED {
+        paths = vec![String::new()];
+    }
+    root.session.read(|timeline: &Timeline| {
+        if let Some(turn) = timeline.turn(turn) {
+            paths.retain(|path| !turn.edited.contains(path));
+        }
+    });
+    if !paths.is_empty() {
+        root.session.append(Edited { turn, paths })?;
+    }
+    Ok(())
 }
 
 async fn settle(watch: &Mutex<Watch>) {

@@ -6,6 +6,7 @@
 
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -85,6 +86,10 @@ operations! {
     Spill => fn spill(bytes: Bytes) -> PathBuf;
     /// Saves the state of the folder `path` in a private store, for the session `owner`.
     Snapshot => fn snapshot(owner: String, quota: Quota) -> SnapshotId;
+    /// Keeps, also for the session `owner`, those of these snapshots that another session has.
+    Keep => fn keep(owner: String, snapshots: Vec<SnapshotId>) -> ();
+    /// Lists the files that a snapshot of `path` would cover and that changed this recently.
+    Recent => fn recent(within: Duration) -> Vec<String>;
     /// Lists the files that differ between two snapshots, sorted by path.
     Compare => fn compare(span: Span) -> Vec<Difference>;
     /// Takes back changes in the folder `path`.

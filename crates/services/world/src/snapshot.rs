@@ -49,11 +49,17 @@ pub struct Work {
     /// Set if the span runs on past the work, in seconds since the epoch. A file that was changed
     /// later than this counts as edited by somebody else.
     pub until: Option<i64>,
+    /// The paths that somebody else changed during the span. A folder stands for all that it holds.
+    pub edited: BTreeSet<String>,
 }
 
 impl From<Span> for Work {
     fn from(span: Span) -> Self {
-        Self { span, until: None }
+        Self {
+            span,
+            until: None,
+            edited: BTreeSet::new(),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use dsh_llm::SessionId;
 use dsh_runtime::{Result, describe};
-use dsh_world::{Fs, Policy};
+use dsh_world::{Fs, Policy, snapshot::SnapshotId};
 
 use crate::{
     error::{StoreError, at},
@@ -51,7 +51,7 @@ pub async fn delete(
             Some(parent) if header.origin.is_some() => {
                 subagents.entry(parent).or_default().push((header.id, log))
             }
-            Some(_) => forks.push(log),
+            Some(parent) => forks.push((header.id, parent, log)),
             None => {}
         }
     }
@@ -70,7 +70,8 @@ pub async fn delete(
     }
     // A fork and its parent point to the same saved output.
     let relatives = forks
-        .into_iter()
+        .iter()
+        .map(|(.., log)| log.clone())
         .chain(gone.parents.iter().filter_map(|id| shelf.locate(id).ok()));
     for log in relatives
         .filter(|_| !gone.spills.is_empty())
@@ -80,14 +81,18 @@ pub async fn delete(
         gone.spills.retain(|file| !shared.contains(file));
     }
     if let Some(world) = world.filter(|_| count > 0) {
-        world
-            .forget(
-                &Policy::trusted(cwd),
-                Path::new("."),
-                gone.owners,
-                Vec::from_iter(gone.spills),
-            )
-            .await?;
+        let (policy, here) = (Policy::trusted(cwd), Path::new("."));
+        for (fork, parent, log) in forks {
+            if gone.owners.contains(&parent.to_string())
+                && let Ok(log) = File::open(log)
+            {
+                world
+                    .keep(&policy, here, fork.to_string(), snapshots(log))
+                    .await?;
+            }
+        }
+        let spills = Vec::from_iter(gone.spills);
+        world.forget(&policy, here, gone.owners, spills).await?;
     }
     writeln!(
         out,
@@ -155,4 +160,14 @@ fn spills(log: impl Read) -> BTreeSet<String> {
         }
     }
     files
+}
+
+/// All in a log that has the form of a snapshot's id, oldest first. The records that hold them
+/// belong to other plugins, and the world passes over what is not one.
+fn snapshots(log: impl Read) -> Vec<SnapshotId> {
+    let strings = BufReader::new(log).split(b'"').map_while(Result::ok);
+    strings
+        .filter(|text| text.len() == 64 && text.iter().all(u8::is_ascii_hexdigit))
+        .map(|id| SnapshotId(String::from_utf8_lossy(&id).into()))
+        .collect()
 }

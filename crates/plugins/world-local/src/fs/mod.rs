@@ -96,6 +96,15 @@ fn execute(
             quota,
             cancel,
         )?),
+        FsOp::Keep { owner, snapshots } => {
+            FsReply::Keep(snapshot::keep(machine, &owner, &snapshots)?)
+        }
+        FsOp::Recent { within } => FsReply::Recent(snapshot::recent(
+            machine,
+            &readable()?.real,
+            within,
+            cancel,
+        )?),
         FsOp::Compare { span } => FsReply::Compare(snapshot::compare(machine, &span)?),
         FsOp::Revert { revert } => {
             FsReply::Revert(snapshot::revert(machine, &writable()?.real, &revert)?)

@@ -11,9 +11,10 @@ mod tests;
 mod tree;
 mod walk;
 
+use std::collections::HashSet;
 use std::io;
-use std::path::Path;
-use std::time::SystemTime;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use dsh_world::snapshot::{ChangeKind, Difference, Quota, Revert, Reverted, SnapshotId, Span};
 use dsh_world::{FsError, Machine};
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::target::At;
 use store::Store;
 use tree::Node;
+use walk::Kind;
 
 /// A comparison brings the texts of files up to this size, until it has this much in all.
 const TEXT_BYTES: u64 = 1 << 20;
@@ -46,13 +48,47 @@ pub fn take(
         if store.used() > quota.store_bytes - share {
             store.collect(share)?;
         }
-        let began = SystemTime::now();
+        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let seen = walk::walk(folder, &machine.dsh_home, cancel)?;
         let largest = save::largest_to_keep(&seen, quota.file_bytes, share);
         let root = save::save(store, folder, &seen, largest, began, cancel)?;
         store.own(owner, &root)?;
         Ok(SnapshotId(hex::encode(root)))
     })
+}
+
+pub fn keep(machine: &Machine, owner: &str, ids: &[SnapshotId]) -> Result<(), FsError> {
+    with_store(machine, |store| {
+        let owned = HashSet::<_>::from_iter(store.roots()?);
+        let roots = ids.iter().filter_map(|id| tree::root(id).ok());
+        roots
+            .filter(|root| owned.contains(root))
+            .try_for_each(|root| store.own(owner, &root))
+    })
+}
+
+pub fn recent(
+    machine: &Machine,
+    folder: &Path,
+    within: Duration,
+    cancel: &CancellationToken,
+) -> Result<Vec<String>, FsError> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let times = now.saturating_sub(within)..=now;
+    let seen = walk::walk(folder, &machine.dsh_home, cancel).at(folder)?;
+    let (mut paths, mut folders) = (Vec::new(), vec![(PathBuf::new(), &seen)]);
+    while let Some((folder, entries)) = folders.pop() {
+        for entry in entries {
+            match &entry.kind {
+                Kind::File { changed, .. } if times.contains(changed) => {
+                    paths.push(folder.join(&entry.name).to_string_lossy().into());
+                }
+                Kind::Dir(inside) => folders.push((folder.join(&entry.name), inside)),
+                Kind::File { .. } | Kind::Link | Kind::OmittedDir => {}
+            }
+        }
+    }
+    Ok(paths)
 }
 
 pub fn compare(machine: &Machine, span: &Span) -> Result<Vec<Difference>, FsError> {

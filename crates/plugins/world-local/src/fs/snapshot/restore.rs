@@ -29,16 +29,28 @@ pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Rever
     if revert.edited == OnEdited::Stop && !report.edited.is_empty() {
         return Ok(report);
     }
+    for (step, outcome) in steps.iter().zip(carry_out(store, folder, &steps)) {
+        let name = step.path.to_string_lossy();
+        match outcome {
+            Err(error) => report.failed.push(format!("{name}: {error}")),
+            Ok(()) if step.present.iter().chain(&step.wanted).any(Node::is_leaf) => {
+                report.restored.push(name.into());
+            }
+            Ok(()) => {}
+        }
+    }
+    Ok(report)
+}
+
+/// Gives each step's outcome. Children leave before their folders, and come after them.
+fn carry_out(store: &Store, folder: &Path, steps: &[Step]) -> Vec<io::Result<()>> {
     let unlocked = Vec::from_iter(steps.iter().filter_map(|step| step.unlock_parent(folder)));
-    // Children leave before their folders, and come after them; a folder may end up read-only.
-    let mut outcomes = Vec::from_iter(steps.iter().rev().map(|step| step.clear(folder)));
+    let mut outcomes = Vec::from_iter(steps.iter().rev().map(|step| step.clear(store, folder)));
     outcomes.reverse();
-    for (step, outcome) in steps
-        .iter()
-        .zip(&mut outcomes)
-        .filter(|(_, outcome)| outcome.is_ok())
-    {
-        *outcome = step.write(store, folder);
+    for (step, outcome) in steps.iter().zip(&mut outcomes) {
+        if outcome.is_ok() {
+            *outcome = step.write(store, folder);
+        }
     }
     for (path, mode) in unlocked {
         // The folder may have gone, or given way to something else.
@@ -46,29 +58,13 @@ pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Rever
             _ = fs::set_permissions(path, mode);
         }
     }
+    // Last, since a folder may end up read-only.
     for (step, outcome) in steps.iter().zip(&mut outcomes).rev() {
         if let (Some(Node::Dir { mode, .. }), Ok(())) = (&step.wanted, &outcome) {
             *outcome = fs::set_permissions(folder.join(&step.path), Permissions::from_mode(*mode));
         }
     }
-    for (
-        Step {
-            path,
-            present,
-            wanted,
-        },
-        outcome,
-    ) in steps.iter().zip(outcomes)
-    {
-        match outcome {
-            Err(error) => report.failed.push(format!("{}: {error}", path.display())),
-            Ok(()) if present.iter().chain(wanted).any(Node::is_leaf) => {
-                report.restored.push(path.to_string_lossy().into())
-            }
-            Ok(()) => {}
-        }
-    }
-    Ok(report)
+    outcomes
 }
 
 /// The steps, parents first. What gets none is reported.
@@ -80,13 +76,13 @@ fn plan(
 ) -> io::Result<Vec<Step>> {
     // Each path's first and last state, and whether it also changed outside the work.
     let mut paths = BTreeMap::new();
-    for Work { span, until } in &revert.works {
-        for (path, [before, after]) in changes(store, span)? {
-            let is_late = until.is_some_and(|until| changed_after(&folder.join(&path), until));
+    for work in &revert.works {
+        for (path, [before, after]) in changes(store, &work.span)? {
+            let is_shared = is_shared(work, folder, &path);
             let (_, last, edited) = paths
                 .entry(path)
                 .or_insert_with(|| (before.clone(), before.clone(), false));
-            *edited |= is_late || *last != before;
+            *edited |= is_shared || *last != before;
             *last = after;
         }
     }
@@ -112,10 +108,15 @@ fn plan(
     Ok(steps)
 }
 
-/// A folder's time says nothing of who made the changes in it.
-fn changed_after(path: &Path, time: i64) -> bool {
-    path.symlink_metadata()
-        .is_ok_and(|about| !about.is_dir() && about.mtime().max(about.ctime()) > time)
+/// Whether somebody else changed a path within the work's span.
+fn is_shared(work: &Work, folder: &Path, path: &Path) -> bool {
+    let is_named = |path: &Path| work.edited.contains(&*path.to_string_lossy());
+    // A folder's time says nothing of who made the changes in it.
+    let changed_after = |time| {
+        let about = folder.join(path).symlink_metadata();
+        about.is_ok_and(|about| !about.is_dir() && about.mtime().max(about.ctime()) > time)
+    };
+    path.ancestors().any(is_named) || work.until.is_some_and(changed_after)
 }
 
 impl Step {
@@ -131,20 +132,20 @@ impl Step {
     }
 
     /// Removes what is in the way. A file that a file will replace stays until then.
-    fn clear(&self, folder: &Path) -> io::Result<()> {
+    fn clear(&self, store: &Store, folder: &Path) -> io::Result<()> {
         let path = &folder.join(&self.path);
         match (&self.present, &self.wanted) {
             (None, _)
             | (Some(Node::Dir { .. }), Some(Node::Dir { .. }))
             | (Some(Node::File { .. }), Some(Node::File { .. })) => Ok(()),
-            (Some(Node::Dir { .. }), wanted) => match fs::remove_dir(self.check(path)?) {
+            (Some(Node::Dir { .. }), wanted) => match fs::remove_dir(self.check(store, path)?) {
                 // It holds something that is not ours to remove.
                 Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && wanted.is_none() => {
                     Ok(())
                 }
                 removed => removed,
             },
-            (Some(_), _) => fs::remove_file(self.check(path)?),
+            (Some(_), _) => fs::remove_file(self.check(store, path)?),
         }
     }
 
@@ -165,7 +166,7 @@ impl Step {
                 file.as_file()
                     .set_permissions(Permissions::from_mode(*mode))?;
                 match self.present {
-                    Some(Node::File { .. }) => file.persist(self.check(&path)?)?,
+                    Some(Node::File { .. }) => file.persist(self.check(store, &path)?)?,
                     _ => file.persist_noclobber(&path)?,
                 };
                 Ok(())
@@ -177,12 +178,17 @@ impl Step {
     }
 
     /// The path, if what lies there is still what the snapshot saved.
-    fn check<'a>(&self, path: &'a Path) -> io::Result<&'a Path> {
+    fn check<'a>(&self, store: &Store, path: &'a Path) -> io::Result<&'a Path> {
         refuse_links(path.parent().expect("it lies in the workspace"))?;
         let is_saved = match &self.present {
-            Some(Node::File { size, content, .. }) => {
-                read(path, *size).is_ok_and(|bytes| hash(&bytes) == *content)
-            }
+            Some(Node::File { size, content, .. }) => match read(path, *size) {
+                Ok(bytes) if hash(&bytes) == *content => {
+                    // The store's copy is about to be the only one.
+                    store.secure(content, &bytes)?;
+                    true
+                }
+                _ => false,
+            },
             Some(Node::Link { target }) => fs::read_link(path)?.as_os_str().as_bytes() == target,
             _ => true,
         };

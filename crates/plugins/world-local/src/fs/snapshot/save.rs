@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
@@ -13,6 +13,9 @@ use super::store::{Hash, Store, footprint, hash, replace};
 use super::tree::{Listing, Node};
 use super::walk::{Kind, Seen};
 use crate::fs::target::open_unless_link;
+
+/// The size of a row of the index: a key, and a hash.
+const ROW: usize = size_of::<u64>() + size_of::<Hash>();
 
 /// The size of the largest file to save, so that all saved files fit in `budget`.
 pub fn largest_to_keep(seen: &[Seen], largest: u64, budget: u64) -> u64 {
@@ -39,25 +42,20 @@ pub fn largest_to_keep(seen: &[Seen], largest: u64, budget: u64) -> u64 {
         .map_or(largest, |size| size.saturating_sub(1))
 }
 
-/// Stores a walk of `folder` that `began` at that time, and returns its root.
+/// Stores a walk of `folder` that `began` this long after the epoch, and returns its root.
 pub fn save(
     store: &Store,
     folder: &Path,
     seen: &[Seen],
     largest: u64,
-    began: SystemTime,
+    began: Duration,
     cancel: &CancellationToken,
 ) -> io::Result<Hash> {
     let index = store.index(folder);
     let stored = fs::read(&index).unwrap_or_default();
-    let known = stored.as_chunks::<40>().0.iter().map(|row| {
-        let (key, hash) = (row.first_chunk(), row.last_chunk());
-        (
-            u64::from_le_bytes(*key.expect("a row has 40 bytes")),
-            hash.expect("a row has 40 bytes"),
-        )
-    });
-    let began = began.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let rows = stored.as_chunks::<ROW>().0.iter();
+    let known =
+        rows.filter_map(|row| Some((u64::from_le_bytes(*row.first_chunk()?), row.last_chunk()?)));
     let mut saver = Saver {
         store,
         largest,
@@ -91,10 +89,9 @@ impl Saver<'_> {
             if self.cancel.is_cancelled() {
                 return Err(ErrorKind::Interrupted.into());
             }
-            nodes.extend(
-                self.node(path, entry)?
-                    .map(|node| (entry.name.clone().into_vec(), node)),
-            );
+            if let Some(node) = self.node(path, entry)? {
+                nodes.push((entry.name.clone().into_vec(), node));
+            }
         }
         let bytes = postcard::to_stdvec(&Listing::from_iter(nodes)).map_err(io::Error::other)?;
         let listing = hash(&bytes);
@@ -107,13 +104,9 @@ impl Saver<'_> {
     }
 
     /// `None` if it has gone since the walk.
-    fn node(
-        &mut self,
-        folder: &Path,
-        Seen { name, mode, kind }: &Seen,
-    ) -> io::Result<Option<Node>> {
-        let (path, mode) = (|| folder.join(name), *mode);
-        Ok(match *kind {
+    fn node(&mut self, folder: &Path, seen: &Seen) -> io::Result<Option<Node>> {
+        let (path, mode) = (|| folder.join(&seen.name), seen.mode);
+        Ok(match seen.kind {
             Kind::Dir(ref inside) => Some(Node::Dir {
                 mode,
                 listing: self.folder(&path(), inside)?,
@@ -130,7 +123,7 @@ impl Saver<'_> {
                 stamp,
                 changed,
             } => {
-                let (content, read) = match self.known.get(&stamp) {
+                let (content, size) = match self.known.get(&stamp) {
                     Some(content) => (**content, size),
                     None => match read(&path(), self.largest) {
                         Ok(bytes) => {
@@ -138,10 +131,8 @@ impl Saver<'_> {
                             self.store.put(&content, &bytes)?;
                             (content, bytes.len() as u64)
                         }
-                        Err(error) => {
-                            return Ok((error.kind() != ErrorKind::NotFound)
-                                .then_some(Node::OmittedFile { stamp }));
-                        }
+                        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                        Err(_) => return Ok(Some(Node::OmittedFile { stamp })),
                     },
                 };
                 if self.is_settled(changed) {
@@ -149,7 +140,7 @@ impl Saver<'_> {
                 }
                 Some(Node::File {
                     mode,
-                    size: read,
+                    size,
                     content,
                 })
             }
@@ -158,9 +149,13 @@ impl Saver<'_> {
 
     /// Whether a later write is sure to get another stamp. File times tick coarsely, and on some
     /// file systems only in whole seconds.
-    fn is_settled(&self, (seconds, nanos): (i64, i64)) -> bool {
-        let tick = Duration::from_millis(if nanos == 0 { 2000 } else { 50 });
-        Duration::new(seconds.max(0) as u64, nanos as u32) + tick < self.began
+    fn is_settled(&self, changed: Duration) -> bool {
+        let tick = Duration::from_millis(if changed.subsec_nanos() == 0 {
+            2000
+        } else {
+            50
+        });
+        changed + tick < self.began
     }
 
     fn learn(&mut self, key: u64, hash: &Hash) {

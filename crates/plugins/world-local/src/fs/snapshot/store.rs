@@ -65,6 +65,15 @@ impl Store {
         Ok(())
     }
 
+    /// Like [`Store::put`], but it reads the object back, and mends one that is damaged.
+    pub fn secure(&self, hash: &Hash, bytes: &[u8]) -> io::Result<()> {
+        self.put(hash, bytes)?;
+        if fs::read(self.object(hash))? != bytes {
+            replace(&self.object(hash), bytes)?;
+        }
+        Ok(())
+    }
+
     pub fn get(&self, wanted: &Hash) -> io::Result<Vec<u8>> {
         match fs::read(self.object(wanted)) {
             Ok(bytes) if hash(&bytes) == *wanted => Ok(bytes),
@@ -130,7 +139,7 @@ impl Store {
     }
 
     /// Every owned snapshot: those of the session that was active last come first, newest first.
-    fn roots(&self) -> io::Result<Vec<Hash>> {
+    pub fn roots(&self) -> io::Result<Vec<Hash>> {
         let mut owners = Vec::new();
         for owner in fs::read_dir(self.root.join("owners"))? {
             let owner = owner?;
@@ -153,14 +162,12 @@ impl Store {
             if kept.contains(&hash) || !added.insert(hash) {
                 continue;
             }
-            size += self
-                .object(&hash)
-                .metadata()
-                .map_or(0, |object| footprint(object.len()));
-            let entries = is_listing
-                .then(|| listing(self, &hash).ok())
-                .flatten()
-                .unwrap_or_default();
+            let object = self.object(&hash).metadata();
+            size += object.map_or(0, |object| footprint(object.len()));
+            if !is_listing {
+                continue;
+            }
+            let entries = listing(self, &hash).unwrap_or_default();
             objects.extend(entries.into_values().filter_map(|node| match node {
                 Node::File { content, .. } => Some((content, false)),
                 Node::Dir { listing, .. } => Some((listing, true)),

@@ -137,6 +137,29 @@ fn what_was_not_saved_is_named_and_left_alone() {
 }
 
 #[test]
+fn ignore_files_count_only_up_to_a_size_that_they_share() {
+    let bench = Bench::new();
+    let before = bench.after(
+        "mkdir inner; seq 8000 | tee .gitignore inner/.gitignore
+         echo out >> .gitignore; echo dist >> inner/.gitignore",
+    );
+    let after = bench.after("mkdir inner/{out,dist}; touch inner/{out,dist}/a");
+    let report = bench.revert(&before, &after, OnEdited::Stop);
+    assert_eq!(report.uncovered, ["inner/out"]);
+    assert_eq!(report.restored, ["inner/dist/a"]);
+}
+
+#[test]
+fn a_file_is_not_replaced_while_its_saved_copy_is_damaged() {
+    let bench = Bench::new();
+    let (before, after) = (bench.after("echo old > a"), bench.after("echo new > a"));
+    bench.after("printf '\\0\\0\\0\\0' > $(grep -lx new ../dsh/snapshots/objects/*)");
+    bench.revert(&before, &after, OnEdited::Stop);
+    bench.revert(&after, &before, OnEdited::Stop);
+    assert_eq!(fs::read(bench.work.join("a")).unwrap(), b"new\n");
+}
+
+#[test]
 fn f24_the_store_keeps_to_its_quota_and_to_the_newest_snapshots() {
     let mut bench = Bench::new();
     bench.quota.store_bytes = 400_000;

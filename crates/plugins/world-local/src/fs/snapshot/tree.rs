@@ -50,7 +50,7 @@ impl Node {
     }
 
     /// Without what lies inside it, which has paths of its own.
-    pub fn shallow(self) -> Self {
+    fn shallow(self) -> Self {
         match self {
             Self::Dir { mode, .. } => Self::Dir {
                 mode,
@@ -83,18 +83,13 @@ pub fn changes(store: &Store, Span { before, after }: &Span) -> io::Result<Chang
     while let Some((folder, hashes)) = folders.pop() {
         let mut entries = BTreeMap::<Vec<u8>, [Option<Node>; 2]>::new();
         for (side, hash) in hashes.iter().enumerate() {
-            for (name, node) in hash
-                .map(|hash| listing(store, &hash))
-                .transpose()?
-                .unwrap_or_default()
-            {
+            let Some(hash) = hash else { continue };
+            for (name, node) in listing(store, hash)? {
                 entries.entry(name).or_default()[side] = Some(node);
             }
         }
-        for (name, sides) in entries
-            .into_iter()
-            .filter(|(_, [before, after])| before != after)
-        {
+        entries.retain(|_, [before, after]| before != after);
+        for (name, sides) in entries {
             let path = folder.join(OsStr::from_bytes(&name));
             let inside = sides
                 .each_ref()

@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 use std::{io, iter, thread};
 
 use ignore::gitignore::Gitignore;
@@ -19,6 +20,9 @@ const MAX_DEPTH: usize = 100;
 /// A folder that git ignores is covered only up to these sizes.
 const IGNORED_ENTRIES: u64 = 1000;
 const IGNORED_BYTES: u64 = 32 << 20;
+/// A `.gitignore` is not read if it and those above it are larger than this. Compiled, a pattern
+/// takes hundreds of times its size.
+const RULES_BYTES: u64 = 64 << 10;
 /// The subfolders that make a second thread worth its start, and the most threads to add.
 const WIDE: usize = 6;
 const HELPERS: usize = 3;
@@ -38,11 +42,11 @@ pub struct Seen {
 }
 
 pub enum Kind {
-    /// `stamp` changes when the file does; `changed` is its ctime, in seconds and nanoseconds.
+    /// `stamp` changes when the file does; `changed` is its ctime, from the epoch.
     File {
         size: u64,
         stamp: u64,
-        changed: (i64, i64),
+        changed: Duration,
     },
     Link,
     Dir(Vec<Seen>),
@@ -54,23 +58,19 @@ pub fn walk(folder: &Path, private: &Path, cancel: &CancellationToken) -> io::Re
     let helpers = thread::available_parallelism()
         .map_or(0, |cores| cores.get() - 1)
         .min(HELPERS);
-    let (walk, room) = (
-        Walk {
-            private,
-            cancel,
-            helpers: helpers.into(),
-        },
-        Room::new(MAX_ENTRIES, u64::MAX),
-    );
-    match walk.folder(
-        folder,
-        Place {
-            depth: 0,
-            rules: None,
-            room: &room,
-            ignored: false,
-        },
-    )? {
+    let walk = Walk {
+        private,
+        cancel,
+        helpers: helpers.into(),
+    };
+    let room = Room::new(MAX_ENTRIES, u64::MAX);
+    let top = Place {
+        depth: 0,
+        rules: None,
+        room: &room,
+        ignored: false,
+    };
+    match walk.folder(folder, top)? {
         _ if cancel.is_cancelled() => Err(io::ErrorKind::Interrupted.into()),
         Some(seen) if !room.is_spent() => Ok(seen),
         _ => Err(io::Error::other(format!(
@@ -80,7 +80,7 @@ pub fn walk(folder: &Path, private: &Path, cancel: &CancellationToken) -> io::Re
 }
 
 /// Summarises all that `stat` says of a file's contents.
-pub fn stamp(about: &Metadata) -> u64 {
+fn stamp(about: &Metadata) -> u64 {
     let mut hasher = DefaultHasher::new();
     let times = (
         about.mtime(),
@@ -112,25 +112,35 @@ struct Place<'a> {
 struct Rules<'a> {
     own: Gitignore,
     above: Option<&'a Rules<'a>>,
+    /// The size of all these files.
+    bytes: u64,
 }
 
 /// The entries and bytes that a walk has met, and its limits on each.
-struct Room([(AtomicU64, u64); 2]);
+struct Room {
+    entries: AtomicU64,
+    bytes: AtomicU64,
+    max_entries: u64,
+    max_bytes: u64,
+}
 
 impl Room {
-    fn new(entries: u64, bytes: u64) -> Self {
-        Self([entries, bytes].map(|limit| (0.into(), limit)))
+    fn new(max_entries: u64, max_bytes: u64) -> Self {
+        Self {
+            entries: 0.into(),
+            bytes: 0.into(),
+            max_entries,
+            max_bytes,
+        }
     }
 
-    fn take(&self, bytes: u64) {
-        self.0[0].0.fetch_add(1, Relaxed);
-        self.0[1].0.fetch_add(bytes, Relaxed);
+    fn take(&self, entries: u64, bytes: u64) {
+        self.entries.fetch_add(entries, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
     }
 
     fn is_spent(&self) -> bool {
-        self.0
-            .iter()
-            .any(|(used, limit)| used.load(Relaxed) > *limit)
+        self.entries.load(Relaxed) > self.max_entries || self.bytes.load(Relaxed) > self.max_bytes
     }
 }
 
@@ -151,7 +161,7 @@ impl Walk<'_> {
             let Ok(about) = entry.metadata() else {
                 continue;
             };
-            place.room.take(about.len());
+            place.room.take(1, about.len());
             let kind = match about.file_type() {
                 kind if kind.is_dir() => Kind::OmittedDir,
                 // A worktree's or a submodule's pointer into history.
@@ -160,7 +170,7 @@ impl Walk<'_> {
                 kind if kind.is_file() => Kind::File {
                     size: about.len(),
                     stamp: stamp(&about),
-                    changed: (about.ctime(), about.ctime_nsec()),
+                    changed: Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32),
                 },
                 _ => continue,
             };
@@ -170,22 +180,19 @@ impl Walk<'_> {
                 kind,
             });
         }
-        let has_rules = entries.iter().any(|entry| {
-            entry.name == ".gitignore"
-                && matches!(
-                    entry.kind,
-                    Kind::File {
-                        size: ..0x10_0000,
-                        ..
-                    }
-                )
+        let inherited = place.rules.map_or(0, |rules| rules.bytes);
+        let rules_bytes = entries.iter().find_map(|entry| match entry.kind {
+            Kind::File { size, .. } if entry.name == ".gitignore" => Some(inherited + size),
+            _ => None,
         });
         let folders = Vec::from_iter(
             entries
                 .iter_mut()
                 .filter(|entry| matches!(entry.kind, Kind::OmittedDir)),
         );
-        let rules = (has_rules && !folders.is_empty()).then(|| Rules {
+        let readable = rules_bytes.filter(|bytes| *bytes <= RULES_BYTES && !folders.is_empty());
+        let rules = readable.map(|bytes| Rules {
+            bytes,
             own: Gitignore::new(path.join(".gitignore")).0,
             above: place.rules,
         });
@@ -216,15 +223,19 @@ impl Walk<'_> {
             None
         } else if is_ignored && !place.ignored {
             let room = Room::new(IGNORED_ENTRIES, IGNORED_BYTES);
-            let seen = self.folder(
-                path,
-                Place {
-                    room: &room,
-                    ignored: true,
-                    ..place
-                },
-            );
-            seen.ok()?.filter(|_| !room.is_spent())
+            let inside = Place {
+                room: &room,
+                ignored: true,
+                ..place
+            };
+            let seen = self
+                .folder(path, inside)
+                .ok()?
+                .filter(|_| !room.is_spent())?;
+            place
+                .room
+                .take(room.entries.into_inner(), room.bytes.into_inner());
+            Some(seen)
         } else {
             self.folder(path, place).ok()?
         }
