@@ -1,4 +1,4 @@
-use dsh_support::{Desk, Reply, Request, json};
+use dsh_support::{Delivery, Desk, Gate, Reply, Request, Signal, json};
 
 use super::{asks_for_a_summary, assert_strict, overflow, say};
 use crate::desk;
@@ -232,6 +232,34 @@ fn compact_refuses_a_summary_that_is_empty_cut_or_no_shorter() {
 }
 
 #[test]
+fn a_summary_that_is_interrupted_or_killed_changes_nothing_and_can_be_asked_for_again() {
+    let desk = desk();
+    desk.play([chatter(1)]);
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let (sent, never) = (
+            desk.model.requests().len(),
+            Delivery::After(Gate::default()),
+        );
+        desk.model.reply([Reply::text("Lost.").delivered(never)]);
+        let running = desk.start(&["-c", "-p", "/compact"]);
+        desk.model.wait_for(sent + 1);
+        running.signal(signal);
+        running.wait();
+        assert_eq!(desk.play_with(&["-c"], []).len(), 1);
+    }
+    assert_eq!(
+        desk.logged("compaction/end")[0]["error"],
+        "it was cancelled"
+    );
+
+    desk.config("- id: compaction-basic\n  config: { summarizationModel: deepseek-v4-pro }");
+    say(&desk, "/compact").ok();
+    assert_eq!(desk.model.last().body()["model"], "deepseek-v4-pro");
+    assert!(desk.play_with(&["-c"], []).is_empty());
+    desk.run(&["sessions", "verify"]).ok();
+}
+
+#[test]
 fn an_overflow_that_nothing_can_cure_ends_the_turn() {
     let desk = desk();
     desk.model.script(|_| overflow());
@@ -266,20 +294,86 @@ fn a_message_too_large_for_the_window_does_not_end_the_session() {
     desk.run(&["sessions", "verify"]).ok();
 }
 
+#[cfg(target_os = "linux")]
 #[test]
-fn f24_each_compaction_adds_about_as_much_to_the_log_as_the_last() {
+fn f24_after_200_compactions_the_log_has_grown_evenly_and_a_resume_is_small() {
     let desk = desk();
-    script(
-        &desk,
-        (0..11).flat_map(|number| [chatter(number % 9 + 1), overflow()]),
-        |_| Reply::text("Counting."),
-    );
-    desk.run(&["-p", &"Count. ".repeat(2000)]).ok();
+    desk.sh("truncate -s 3G huge");
+    let peak_mb = |flags: &[&str]| {
+        let (gate, sent) = (Gate::default(), desk.model.requests().len());
+        desk.model
+            .reply([Reply::done().delivered(Delivery::After(gate.clone()))]);
+        let running = desk.start(&[flags, &["-p", "Go."]].concat());
+        desk.model.wait_for(sent + 1);
+        let peak = running.peak_mb();
+        gate.open();
+        running.wait().ok();
+        peak
+    };
+    let when_new = peak_mb(&[]);
+
+    let steps = (1000..1200).flat_map(|n| [Reply::bash(format!("echo {n}; seq 1500")), overflow()]);
+    script(&desk, steps, |_| Reply::text("Counting."));
+    say(&desk, &"Count. ".repeat(2000)).ok();
     let log = desk.read(desk.log_path());
-    let sizes = Vec::from_iter(log.split("compaction/start").map(str::len));
-    assert_eq!(sizes.len(), 12);
-    assert!(sizes[10] < sizes[2] + sizes[2] / 10, "{sizes:?}");
-    assert_eq!(desk.play_with(&["-c"], []).len(), 1);
+    let sizes = Vec::from_iter(log.split("compaction/summary").map(str::len));
+    assert_eq!(sizes.len(), 201);
+    let (early, late) = (sizes[2], sizes[2..200].iter().max().unwrap());
+    assert!(*late < early + early / 10, "{sizes:?}");
+
+    let resumed = peak_mb(&["-c"]);
+    assert!(
+        resumed < when_new + 10.0,
+        "{when_new} MB, and then {resumed}"
+    );
+    assert_eq!(desk.model.last().results().len(), 1);
+    assert_eq!(desk.sh("du -sm $DSH_HOME/snapshots | cut -f1"), "1\n");
+}
+
+#[test]
+fn settings_that_cannot_work_are_refused_and_auto_can_be_turned_off() {
+    let desk = desk();
+    let set = |config| desk.config(&format!("- id: compaction-basic\n  config: {{ {config} }}"));
+    for (config, rule) in [
+        ("thresholdRatio: 0", "above 0"),
+        ("retainRatio: 2", "between 0 and 1"),
+        ("headChars: 8000", "thresholdChars must be at least"),
+        (
+            "summarizationProvider: ollama",
+            "needs a summarizationModel",
+        ),
+    ] {
+        set(config);
+        desk.run(&["-p", "Go."]).exits(2).warns(rule);
+    }
+    set("auto: false");
+    assert!(
+        desk.run(&["-p", "/compact"])
+            .ok()
+            .out
+            .contains("nothing to compact")
+    );
+    script(&desk, [chatter(1), chatter(2), overflow()], |_| {
+        Reply::text("Counting.")
+    });
+    desk.run(&["-p", "Go."])
+        .exits(1)
+        .warns("CONTEXT_WINDOW_EXCEEDED");
+    assert_eq!(summaries(&desk), 0);
+    say(&desk, "/compact").ok();
+}
+
+#[test]
+fn a_goal_whose_words_outlive_a_prune_is_not_told_again() {
+    let desk = desk();
+    let full = Reply {
+        prompt_tokens: 800_000,
+        ..chatter(1)
+    };
+    desk.model.reply([Reply::bash("seq 10000 16000"), full]);
+    desk.run(&["--max-rounds", "1", "-p", "/goal x"]).exits(3);
+    let last = desk.model.last();
+    assert!(last.results()[0].contains(MARKER) && !last.said().contains("<goal_reminder>"));
 }
 
 #[test]

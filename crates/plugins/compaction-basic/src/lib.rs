@@ -1,9 +1,9 @@
 //! Keeps a conversation inside the model's window: long tool results are pruned first, which needs
 //! no model, and only then is the oldest part summarised.
 //!
-//! The model sees a marker in each pruned result, the instruction to summarise, and the summary. This
-//! crate knows nothing of goals, instructions or to-dos: their plugins send them again, word for
-//! word, when they leave the surface.
+//! The model sees a marker in each pruned result, the instruction to summarise, and the summary.
+//! Goals, instructions and to-dos are not this crate's care: their plugins send them again, word
+//! for word, when they leave the surface.
 
 mod config;
 mod policy;

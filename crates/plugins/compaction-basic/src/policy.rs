@@ -1,13 +1,13 @@
 //! When to compact, how far, and when to give up.
 
-use std::sync::Arc;
+use std::{mem, pin::pin, sync::Arc};
 
 use dsh_agent::{
     Agent, CancellationToken, PerAgent,
     event::{PreStep, Recovery, RequestFailed},
 };
 use dsh_interaction::{Answer, Command, Commands, Invocation, Notice};
-use dsh_llm::{Llm, code};
+use dsh_llm::{Llm, Role, code};
 use dsh_meter::Meter;
 use dsh_runtime::{Ctx, Plugin, Result, Service, describe};
 use dsh_session::{Durability, Surface, record::Step};
@@ -43,6 +43,39 @@ struct Effort {
     warned: bool,
     /// The last step that overflowed.
     overflow: Option<Step>,
+}
+
+/// What to do in a step that pruning has left too full.
+enum Move {
+    Summarize,
+    Wait,
+    /// Say that no more will be tried.
+    GiveUp,
+}
+
+impl Effort {
+    fn start_over(&mut self) {
+        *self = Self {
+            overflow: self.overflow,
+            ..Self::default()
+        };
+    }
+
+    fn next(&mut self) -> Move {
+        self.wait = self.wait.saturating_sub(1);
+        if self.summaries < ATTEMPTS && self.wait == 0 {
+            Move::Summarize
+        } else if self.summaries >= ATTEMPTS && !mem::replace(&mut self.warned, true) {
+            Move::GiveUp
+        } else {
+            Move::Wait
+        }
+    }
+
+    fn back_off(&mut self) {
+        self.backoff = (self.backoff * 2).clamp(2, LONGEST_WAIT);
+        self.wait = self.backoff + 1;
+    }
 }
 
 impl Plugin for Compactor {
@@ -95,30 +128,18 @@ impl Plugin for Compactor {
 
 impl Compactor {
     /// Before each step: acts if the request would reach the threshold.
-    async fn relieve(
-        &self,
-        PreStep {
-            agent,
-            messages,
-            cancel,
-            ..
-        }: &PreStep,
-    ) -> Result {
+    async fn relieve(&self, step: &PreStep) -> Result {
+        let (agent, entering) = (&step.agent, range::tokens(&step.messages));
         let (window, effort) = (self.window(agent).await?, self.efforts.get(agent));
         let threshold = self.config.threshold(window);
         let total = || {
             Meter::context(&agent.session)
                 .total
-                .saturating_add(range::tokens(messages))
+                .saturating_add(entering)
         };
-        let has_room =
-            total().saturating_sub(newest_tokens(agent) + range::tokens(messages)) < threshold;
-        if has_room || messages.iter().any(|message| message.is_human()) {
-            let mut effort = effort.lock();
-            *effort = Effort {
-                overflow: effort.overflow,
-                ..Effort::default()
-            };
+        let had_room = total().saturating_sub(newest_tokens(agent) + entering) < threshold;
+        if had_room || step.messages.iter().any(|message| message.is_human()) {
+            effort.lock().start_over();
         }
         if total() < threshold {
             return Ok(());
@@ -127,18 +148,14 @@ impl Compactor {
         if total() < threshold {
             return Ok(());
         }
-        let (wait, summaries) = {
-            let mut effort = effort.lock();
-            effort.wait = effort.wait.saturating_sub(1);
-            (effort.wait, effort.summaries)
-        };
-        if summaries >= ATTEMPTS {
-            if !std::mem::replace(&mut effort.lock().warned, true) {
-                self.warn(agent, self.dead_end(agent).await?);
+        let next = effort.lock().next();
+        match next {
+            Move::Summarize => {
+                let length = range::oldest(&conversation(agent), self.retained(agent, window));
+                self.attempt(agent, length, &step.cancel).await?;
             }
-        } else if wait == 0 {
-            let length = range::oldest(&conversation(agent), self.retained(agent, window));
-            self.attempt(agent, length, cancel).await?;
+            Move::GiveUp => self.warn(agent, self.dead_end(agent).await?),
+            Move::Wait => {}
         }
         if total() >= window {
             prune(agent, &self.config, Reach::All).await?;
@@ -147,20 +164,13 @@ impl Compactor {
     }
 
     /// After an overflow: does all it can, once, and says whether the request is smaller now.
-    async fn recover(
-        &self,
-        RequestFailed {
+    async fn recover(&self, failed: &RequestFailed) -> Result<bool> {
+        let RequestFailed {
             agent, at, cancel, ..
-        }: &RequestFailed,
-    ) -> Result<bool> {
+        } = failed;
         let effort = self.efforts.get(agent);
         let last = effort.lock().overflow.replace(*at);
-        if last
-            == Some(Step {
-                step: at.step - 1,
-                ..*at
-            })
-        {
+        if last.is_some_and(|last| (last.turn, last.step + 1) == (at.turn, at.step)) {
             return Ok(false);
         }
         let revision = || agent.session.read(Surface::revision);
@@ -179,32 +189,22 @@ impl Compactor {
         Ok(revision() != before && !cancel.is_cancelled())
     }
 
-    async fn command(
-        self: Arc<Self>,
-        Invocation {
-            agent,
-            args,
-            cancel,
-        }: Invocation,
-    ) -> Result<Answer> {
-        if !args.is_empty() {
+    async fn command(self: Arc<Self>, call: Invocation) -> Result<Answer> {
+        if !call.args.is_empty() {
             return Err("/compact takes no arguments".into());
         }
+        let agent = &call.agent;
         let held = agent.maintain()?;
-        let length = range::oldest(&conversation(&agent), 0);
+        let length = range::oldest(&conversation(agent), 0);
         if length == 0 {
             return Ok("There is nothing to compact yet.".into());
         }
-        let mut summary = std::pin::pin!(summarize(
-            &self.llm,
-            &self.config,
-            &agent,
-            length,
-            &held.cancel
-        ));
-        let outcome = match cancel.run_until_cancelled(&mut summary).await {
+        let summary = summarize(&self.llm, &self.config, agent, length, &held.cancel);
+        let mut summary = pin!(summary);
+        let outcome = match call.cancel.run_until_cancelled(&mut summary).await {
             Some(outcome) => outcome,
             None => {
+                // It is not dropped, so that it logs its end.
                 held.cancel.cancel();
                 summary.await
             }
@@ -239,16 +239,12 @@ impl Compactor {
             Err(SummaryError::Cancelled) => {}
             Err(SummaryError::Log(error)) => return Err(error.into()),
             Err(SummaryError::Model(fault)) => {
+                let why = describe(&*fault);
                 self.warn(
                     agent,
-                    format!(
-                        "could not summarise the conversation: {}",
-                        describe(&*fault)
-                    ),
+                    format!("could not summarise the conversation: {why}"),
                 );
-                let mut effort = effort.lock();
-                effort.backoff = (effort.backoff * 2).clamp(2, LONGEST_WAIT);
-                effort.wait = effort.backoff + 1;
+                effort.lock().back_off();
             }
         }
         Ok(())
@@ -256,20 +252,16 @@ impl Compactor {
 
     /// An unknown window is taken to be endless, until the provider says otherwise.
     async fn window(&self, agent: &Arc<Agent>) -> Result<u64> {
-        let model = self
-            .llm
-            .model(Some(agent.scope()), &agent.route().await?)
-            .await;
+        let route = agent.route().await?;
+        let model = self.llm.model(Some(agent.scope()), &route).await;
         Ok(model.context_window.unwrap_or(u64::MAX))
     }
 
     /// The estimated tokens to leave unsummarised: at most half of what the header leaves free.
     fn retained(&self, agent: &Agent, window: u64) -> u64 {
         let size = Meter::context(&agent.session);
-        let free = self
-            .config
-            .threshold(window)
-            .saturating_sub(size.system + size.tools);
+        let threshold = self.config.threshold(window);
+        let free = threshold.saturating_sub(size.system + size.tools);
         let tokens = self.config.retained(window).min(free / 2);
         (tokens as f64 * size.estimate() as f64 / size.total.max(1) as f64) as u64
     }
@@ -277,7 +269,8 @@ impl Compactor {
     async fn dead_end(&self, agent: &Arc<Agent>) -> Result<String> {
         let filling = Filling::of(&self.llm, agent).await?.in_words();
         Ok(format!(
-            "compaction cannot free the window. {filling}. Shorten the largest part, /rewind to before a huge message, or choose a model with a larger window"
+            "compaction cannot free the window. {filling}. Shorten the largest part, \
+             /rewind to before a huge message, or choose a model with a larger window"
         ))
     }
 
@@ -293,7 +286,7 @@ fn newest_tokens(agent: &Agent) -> u64 {
         let mut total = 0;
         for message in surface.messages().rev() {
             total += message.tokens();
-            if message.role == dsh_llm::Role::Assistant {
+            if message.role == Role::Assistant {
                 break;
             }
         }

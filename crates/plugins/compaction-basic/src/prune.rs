@@ -12,7 +12,7 @@ use dsh_session::{
 };
 use dsh_world::{Fs, Policy};
 
-use crate::{config::Config, range};
+use crate::{config::Config, range, summary::conversation};
 
 const MARKER: &str = "\n\n[... tool result middle pruned ...]\n\n";
 
@@ -24,16 +24,13 @@ pub enum Reach {
     All,
 }
 
-/// Prunes the long results on the surface, and says how many there were.
-pub async fn prune(agent: &Agent, config: &Config, reach: Reach) -> Result<usize> {
+/// Prunes the long results on the surface.
+pub async fn prune(agent: &Agent, config: &Config, reach: Reach) -> Result {
     let session = &agent.session;
     let mut nodes = session.read(|surface: &Surface| surface.nodes().to_vec());
     if let Reach::Read = reach {
-        nodes.truncate(range::unread(&Vec::from_iter(
-            nodes.iter().map(|node| node.message.clone()),
-        )));
+        nodes.truncate(range::unread(&conversation(agent)));
     }
-    let mut count = 0;
     for node in nodes {
         let [
             Block::ToolResult {
@@ -62,9 +59,8 @@ pub async fn prune(agent: &Agent, config: &Config, reach: Reach) -> Result<usize
         session.append(Pruned(shadowed))?;
         let result = replacement(agent, node.message.with_content(vec![shorter]));
         session.replace(result, node.seq, node.seq, [node.seq].into_iter().collect())?;
-        count += 1;
     }
-    Ok(count)
+    Ok(())
 }
 
 /// It is dated to the step that pruned it, or between steps to step 0. The view and the error code
@@ -87,10 +83,8 @@ fn replacement(agent: &Agent, message: Arc<Message>) -> ToolResult {
 /// Saves the whole text where the model's tools can read it.
 async fn pointer(agent: &Agent, text: String) -> Option<String> {
     let (fs, policy) = (agent.ctx.get::<dyn Fs>()?, Policy::trusted(agent.cwd()));
-    let path = fs
-        .spill(&policy, Path::new("pruned"), text.into())
-        .await
-        .ok()?;
+    let saved = fs.spill(&policy, Path::new("pruned"), text.into());
+    let path = saved.await.ok()?;
     Some(format!("(The full result is in {})\n\n", path.display()))
 }
 

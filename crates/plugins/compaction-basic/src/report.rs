@@ -11,7 +11,8 @@ use dsh_runtime::{Ctx, NoConfig, Plugin, Result, Service};
 
 use crate::summary::conversation;
 
-const BAR: usize = 24;
+/// With the rest of its row, it fits in 40 columns.
+const BAR: usize = 8;
 
 /// The `/context` command.
 pub struct ContextCommand;
@@ -45,49 +46,37 @@ pub struct Filling {
 
 impl Filling {
     pub async fn of(llm: &Llm, agent: &Arc<Agent>) -> Result<Self> {
-        let header = agent
-            .ctx
-            .get::<Prompt>()
-            .ok_or("the `agents` row is not running")?
-            .assemble(agent)
-            .await?;
+        let prompt = agent.ctx.get::<Prompt>();
+        let prompt = prompt.ok_or("the `agents` row is not running")?;
+        let header = prompt.assemble(agent).await?;
         let mut parts = vec![
             ("system prompt", tokens::system(&header)),
             ("tool schemas", tokens::tools(&header)),
         ];
         for message in conversation(agent) {
-            match parts
-                .iter_mut()
-                .find(|(name, _)| *name == part_of(&message))
-            {
+            let part = part_of(&message);
+            match parts.iter_mut().find(|(name, _)| *name == part) {
                 Some((_, size)) => *size += message.tokens(),
-                None => parts.push((part_of(&message), message.tokens())),
+                None => parts.push((part, message.tokens())),
             }
         }
         // The provider's own count is shared out in proportion.
         let size = Meter::context(&agent.session);
         let scale = (size.total as f64 / size.estimate().max(1) as f64).max(1.0);
-        parts
-            .iter_mut()
-            .for_each(|(_, size)| *size = (*size as f64 * scale) as u64);
+        for (_, size) in &mut parts {
+            *size = (*size as f64 * scale) as u64;
+        }
         parts.retain(|(_, size)| *size > 0);
         parts.sort_by_key(|(_, size)| Reverse(*size));
-        Ok(Self {
-            parts,
-            window: llm
-                .model(Some(agent.scope()), &header.config)
-                .await
-                .context_window,
-        })
+        let model = llm.model(Some(agent.scope()), &header.config).await;
+        let window = model.context_window;
+        Ok(Self { parts, window })
     }
 
     /// One sentence, without its full stop.
     pub fn in_words(&self) -> String {
-        let parts = Vec::from_iter(
-            self.parts
-                .iter()
-                .map(|(name, size)| format!("{name} {}", token_count(*size))),
-        );
+        let show = |(name, size): &(&str, u64)| format!("{name} {}", token_count(*size));
+        let parts = Vec::from_iter(self.parts.iter().map(show));
         format!("{}: {}", self.headline(), parts.join(", "))
     }
 
@@ -95,12 +84,8 @@ impl Filling {
         let mut text = self.headline();
         for (name, size) in &self.parts {
             let filled = (*size as f64 / self.total() as f64 * BAR as f64).ceil() as usize;
-            _ = write!(
-                text,
-                "\n  {name:<24} {:>7} {}",
-                token_count(*size),
-                "█".repeat(filled)
-            );
+            let (size, bar) = (token_count(*size), "█".repeat(filled));
+            _ = write!(text, "\n  {name:<22} {size:>6} {bar}");
         }
         text
     }

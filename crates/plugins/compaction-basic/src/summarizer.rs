@@ -14,7 +14,8 @@ use dsh_session::Requests;
 use crate::{config::Config, range};
 
 const INSTRUCTION: &str = include_str!("instruction.md");
-const PREAMBLE: &str = "This summary stands for the earlier conversation. It is settled background: carry on from the messages after it, without restating or acknowledging it.";
+const PREAMBLE: &str = "This summary stands for the earlier conversation. It is settled \
+    background: carry on from the messages after it, without restating or acknowledging it.";
 /// With fewer tokens than this for each piece, there is nothing to gain.
 const LEAST_ROOM: u64 = 512;
 
@@ -39,18 +40,14 @@ pub struct Summarizer {
 impl Summarizer {
     pub async fn new(llm: Arc<Llm>, agent: Arc<Agent>, settings: &Config) -> Result<Self> {
         let mut config = agent.route().await?;
+        if let Some(provider) = &settings.summarization_provider {
+            config.provider = provider.clone();
+        }
         if let Some(model) = &settings.summarization_model {
-            config.provider = settings
-                .summarization_provider
-                .clone()
-                .unwrap_or(config.provider);
             (config.model, config.reasoning_effort) = (model.clone(), None);
         }
-        let window = llm
-            .model(Some(agent.scope()), &config)
-            .await
-            .context_window
-            .unwrap_or(u64::MAX);
+        let model = llm.model(Some(agent.scope()), &config).await;
+        let window = model.context_window.unwrap_or(u64::MAX);
         let output = settings.max_tokens.get().min(window / 8);
         config.max_tokens = Some(output);
         let last = agent
@@ -62,14 +59,15 @@ impl Summarizer {
         let size = Meter::context(&agent.session);
         let room =
             (window - output).saturating_sub(size.system + size.tools + tokens::text(INSTRUCTION));
+        let header = Arc::new(Header {
+            config,
+            system,
+            tools,
+        });
         Ok(Self {
             llm,
             agent,
-            header: Arc::new(Header {
-                config,
-                system,
-                tools,
-            }),
+            header,
             room,
         })
     }
@@ -92,7 +90,8 @@ impl Summarizer {
             match self.ask(earlier.into_iter().chain(piece)).await {
                 Ok(text) => (summary, rest) = (text, &rest[taken..]),
                 Err(failure) if failure.code == code::CONTEXT_WINDOW_EXCEEDED => {
-                    self.room -= room.saturating_sub(size / 2).max(room / 2)
+                    // Our estimate was too low, so try half of what was sent.
+                    self.room -= room - size.min(room) / 2;
                 }
                 Err(failure) => return Err(failure),
             }
@@ -150,13 +149,10 @@ fn excerpt(group: &[Arc<Message>], room: u64) -> Arc<Message> {
         Block::ToolResult { content, .. } => Some(format!("Result: {}", text_of(content))),
         Block::Reasoning { .. } | Block::Image { .. } => None,
     };
-    let blocks = group.iter().flat_map(|message| {
-        message
-            .content
-            .iter()
-            .filter_map(|block| describe(message.role, block))
-    });
-    let blocks = Vec::from_iter(blocks);
+    let blocks = Vec::from_iter(group.iter().flat_map(|message| {
+        let blocks = message.content.iter();
+        blocks.filter_map(|block| describe(message.role, block))
+    }));
     // Three bytes to a token leave a margin, and each block has two ends.
     let end = room as usize * 3 / 2 / blocks.len().max(1);
     let shorten = |text: String| match text.len().checked_sub(end).filter(|tail| *tail > end) {

@@ -9,7 +9,7 @@ use dsh_compaction::{
 use dsh_llm::{Block, Llm, Message, Role, Source, tokens};
 use dsh_meter::token_count;
 use dsh_runtime::{Fault, describe};
-use dsh_session::{Durability, LogError, Surface, Turns, record::UserMessage};
+use dsh_session::{Durability, LogError, Seq, Surface, Turns, record::UserMessage};
 
 use crate::{
     config::Config,
@@ -37,11 +37,8 @@ pub enum SummaryError {
 /// The messages on the surface, empty ones included.
 pub fn conversation(agent: &Agent) -> Vec<Arc<Message>> {
     agent.session.read(|surface: &Surface| {
-        surface
-            .nodes()
-            .iter()
-            .map(|node| node.message.clone())
-            .collect()
+        let nodes = surface.nodes().iter();
+        nodes.map(|node| node.message.clone()).collect()
     })
 }
 
@@ -66,54 +63,23 @@ pub async fn summarize(
             messages: all[..length].to_vec(),
         };
         let (llm, config) = (llm.clone(), config.clone());
-        let summary = agent
-            .ctx
-            .waterfall(event, async move |Summarizing { agent, messages }| {
-                Ok(Summarizer::new(llm, agent, &config)
-                    .await?
-                    .run(&messages)
-                    .await?)
-            });
-        let summary = cancel
-            .run_until_cancelled(summary)
-            .await
-            .ok_or(SummaryError::Cancelled)?;
-        let mut content = vec![Block::text(framed(&summary.map_err(SummaryError::Model)?))];
-        content.extend(
-            open_request(&all, length)
-                .filter(|_| turn.is_some() && for_human)
-                .map(Block::text),
-        );
-
-        let (before, after) = (range::tokens(&all[..length]), tokens::blocks(&content));
-        if after >= before {
-            return Err(SummaryError::NoShorter);
-        }
-        let done = format!(
-            "Summarised {length} messages, from about {} tokens to {}",
-            token_count(before),
-            token_count(after)
-        );
-        let source = Source::Plugin {
-            plugin: SUMMARY_SOURCE.into(),
-            summary: Some(done.clone()),
+        let ask_model = async move |Summarizing { agent, messages }| {
+            let summarizer = Summarizer::new(llm, agent, &config).await?;
+            Ok(summarizer.run(&messages).await?)
         };
-        let seqs = session.read(|surface: &Surface| {
-            Vec::from_iter(surface.nodes()[..length].iter().map(|node| node.seq))
-        });
-        let (first, last) = (seqs[0], seqs[length - 1]);
-        let record = session.append(Summarized(Shadowed {
-            shadowed_range: (first, last),
-            shadowed_token_count: before,
-        }))?;
-        let sources = seqs.into_iter().chain([compaction_id, record]).collect();
-        session.replace(
-            UserMessage(Message::new(Role::User, content, source)),
-            first,
-            last,
-            sources,
-        )?;
-        Ok(done)
+        let summary = cancel
+            .run_until_cancelled(agent.ctx.waterfall(event, ask_model))
+            .await
+            .ok_or(SummaryError::Cancelled)?
+            .map_err(SummaryError::Model)?;
+        let request = open_request(&all, length).filter(|_| turn.is_some() && for_human);
+        let texts = [framed(&summary)].into_iter().chain(request);
+        replace(
+            agent,
+            &all[..length],
+            texts.map(Block::text).collect(),
+            compaction_id,
+        )
     };
     let outcome = outcome.await;
     let error = outcome.as_ref().err().map(|error| describe(error));
@@ -122,6 +88,41 @@ pub async fn summarize(
         error,
     })?;
     outcome
+}
+
+/// Puts `content` in place of the `oldest` messages on the surface, if it is shorter.
+fn replace(
+    agent: &Agent,
+    oldest: &[Arc<Message>],
+    content: Vec<Block>,
+    compaction_id: Seq,
+) -> Result<String, SummaryError> {
+    let (session, length) = (&agent.session, oldest.len());
+    let (before, after) = (range::tokens(oldest), tokens::blocks(&content));
+    if after >= before {
+        return Err(SummaryError::NoShorter);
+    }
+    let done = format!(
+        "Summarised {length} messages, from about {} tokens to {}",
+        token_count(before),
+        token_count(after)
+    );
+    let source = Source::Plugin {
+        plugin: SUMMARY_SOURCE.into(),
+        summary: Some(done.clone()),
+    };
+    let seqs = session.read(|surface: &Surface| {
+        Vec::from_iter(surface.nodes()[..length].iter().map(|node| node.seq))
+    });
+    let (first, last) = (seqs[0], seqs[length - 1]);
+    let record = session.append(Summarized(Shadowed {
+        shadowed_range: (first, last),
+        shadowed_token_count: before,
+    }))?;
+    let sources = seqs.into_iter().chain([compaction_id, record]).collect();
+    let message = UserMessage(Message::new(Role::User, content, source));
+    session.replace(message, first, last, sources)?;
+    Ok(done)
 }
 
 /// The last thing that a human said, if it is about to be hidden. Summaries hand it on.
