@@ -136,6 +136,17 @@ fn a_subagent_cannot_nest_too_deep_set_a_goal_or_leave_its_parents_policy() {
 }
 
 #[test]
+fn f37_a_subagents_request_for_approval_is_denied_at_once_and_reported() {
+    let desk = desk();
+    let wider = json!({ "command": "touch ../outside", "description": "d", "sandbox_permissions": "danger-full-access", "justification": "reason-17" });
+    desk.model
+        .reply([delegate("a"), Reply::call("bash", wider)]);
+    desk.run(&["-p", "Go."]).ok().warns("reason-17");
+    assert!(desk.model.requests()[2].results()[0].starts_with("Error"));
+    assert!(!desk.root.join("outside").exists());
+}
+
+#[test]
 fn a_child_that_fails_is_an_error_with_its_cause_and_last_words() {
     let desk = desk();
     let partial = Reply {
@@ -198,6 +209,22 @@ fn config_picks_a_subagents_model_persona_and_tools() {
         (vec!["read"], &json!("deepseek-v4-pro"))
     );
     assert!(child.system().starts_with("You review."));
+
+    desk.config("- id: tool-subagent\n  config: { description: Ask locally., agentOptions: { provider: ollama, model: small } }");
+    desk.model.take_requests();
+    desk.play_with(&["--effort", "high"], [delegate("a")]);
+    let requests = desk.model.requests();
+    assert!(
+        requests[0].body()["tools"]
+            .to_string()
+            .contains("Ask locally.")
+    );
+    let child = requests
+        .iter()
+        .find(|it| it.said().contains("You are a subagent"))
+        .unwrap();
+    assert_eq!(child.body()["model"], "small");
+    assert!(child.body().get("reasoning_effort").is_none());
 }
 
 fn report(status: &str, more: Value) -> Value {
@@ -310,7 +337,7 @@ fn ralph_refuses_bad_calls_and_ends_on_a_bad_report_or_a_failed_child() {
 }
 
 /// Turns a product on, with a script in place of its program.
-fn stand_in(desk: &Desk, product: &str, script: &str) {
+pub fn stand_in(desk: &Desk, product: &str, script: &str) {
     let program = desk.put(
         desk.root.join("product"),
         format!("#!/bin/bash\necho \"$* $(cat) $DEEPSEEK_API_KEY\" > ../called\n{script}"),

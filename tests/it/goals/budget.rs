@@ -68,6 +68,10 @@ fn a_limit_that_cannot_be_read_or_kept_is_refused() {
     desk.run(&["-p", "/budget money 1"])
         .exits(2)
         .warns("Usage: /budget");
+    desk.run(&["-p", "/budget cost 1"]).ok();
+    desk.run(&["-c", "--model", "unknown", "-p", "Go."])
+        .exits(3)
+        .warns("has no known price");
     assert!(desk.model.requests().is_empty());
 }
 
@@ -80,6 +84,16 @@ fn time_runs_out_in_the_middle_of_a_command() {
             .exits(3)
             .warns("The limit on time is reached");
     }
+}
+
+#[test]
+fn a_time_limit_that_is_set_during_a_command_ends_it() {
+    let desk = desk();
+    desk.model
+        .reply([Reply::bash("echo $((6 * 7))-began; sleep 100")]);
+    let window = desk.window((100, 30), &["Go."]);
+    window.shows("42-began").submit("/budget time 1s");
+    window.shows("The limit on time is reached");
 }
 
 #[test]
@@ -124,23 +138,61 @@ fn neither_cut_streams_nor_new_goals_get_round_a_limit() {
     assert_eq!(desk.model.requests().len(), 1 + 4);
 }
 
+/// The model starts a subagent that never ends, with this tool, and waits for it.
+fn waiting_for(desk: &Desk, tool: &'static str) {
+    let child = json!({ "description": "d", "prompt": "child work", "run_in_background": true });
+    desk.model.script(move |request| {
+        if request.said().contains("child work") {
+            Reply::bash("sleep 100")
+        } else if request.results().is_empty() {
+            Reply::call(tool, &child)
+        } else {
+            Reply::text("Waiting.")
+        }
+    });
+}
+
 #[test]
 fn time_runs_out_for_a_subagent_in_the_background() {
-    for task in ["Go.", "/goal x"] {
+    for (task, tool) in [
+        ("Go.", "subagent"),
+        ("/goal x", "subagent"),
+        ("Go.", "subagent_codex"),
+    ] {
         let desk = desk();
-        let child =
-            json!({ "description": "d", "prompt": "child work", "run_in_background": true });
-        desk.model.script(move |request| {
-            if request.said().contains("child work") {
-                Reply::bash("sleep 100")
-            } else if request.results().is_empty() {
-                Reply::call("subagent", &child)
-            } else {
-                Reply::text("Waiting.")
-            }
-        });
+        crate::subagents::stand_in(&desk, "codex", "sleep 100");
+        waiting_for(&desk, tool);
         desk.run(&["--max-time", "2s", "-p", task])
             .exits(3)
             .warns("The limit on time is reached");
+    }
+}
+
+#[test]
+fn time_runs_out_for_a_subagent_while_the_terminal_is_idle() {
+    let desk = desk();
+    waiting_for(&desk, "subagent");
+    let window = desk.window((100, 30), &["--max-time", "3s", "Go."]);
+    window.shows("The limit on time is reached");
+}
+
+#[test]
+fn what_other_products_say_they_spent_counts() {
+    let codex = r#"echo '{"type":"turn.completed","usage":{"input_tokens":900000,"cached_input_tokens":800000,"output_tokens":99000}}'"#;
+    let claude = r#"echo '{"type":"result","subtype":"error_max_turns","is_error":true,"total_cost_usd":6.5,"usage":{"input_tokens":9,"cache_read_input_tokens":null}}'"#;
+    for (product, script, reached) in [
+        ("codex", codex, "1M of 500k"),
+        ("claude-code", claude, "$6.50 of $5.00"),
+    ] {
+        let (desk, tool) = (desk(), format!("subagent_{}", product.replace('-', "_")));
+        crate::subagents::stand_in(&desk, product, script);
+        desk.model.reply([Reply::call(
+            &tool,
+            json!({ "description": "d", "prompt": "p" }),
+        )]);
+        desk.run(&["--max-tokens", "500k", "-p", "Go."])
+            .exits(3)
+            .warns(reached);
+        desk.run(&["sessions", "verify"]).ok();
     }
 }

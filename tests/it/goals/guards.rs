@@ -58,6 +58,22 @@ fn f30_rounds_that_only_go_through_the_motions_are_stopped() {
 }
 
 #[test]
+fn f30_a_result_in_which_only_the_time_differs_is_nothing_new() {
+    const NOISY: &str = "time date +'%T.%N %s%N'";
+    let desk = desk();
+    rounds_of(&desk, |_| Reply::bash(NOISY));
+    desk.run(&["--max-rounds", "5", "-p", "/goal x"])
+        .exits(3)
+        .warns("4 rounds |")
+        .warns("no-progress");
+    desk.model
+        .reply(std::iter::repeat_with(|| Reply::bash(NOISY)).take(20));
+    desk.run(&["-p", "Go."])
+        .exits(3)
+        .warns("repeated the same calls");
+}
+
+#[test]
 fn f30_the_same_job_in_each_round_is_nothing_new() {
     let desk = desk();
     rounds_of(&desk, |_| {
@@ -85,7 +101,8 @@ fn f30_a_script_is_judged_by_the_calls_that_it_makes() {
 
 #[test]
 fn f30_real_changes_and_read_only_investigation_go_on() {
-    let busy: [CallOfRound; 3] = [
+    let busy: [CallOfRound; 4] = [
+        |_| Reply::bash("sleep 0.01; date +%s%N"),
         |n| Reply::bash(format!("grep -r clue{n} .")),
         |_| Reply::bash("echo same >> work.txt"),
         |n| Reply::call("grep", json!({ "pattern": format!("clue{n}") })),

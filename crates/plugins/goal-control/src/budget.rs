@@ -1,13 +1,9 @@
 //! Limits on rounds, cost, tokens and time, checked before every request of a session's tree.
 
-use std::{
-    iter,
-    sync::{Arc, OnceLock},
-    time::{Duration, Instant},
-};
+use std::{iter, sync::Arc, time::Duration};
 
 use dsh_agent::{
-    Agent, Agents, PerAgent, Status,
+    Agent, Agents, PerAgent,
     event::{Created, SessionStarted},
 };
 use dsh_frontend::Usage;
@@ -21,6 +17,8 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::clock::{self, Clocks};
 
 const GRAMMAR: &str = "[rounds|cost|tokens|time <value>]";
 
@@ -73,8 +71,7 @@ pub struct Budget {
     llm: Arc<Llm>,
     configured: Vec<(Measure, Option<f64>)>,
     unattended: bool,
-    /// When an unattended run began to work.
-    began: OnceLock<Instant>,
+    clocks: Clocks,
     /// Dropping one ends the timer of a time limit.
     timers: PerAgent<Mutex<Option<DropGuard>>>,
 }
@@ -97,7 +94,7 @@ impl Plugin for Budget {
             llm: ctx.require()?,
             configured: config.limits()?,
             unattended: config.unattended,
-            began: OnceLock::new(),
+            clocks: clock::wind(&ctx)?,
             timers: PerAgent::default(),
         });
         let [opening, started, sending, due] = [(); 4].map(|()| budget.clone());
@@ -106,11 +103,8 @@ impl Plugin for Budget {
             async move { budget.configure(&event.agent).await.map(|()| None) }
         })?;
         ctx.on(move |SessionStarted { agent, .. }: &SessionStarted| {
-            let is_given = started
-                .configured
-                .iter()
-                .any(|(measure, _)| *measure == Measure::Rounds);
-            if is_given
+            let mut given = started.configured.iter();
+            if given.any(|(measure, _)| *measure == Measure::Rounds)
                 && agent.parent().is_none()
                 && let Err(fault) = started.cap_rounds(agent)
             {
@@ -170,11 +164,8 @@ impl Budget {
     }
 
     async fn is_priced(&self, agent: &Agent, config: &CallConfig) -> bool {
-        self.llm
-            .model(Some(agent.scope()), config)
-            .await
-            .price
-            .is_some()
+        let model = self.llm.model(Some(agent.scope()), config).await;
+        model.price.is_some()
     }
 
     /// The limits in force, and what has been used of them.
@@ -183,9 +174,10 @@ impl Budget {
         let (payer, mut used) = agent
             .session
             .read(|tally: &Tally| (tally.payer(), tally.used(tally.payer())));
-        if self.unattended && payer == Account::Run {
-            // Such a run also works between its turns, in the subagents that it waits for.
-            used.duration_ms = self.began.get_or_init(Instant::now).elapsed().as_millis() as u64;
+        if payer == Account::Run {
+            // The log does not show the work of subagents between turns.
+            let worked = self.clocks.get(agent).lock().elapsed();
+            used.duration_ms = used.duration_ms.max(worked.as_millis() as u64);
         }
         if self.unattended || payer == Account::Goal {
             (limits.capped(is_priced), used)
@@ -200,7 +192,7 @@ impl Budget {
             let breach = match request.purpose {
                 // A session does without its title; that is no reason to end a turn.
                 Purpose::SessionTitle => self.breach(&agent, &request.header.config).await,
-                Purpose::Step | Purpose::Compaction => {
+                Purpose::Step | Purpose::Compaction | Purpose::Delegation => {
                     self.enforce(&agent, &request.header.config).await
                 }
             };
@@ -214,7 +206,7 @@ impl Budget {
     /// Why the agent may not send a request to this model.
     async fn breach(&self, agent: &Arc<Agent>, config: &CallConfig) -> Option<String> {
         let is_priced = self.is_priced(agent, config).await;
-        let (limits, used) = self.balance(&root_of(agent), is_priced);
+        let (limits, used) = self.balance(&agent.root(), is_priced);
         if !is_priced && limits.get(Measure::Cost).is_some() {
             return Some(unpriced(config));
         }
@@ -226,7 +218,7 @@ impl Budget {
 
     /// Stops the whole session if a request would break a limit, and says which.
     async fn enforce(self: &Arc<Self>, agent: &Arc<Agent>, config: &CallConfig) -> Option<String> {
-        let (root, breach) = (root_of(agent), self.breach(agent, config).await);
+        let (root, breach) = (agent.root(), self.breach(agent, config).await);
         match &breach {
             Some(message) => self.halt(&root, message),
             None => self.watch_the_clock(&root),
@@ -236,24 +228,19 @@ impl Budget {
 
     /// Stops the subagents too, since those in the background outlive their parent's turn.
     fn halt(&self, root: &Arc<Agent>, message: &str) {
-        let descendants = self.agents.list().into_iter().filter(|agent| {
-            agent
-                .parent()
-                .is_some_and(|parent| Arc::ptr_eq(&parent.root(), root))
-        });
+        let is_below = |agent: &Arc<Agent>| !agent.is_root() && Arc::ptr_eq(&agent.root(), root);
+        let descendants = self.agents.list().into_iter().filter(is_below);
         for agent in iter::once(root.clone()).chain(descendants) {
             let reason = BlockReason::new(code::BUDGET_LIMIT, message);
             crate::halt(&self.goals, &agent, Self::NAME, reason);
         }
+        self.clocks.get(root).lock().stop_products();
     }
 
     /// Time also runs out in the middle of a reply, a command or a wait.
     fn watch_the_clock(self: &Arc<Self>, root: &Arc<Agent>) {
-        if root
-            .session
-            .read(|limits: &Limits| limits.get(Measure::Time))
-            .is_none()
-        {
+        let limit = root.session.read(|it: &Limits| it.get(Measure::Time));
+        if limit.is_none() {
             return;
         }
         let (budget, agent, replaced) = (self.clone(), root.clone(), CancellationToken::new());
@@ -264,10 +251,8 @@ impl Budget {
     }
 
     async fn run_out(&self, root: &Arc<Agent>) {
-        while self.unattended
-            || root.status() == Status::Running
-            || self.goals.armed(root).is_some()
-        {
+        let clock = self.clocks.get(root);
+        while clock.lock().is_running() || self.goals.armed(root).is_some() {
             let (limits, used) = self.balance(root, true);
             let Some((limit, used)) = limits.get(Measure::Time).zip(used.of(Measure::Time)) else {
                 return;
@@ -322,23 +307,14 @@ impl Budget {
             let limit = limit.map_or("no limit set".into(), |limit| {
                 format!("limit {}", measure.show(limit))
             });
-            format!(
-                "\n  {:6}  {} used, {limit}",
-                measure.to_string(),
-                measure.show(used)
-            )
+            let (name, used) = (measure.to_string(), measure.show(used));
+            format!("\n  {name:6}  {used} used, {limit}")
         };
         format!(
             "{title}{}\nSet one with /budget rounds|cost|tokens|time <value>.",
             String::from_iter(Measure::ALL.map(line))
         )
     }
-}
-
-fn root_of(agent: &Arc<Agent>) -> Arc<Agent> {
-    iter::successors(agent.parent(), |agent| agent.parent())
-        .last()
-        .unwrap_or_else(|| agent.clone())
 }
 
 fn reached(measure: Measure, limit: f64, used: f64) -> String {
@@ -348,7 +324,8 @@ fn reached(measure: Measure, limit: f64, used: f64) -> String {
     let more = measure.show(more.unwrap_or(used)).replace('$', "");
     let (limit, used) = (measure.show(limit), measure.show(used));
     format!(
-        "The limit on {measure} is reached: {used} of {limit}. Raise it, as in /budget {measure} {more} or --max-{measure} {more}."
+        "The limit on {measure} is reached: {used} of {limit}. \
+         Raise it, as in /budget {measure} {more} or --max-{measure} {more}."
     )
 }
 

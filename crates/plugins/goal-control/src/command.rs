@@ -72,10 +72,8 @@ async fn run(goals: Arc<Goals>, Invocation { agent, args, .. }: Invocation) -> R
 
 fn carry_out(goals: &Goals, agent: &Arc<Agent>, request: Request) -> Result<String, String> {
     let create = |objective| {
-        (
-            "Goal created",
-            goals.create(agent, objective, agent.session.read(Limits::rounds)),
-        )
+        let cap = agent.session.read(Limits::rounds);
+        ("Goal created", goals.create(agent, objective, cap))
     };
     let with_usage = |text| format!("{text}\nUsage: /goal {GRAMMAR}");
     let (title, outcome) = match (request, goals.get(agent).map_err(refusal)?) {
@@ -140,7 +138,8 @@ fn render(title: &str, view: &GoalView, check: &Check) -> String {
         _ => "/goal edit <objective>, /goal resume, /goal clear",
     };
     format!(
-        "{title}\nStatus: {}\n{}Objective: {}\nRounds: {}/{}\nActivation: {}\n{}\nCommands: {hints}",
+        "{title}\nStatus: {}\n{}Objective: {}\nRounds: {}/{}\nActivation: {}\n{}\n\
+         Commands: {hints}",
         goal.phase,
         blocker.unwrap_or_default(),
         goal.objective,

@@ -7,7 +7,7 @@ use dsh_goal::{
     Account, BlockReason, GoalChanged, GoalState, Goals, Operation, Phase, RoundDue, RoundEnded,
     Tally, code,
 };
-use dsh_jobs::{Job, Jobs, Lifespan, Waking};
+use dsh_jobs::{Jobs, Lifespan, Waking};
 use dsh_llm::CallId;
 use dsh_runtime::{Ctx, Plugin, Result, Service, describe};
 use dsh_session::{
@@ -20,7 +20,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use crate::calls::{fingerprint, is_polling};
+use crate::{calls::Digest, servers::Servers};
 
 /// A shorter wait for a job is no progress, or a job that ends at once would keep a goal spinning.
 const REAL_WAIT: Duration = Duration::from_secs(10);
@@ -45,6 +45,7 @@ pub struct Guard {
     agents: Arc<Agents>,
     max_idle_rounds: u32,
     watches: PerAgent<Mutex<Watch>>,
+    servers: PerAgent<Servers>,
 }
 
 /// What has been seen since a human last set, changed or resumed the goal.
@@ -93,6 +94,7 @@ impl Plugin for Guard {
             agents: ctx.require()?,
             max_idle_rounds: config.max_idle_rounds.get(),
             watches: PerAgent::default(),
+            servers: PerAgent::default(),
         });
         let [changed, called, logged, rested] = [(); 4].map(|()| guard.clone());
         ctx.on(move |event: &GoalChanged| changed.start_over(event))?;
@@ -132,19 +134,11 @@ impl Plugin for Guard {
 }
 
 impl Guard {
-    fn start_over(
-        &self,
-        GoalChanged {
-            agent,
-            operation,
-            goal,
-            ..
-        }: &GoalChanged,
-    ) {
-        if let (Operation::Create | Operation::Edit | Operation::Resume, Some(goal)) =
-            (operation, goal)
+    fn start_over(&self, change: &GoalChanged) {
+        if let Operation::Create | Operation::Edit | Operation::Resume = change.operation
+            && let Some(goal) = &change.goal
         {
-            *self.watches.get(agent).lock() = Watch {
+            *self.watches.get(&change.agent).lock() = Watch {
                 judged: goal.rounds_started,
                 ..Watch::default()
             };
@@ -166,11 +160,15 @@ impl Guard {
         if made_calls || output.error.is_some() {
             return;
         }
+        let digest = Digest::of(call, output);
         // Reading the goal or rewriting a to-do list is not work.
-        round.progressed |=
-            call.conduct != Conduct::Notes && known.insert(fingerprint(call, output));
-        round.moved_on =
-            (round.moved_on || call.conduct.has_effects()) && !is_polling(call, output);
+        round.progressed |= call.conduct != Conduct::Notes && known.insert(digest.fingerprint);
+        round.moved_on = (round.moved_on || call.conduct.has_effects()) && !digest.is_polling;
+        if !digest.jobs.is_empty() {
+            self.servers
+                .get(&call.agent)
+                .overhear(digest.jobs, &output.to_text());
+        }
     }
 
     fn see_end(&self, agent: &Arc<Agent>, entry: &Entry) {
@@ -201,11 +199,8 @@ impl Guard {
                 .get(agent)?
                 .filter(|view| view.goal.phase == Phase::Active)
         {
-            self.goals.block(
-                agent,
-                &view.goal.reference(),
-                BlockReason::new(code::PROVIDER_ERROR, message),
-            )?;
+            let reason = BlockReason::new(code::PROVIDER_ERROR, message);
+            self.goals.block(agent, &view.goal.reference(), reason)?;
         }
         Ok(())
     }
@@ -215,28 +210,27 @@ impl Guard {
             return;
         };
         let watch = self.watches.get(agent);
-        let moved_on = watch.lock().round.moved_on;
-        let is_needed = |job: &Arc<Job>| !moved_on || job.spec.lifespan == Lifespan::Finite;
-        if let Some(jobs) = agent
-            .ctx
-            .get::<Jobs>()
-            .filter(|jobs| jobs.awaited(agent).iter().any(is_needed))
-        {
-            let began = Instant::now();
-            jobs.settled(agent).await;
-            watch.lock().round.progressed |= began.elapsed() >= REAL_WAIT;
+        let (moved_on, began) = (watch.lock().round.moved_on, Instant::now());
+        if let Some(jobs) = agent.ctx.get::<Jobs>() {
+            let mut needed = jobs.awaited(agent);
+            needed.retain(|job| !moved_on || job.spec.lifespan == Lifespan::Finite);
+            if !needed.is_empty() {
+                let servers = self.servers.get(agent);
+                tokio::select! {
+                    () = jobs.settled(agent) => {}
+                    () = servers.all_up(&needed) => {}
+                }
+                watch.lock().round.progressed |= began.elapsed() >= REAL_WAIT;
+            }
         }
         let idle_rounds = watch.lock().judge(goal.rounds_started);
         if idle_rounds >= self.max_idle_rounds {
             let message = format!(
-                "{idle_rounds} rounds in a row changed no file and did nothing new. Give the model a hint, or edit the goal."
+                "{idle_rounds} rounds in a row changed no file and did nothing new. \
+                 Give the model a hint, or edit the goal."
             );
-            crate::halt(
-                &self.goals,
-                agent,
-                Self::NAME,
-                BlockReason::new(code::NO_PROGRESS, message),
-            );
+            let reason = BlockReason::new(code::NO_PROGRESS, message);
+            crate::halt(&self.goals, agent, Self::NAME, reason);
         }
     }
 }

@@ -12,11 +12,13 @@
 
 mod budget;
 mod calls;
+mod clock;
 mod command;
 mod guard;
 mod report;
 mod runaway;
 mod sensitive;
+mod servers;
 mod tools;
 mod verify;
 
@@ -33,12 +35,11 @@ pub fn register(catalog: &mut Catalog) {
     catalog
         .add::<command::GoalCommand>()
         .add::<tools::GoalTools>()
-        .add::<verify::Verifier>();
-    catalog
+        .add::<verify::Verifier>()
         .add::<budget::Budget>()
         .add::<guard::Guard>()
-        .add::<runaway::Runaway>();
-    catalog.add::<report::Reporter>();
+        .add::<runaway::Runaway>()
+        .add::<report::Reporter>();
 }
 
 /// Lists this crate's record and fold.
@@ -48,7 +49,7 @@ pub fn vocabulary(vocabulary: &mut Vocabulary) {
         .fold::<report::Baseline>();
 }
 
-/// Stops an agent at a limit: blocks its goal if that is running, and ends its turn if it is in one.
+/// Stops an agent at a limit: blocks its goal if that runs, and ends its turn if it is in one.
 fn halt(goals: &Goals, agent: &Arc<Agent>, by: &str, reason: BlockReason) {
     if let Some(view) = goals.armed(agent)
         && let Err(error) = goals.block(agent, &view.goal.reference(), reason.clone())

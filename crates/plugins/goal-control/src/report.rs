@@ -62,7 +62,7 @@ pub struct Reporter {
     ctx: Ctx,
     goals: Arc<Goals>,
     runs: PerAgent<Mutex<Option<Run>>>,
-    /// The revision for which a mark was last tried. A workspace too large to save is slow to refuse.
+    /// The revision for which a mark was last tried. A huge workspace is slow to refuse.
     tried: PerAgent<Mutex<Option<GoalRef>>>,
 }
 
@@ -186,19 +186,12 @@ impl Reporter {
     async fn write(&self, agent: &Arc<Agent>, view: GoalView) -> Result {
         let (session, run, round) = (&agent.session, self.runs.get(agent), view.rounds_started);
         let now = snapshot(agent).await;
-        let advance = |run: &mut Run| {
-            (
+        let (summarized, mark) = match &mut *run.lock() {
+            Some(run) if run.goal_id == view.goal.id => (
                 mem::replace(&mut run.summarized, round),
                 mem::replace(&mut run.mark, now.clone()),
-            )
-        };
-        let Some((summarized, mark)) = run
-            .lock()
-            .as_mut()
-            .filter(|run| run.goal_id == view.goal.id)
-            .map(advance)
-        else {
-            return Ok(());
+            ),
+            _ => return Ok(()),
         };
         if let Some(now) = &now {
             Baseline::offer(agent, &view.goal.id, now)?;
@@ -235,12 +228,8 @@ async fn compare(
     if from == *to {
         return Some(Vec::new());
     }
-    agent
-        .ctx
-        .get::<dyn Workspace>()?
-        .changes(agent, &from, to)
-        .await
-        .ok()
+    let workspace = agent.ctx.get::<dyn Workspace>()?;
+    workspace.changes(agent, &from, to).await.ok()
 }
 
 fn report(agent: &Agent, view: GoalView, changes: Option<Vec<FileChange>>) -> Report {

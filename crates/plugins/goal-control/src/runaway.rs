@@ -12,10 +12,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    calls::{fingerprint, is_polling},
-    snapshot,
-};
+use crate::{calls::Digest, snapshot};
 
 /// The longest cycle of calls that is noticed.
 const MEMORY: usize = 4;
@@ -94,16 +91,12 @@ impl Runaway {
     async fn see(&self, call: &Call, output: &Output) {
         let agent = &call.agent;
         // A script's own loop has limits of its own.
-        let Some(at) = agent
-            .session
-            .read(Turns::step)
-            .filter(|_| call.parent.is_none())
-        else {
+        let (Some(at), None) = (agent.session.read(Turns::step), &call.parent) else {
             return;
         };
-        let streak = self.streaks.get(agent);
-        let repeats = streak.lock().count(at, fingerprint(call, output));
-        if repeats > 0 && is_polling(call, output) {
+        let (streak, digest) = (self.streaks.get(agent), Digest::of(call, output));
+        let repeats = streak.lock().count(at, digest.fingerprint);
+        if repeats > 0 && digest.is_polling {
             *streak.lock() = Streak::default();
         } else if repeats >= self.max_repeats {
             let now = snapshot(agent).await;
@@ -113,15 +106,12 @@ impl Runaway {
                 *streak.lock() = Streak::default();
             } else {
                 let message = format!(
-                    "The model repeated the same calls ({}) with the same results {repeats} times, so its turn was ended. Tell it what to try instead.",
+                    "The model repeated the same calls ({}) with the same results {repeats} times, \
+                     so its turn was ended. Tell it what to try instead.",
                     call.name
                 );
-                crate::halt(
-                    &self.goals,
-                    agent,
-                    Self::NAME,
-                    BlockReason::new(code::NO_PROGRESS, message),
-                );
+                let reason = BlockReason::new(code::NO_PROGRESS, message);
+                crate::halt(&self.goals, agent, Self::NAME, reason);
             }
         } else if repeats == self.max_repeats / 2 {
             let midway = snapshot(agent).await;

@@ -29,6 +29,9 @@ const TEST_WORDS: &[&str] = &[
     "bats",
 ];
 
+/// How the name of a test class ends.
+const TEST_CLASSES: &[&str] = &["Test.", "Tests.", "Spec."];
+
 /// How the name of a build or lint file starts, in lower case.
 const BUILD_NAMES: &[&str] = &[
     "makefile",
@@ -78,23 +81,19 @@ const BUILD_FOLDERS: &[&str] = &[".github", ".circleci", ".ci", ".cargo"];
 pub fn shapes_checks(path: &str, check: Option<&str>) -> bool {
     let lower = path.to_lowercase();
     let name = lower.rsplit('/').next().unwrap_or_default();
-    let mut named = check
-        .into_iter()
-        .flat_map(|check| check.split(|c: char| c.is_whitespace() || "\"';&|()<>=".contains(c)));
-    lower
-        .split(|c: char| !c.is_alphanumeric())
-        .any(|word| TEST_WORDS.contains(&word))
-        || ["Test.", "Tests.", "Spec."]
-            .iter()
-            .any(|camel| path.contains(camel))
-        || BUILD_NAMES.iter().any(|start| name.starts_with(start))
+    let mut words = lower.split(|c: char| !c.is_alphanumeric());
+    let is_test = words.any(|word| TEST_WORDS.contains(&word))
+        || TEST_CLASSES.iter().any(|end| path.contains(end));
+    let is_build = BUILD_NAMES.iter().any(|start| name.starts_with(start))
         || BUILD_ENDINGS.iter().any(|end| name.ends_with(end))
-        || lower
-            .split('/')
-            .any(|folder| BUILD_FOLDERS.contains(&folder))
-        || named.any(|word| {
-            format!("/{path}").ends_with(&format!("/{}", word.trim_start_matches("./")))
-        })
+        || lower.split('/').any(|part| BUILD_FOLDERS.contains(&part));
+    is_test || is_build || check.is_some_and(|check| names(check, path))
+}
+
+/// Whether a word of a shell command is the end of this path.
+fn names(command: &str, path: &str) -> bool {
+    let mut words = command.split(|c: char| c.is_whitespace() || "\"';&|()<>=".contains(c));
+    words.any(|word| format!("/{path}").ends_with(&format!("/{}", word.trim_start_matches("./"))))
 }
 
 #[cfg(test)]

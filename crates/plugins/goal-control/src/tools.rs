@@ -16,8 +16,9 @@ use serde_json::{Value, json};
 
 use crate::verify::Claimed;
 
-const RETURNS: &str = "{goal: null} | {goal: {id: string, revision: number, objective: string, phase: string, \
-roundsStarted: number, maxGoalRounds: number, blockedReason?: {code: string, message: string}}, activation: string}";
+const RETURNS: &str = "{goal: null} | {goal: {id: string, revision: number, objective: string, \
+    phase: string, roundsStarted: number, maxGoalRounds: number, \
+    blockedReason?: {code: string, message: string}}, activation: string}";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -125,14 +126,12 @@ fn whole(number: f64) -> Option<u64> {
     (number >= 1.0 && number.fract() == 0.0).then_some(number as u64)
 }
 
-/// The cap that the model asked for, held to the human's limit.
-fn round_cap(asked: f64, call: &Call) -> Result<u64, ToolError> {
+/// The cap that the model asked for, if it did, held to the human's limit.
+fn round_cap(asked: Option<f64>, call: &Call) -> Result<Option<u64>, ToolError> {
+    let Some(asked) = asked else { return Ok(None) };
     let asked = whole(asked).ok_or_else(|| refused(GoalError::InvalidMaxRounds))?;
-    Ok(call
-        .agent
-        .session
-        .read(Limits::rounds)
-        .map_or(asked, |limit| limit.min(asked)))
+    let limit = call.agent.session.read(Limits::rounds);
+    Ok(Some(limit.map_or(asked, |limit| limit.min(asked))))
 }
 
 struct GetGoal(Arc<Goals>);
@@ -185,8 +184,9 @@ impl Tool for CreateGoal {
     }
 
     fn description(&self) -> String {
-        "Set one long-running objective, continued in automatic rounds. Infer it from a human's request in any language; \
-         not for routine work. Refused for subagents and without a human in this turn."
+        "Set one long-running objective, continued in automatic rounds. Infer it from a human's \
+         request in any language; not for routine work. Refused for subagents and without \
+         a human in this turn."
             .into()
     }
 
@@ -204,17 +204,10 @@ impl Tool for CreateGoal {
 
     async fn run(&self, args: CreateArgs, call: &Call) -> Result<Output, ToolError> {
         Authority::of(&self.0, call)?.require_human()?;
-        let cap = args
-            .max_goal_rounds
-            .map(|asked| round_cap(asked, call))
-            .transpose()?;
+        let cap = round_cap(args.max_goal_rounds, call)?;
         let cap = cap.or_else(|| call.agent.session.read(Limits::rounds));
-        Ok(output(Some(
-            &self
-                .0
-                .create(&call.agent, &args.objective, cap)
-                .map_err(refused)?,
-        )))
+        let created = self.0.create(&call.agent, &args.objective, cap);
+        Ok(output(Some(&created.map_err(refused)?)))
     }
 }
 
@@ -286,14 +279,17 @@ impl Tool for UpdateGoal {
     }
 
     fn description(&self) -> String {
-        "Change the goal; copy its id and revision from get_goal first. edit, pause and resume need a human's request in this turn.".into()
+        "Change the goal; copy its id and revision from get_goal first. edit, pause and resume \
+         need a human's request in this turn."
+            .into()
     }
 
     fn guidance(&self) -> Option<(i32, String)> {
         let text = format!(
-            "Goal policy: mark a goal complete only when all of it is achieved, and blocked only after the same obstacle has lasted \
-             {} rounds in a row; difficulty or doubt is no obstacle. A resumed or forked session leaves its goal disarmed: \
-             any human request to go on means update_goal \"resume\".",
+            "Goal policy: mark a goal complete only when all of it is achieved, and blocked only \
+             after the same obstacle has lasted {} rounds in a row; difficulty or doubt is no \
+             obstacle. A resumed or forked session leaves its goal disarmed: any human request to \
+             go on means update_goal \"resume\".",
             self.threshold
         );
         Some((114, text))
@@ -315,7 +311,8 @@ impl Tool for UpdateGoal {
             (Action::Edit | Action::Pause | Action::Resume, _) => authority.require_human()?,
             (_, Authority::Neither) => {
                 return Err(unauthorized(
-                    "this turn is neither a human's nor a round of the goal as it now stands; finish your reply",
+                    "this turn is neither a human's nor a round of the goal as it now stands; \
+                     finish your reply",
                 ));
             }
             (Action::Complete | Action::Blocked, _) => {}
@@ -323,24 +320,19 @@ impl Tool for UpdateGoal {
         let before = goals.expect(agent, &seen).map_err(refused)?;
         let after = match args.action {
             Action::Edit => {
-                let cap = args
-                    .max_goal_rounds
-                    .map(|asked| round_cap(asked, call))
-                    .transpose()?;
+                let cap = round_cap(args.max_goal_rounds, call)?;
                 goals.edit(agent, &seen, args.objective.as_deref(), cap)
             }
             Action::Pause => goals.pause(agent, &seen),
             Action::Resume => goals.resume(agent, &seen),
             Action::Complete => {
                 if before.goal.phase != Phase::Complete {
-                    agent
-                        .ctx
-                        .serial(Claimed {
-                            agent: agent.clone(),
-                            goal: seen.clone(),
-                            call: call.clone(),
-                        })
-                        .await?;
+                    let claim = Claimed {
+                        agent: agent.clone(),
+                        goal: seen.clone(),
+                        call: call.clone(),
+                    };
+                    agent.ctx.serial(claim).await?;
                 }
                 goals.complete(agent, &seen)
             }
@@ -348,19 +340,16 @@ impl Tool for UpdateGoal {
                 if authority == Authority::Round && before.rounds_started < self.threshold =>
             {
                 let why = format!(
-                    "a goal can be blocked only from round {}, and this is round {}; try another way",
+                    "a goal can be blocked only from round {}, and this is round {}; \
+                     try another way",
                     self.threshold, before.rounds_started
                 );
                 return Err(ToolError::new("GOAL_TOOL_BLOCK_THRESHOLD", why));
             }
-            Action::Blocked => goals.block(
-                agent,
-                &seen,
-                BlockReason::new(
-                    code::MODEL_REPORTED,
-                    args.blocked_reason.unwrap_or_default(),
-                ),
-            ),
+            Action::Blocked => {
+                let why = args.blocked_reason.unwrap_or_default();
+                goals.block(agent, &seen, BlockReason::new(code::MODEL_REPORTED, why))
+            }
         };
         let after = after.map_err(refused)?;
         let mut output = output(Some(&after));

@@ -50,14 +50,11 @@ impl Plugin for Verifier {
     const INJECT: &'static [&'static str] = &[<Commands as Service>::NAME];
     type Config = Self;
 
-    async fn apply(
-        ctx: Ctx,
-        Self {
-            command,
-            timeout_ms,
-        }: Self,
-    ) -> Result {
-        let timeout = Duration::from_millis(timeout_ms.get());
+    async fn apply(ctx: Ctx, config: Self) -> Result {
+        let (command, timeout) = (
+            config.command,
+            Duration::from_millis(config.timeout_ms.get()),
+        );
         ctx.on_serial(move |event: Arc<Created>| {
             let command = command.clone().filter(|_| event.agent.parent().is_none());
             async move {
@@ -99,10 +96,8 @@ fn set(agent: &Agent, text: &str) -> Result {
     let command = match text.trim() {
         // It would always pass, and an unset shell variable is the likely cause.
         "" => {
-            return Err(Usage(
-                "the check is blank; give a command, as in --verify \"cargo test\"".into(),
-            )
-            .into());
+            let why = "the check is blank; give a command, as in --verify \"cargo test\"";
+            return Err(Usage(why.into()).into());
         }
         off if off.eq_ignore_ascii_case("off") => None,
         command => Some(command.to_owned()),
@@ -145,13 +140,12 @@ async fn judge(Claimed { agent, goal, call }: &Claimed, timeout: Duration) -> Re
         })?;
         if !outcome.success() {
             let output = outcome.stdout.text() + &outcome.stderr.text();
-            let output = Some(output.trim_end())
-                .filter(|text| !text.is_empty())
-                .unwrap_or("(none)");
-            return Err(refuse(format!(
-                "{verdict}. Fix the cause, then mark it complete again.\nOutput:\n{output}"
-            ))
-            .into());
+            let output = match output.trim_end() {
+                "" => "(none)",
+                text => text,
+            };
+            let advice = "Fix the cause, then mark it complete again.";
+            return Err(refuse(format!("{verdict}. {advice}\nOutput:\n{output}")).into());
         }
         passed = Some(command);
     }

@@ -124,7 +124,8 @@ impl Driver {
             let (used, cap) = (spent.rounds_started, spent.goal.max_goal_rounds);
             let more = used * 2;
             let message = format!(
-                "The limit on rounds is reached: {used} of {cap}. Raise it, as in /budget rounds {more} or --max-rounds {more}."
+                "The limit on rounds is reached: {used} of {cap}. \
+                 Raise it, as in /budget rounds {more} or --max-rounds {more}."
             );
             self.block(agent, code::ROUND_LIMIT, &message)?;
             return Ok(None);

@@ -5,7 +5,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use dsh_agent::Agent;
 use dsh_delegation::{Child, Kind, Outcome, Provider, Stop, Subagents, Task};
+use dsh_llm::Purpose;
+use dsh_meter::{Meter, Spent};
 use dsh_runtime::{Ctx, Plugin, Result, Service};
 use dsh_sandbox::Sandbox;
 use dsh_tools::Tools;
@@ -14,7 +17,10 @@ use futures::{FutureExt, future::BoxFuture};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::tool::{self, Delegate};
+use crate::{
+    tool::{self, Delegate},
+    transcript::Transcript,
+};
 
 /// The answer comes last, so only the end of a long transcript is kept.
 const LIMITS: Limits = Limits {
@@ -67,8 +73,9 @@ impl Product {
                     Mode::DangerFullAccess => "bypassPermissions",
                 };
                 // Only the user's settings: a project's could run hooks that nobody has trusted.
-                let fixed = "--print --verbose --output-format stream-json --no-session-persistence \
-                    --setting-sources user --disallowedTools AskUserQuestion --permission-mode";
+                let fixed = "--print --verbose --output-format stream-json \
+                    --no-session-persistence --setting-sources user \
+                    --disallowedTools AskUserQuestion --permission-mode";
                 fixed.split(' ').chain([permissions]).collect()
             }
             Self::Codex => vec![
@@ -81,36 +88,6 @@ impl Product {
             ],
         }
     }
-}
-
-/// The lines that matter in either product's output.
-#[derive(Deserialize)]
-#[serde(tag = "type")]
-enum Line {
-    #[serde(rename = "result")]
-    ClaudeResult {
-        subtype: String,
-        is_error: bool,
-        #[serde(default)]
-        result: String,
-    },
-    #[serde(rename = "item.completed")]
-    CodexItem { item: CodexItem },
-    #[serde(rename = "turn.completed")]
-    CodexCompleted,
-    #[serde(rename = "turn.failed")]
-    CodexFailed { error: CodexError },
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-enum CodexItem {
-    AgentMessage { text: String },
-}
-
-#[derive(Deserialize)]
-struct CodexError {
-    message: String,
 }
 
 pub struct External {
@@ -139,16 +116,12 @@ impl Plugin for External {
         ctx.require::<Subagents>()?
             .providers
             .insert(&ctx, name, Arc::new(provider))?;
-        let tool_name = format!("subagent_{}", name.replace('-', "_"));
-        Delegate::apply(
-            ctx,
-            tool::Config {
-                provider: name.into(),
-                tool_name,
-                ..Default::default()
-            },
-        )
-        .await
+        let tool = tool::Config {
+            provider: name.into(),
+            tool_name: format!("subagent_{}", name.replace('-', "_")),
+            ..Default::default()
+        };
+        Delegate::apply(ctx, tool).await
     }
 }
 
@@ -158,26 +131,27 @@ impl Provider for External {
     }
 
     fn start<'a>(&'a self, task: &'a Task) -> BoxFuture<'a, Result<Child>> {
-        let (config, processes, cancel) = (
-            self.config.clone(),
-            self.processes.clone(),
-            task.cancel.clone(),
-        );
+        let (config, processes) = (self.config.clone(), self.processes.clone());
+        let (parent, cancel) = (task.parent.clone(), task.cancel.clone());
         let command = Command {
             stdin: task.prompt.clone().into(),
             ..config.command(self.sandbox.policy(&task.parent))
         };
         let work = async move {
             match processes.run(command, LIMITS, None, cancel).await {
-                Ok(run) => config.read(&run),
+                Ok(run) => {
+                    let transcript = Transcript::read(&run.stdout.text());
+                    config.charge(&parent, &transcript);
+                    config.outcome(&run, transcript)
+                }
                 Err(error) => Outcome::stopped(Stop::Error, &error.to_string()),
             }
         };
-        std::future::ready(Ok(Child {
+        let child = Child {
             agent: None,
             work: work.boxed(),
-        }))
-        .boxed()
+        };
+        std::future::ready(Ok(child)).boxed()
     }
 }
 
@@ -194,42 +168,35 @@ impl Config {
             .fold(command, |command, (name, value)| command.env(name, value))
     }
 
-    fn read(&self, run: &dsh_world::Outcome) -> Outcome {
-        let (mut text, mut verdict) = (String::new(), None);
-        for line in run
-            .stdout
-            .text()
-            .lines()
-            .filter_map(|line| serde_json::from_str(line).ok())
-        {
-            match line {
-                Line::ClaudeResult {
-                    subtype,
-                    is_error: false,
-                    result,
-                } if subtype == "success" => (text, verdict) = (result, Some(Ok(()))),
-                Line::ClaudeResult {
-                    subtype, result, ..
-                } => verdict = Some(Err(if result.is_empty() { subtype } else { result })),
-                Line::CodexItem {
-                    item: CodexItem::AgentMessage { text: said },
-                } => text = said,
-                Line::CodexCompleted => verdict = Some(Ok(())),
-                Line::CodexFailed { error } => verdict = Some(Err(error.message)),
-            }
+    /// Counts what the product says that it spent against its parent's budget.
+    fn charge(&self, parent: &Arc<Agent>, &Transcript { usage, cost, .. }: &Transcript) {
+        let (name, _) = self.product.names();
+        let spent = Spent {
+            provider: name.into(),
+            model: name.into(),
+            purpose: Purpose::Delegation,
+            usage,
+            cost,
+            estimated: false,
+            prompt_estimate: 0,
+            subagent: None,
+        };
+        if usage.total_tokens() > 0 || cost.is_some() {
+            Meter::charge(parent, spent);
         }
+    }
+
+    fn outcome(&self, run: &dsh_world::Outcome, transcript: Transcript) -> Outcome {
+        let Transcript { text, verdict, .. } = transcript;
         let outcome = match verdict {
             _ if run.ending == Ending::Cancelled => Outcome::stopped(Stop::Aborted, ""),
             Some(Ok(())) if !text.trim().is_empty() => Outcome::completed(""),
             Some(Err(why)) => Outcome::stopped(Stop::Error, &self.redact(why)),
             Some(Ok(())) | None => {
                 let errors = self.redact(run.stderr.text());
-                let end =
-                    &errors[errors.ceil_char_boundary(errors.len().saturating_sub(STDERR_BYTES))..];
-                Outcome::stopped(
-                    Stop::Error,
-                    &format!("it gave no answer ({})\n{end}", run.exit),
-                )
+                let start = errors.ceil_char_boundary(errors.len().saturating_sub(STDERR_BYTES));
+                let why = format!("it gave no answer ({})\n{}", run.exit, &errors[start..]);
+                Outcome::stopped(Stop::Error, &why)
             }
         };
         Outcome { text, ..outcome }

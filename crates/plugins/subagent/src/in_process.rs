@@ -18,8 +18,9 @@ use futures::{FutureExt, future::BoxFuture};
 
 use crate::structured::{self, Slot};
 
-const ROLE: &str = "You are a subagent. Do only the delegated task; you cannot ask the user or widen your access. \
-Your last message is all that the agent who delegated will see, so make it complete.";
+const ROLE: &str = "You are a subagent. Do only the delegated task; you cannot ask the user or \
+    widen your access. Your last message is all that the agent who delegated will see, \
+    so make it complete.";
 
 pub struct InProcess {
     name: &'static str,
@@ -203,12 +204,9 @@ fn outcome_of(turns: &Turns, slot: Option<&Slot>) -> Outcome {
             Outcome::stopped(Stop::Aborted, "")
         }
     };
+    let text = turns.reply.as_ref().map(|reply| reply.text());
     Outcome {
-        text: turns
-            .reply
-            .as_ref()
-            .map(|reply| reply.text())
-            .unwrap_or_default(),
+        text: text.unwrap_or_default(),
         ..outcome
     }
 }

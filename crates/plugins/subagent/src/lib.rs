@@ -14,11 +14,13 @@ mod in_process;
 mod ralph;
 mod structured;
 mod tool;
+mod transcript;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {
     catalog
         .add::<in_process::InProcess>()
-        .add::<external::External>();
-    catalog.add::<tool::Delegate>().add::<ralph::Ralph>();
+        .add::<external::External>()
+        .add::<tool::Delegate>()
+        .add::<ralph::Ralph>();
 }

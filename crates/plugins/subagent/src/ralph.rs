@@ -48,13 +48,9 @@ impl Plugin for Ralph {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.require::<Tools>()?.register(
-            &ctx,
-            Self {
-                subagents: ctx.require()?,
-                config,
-            },
-        )?;
+        let subagents = ctx.require()?;
+        ctx.require::<Tools>()?
+            .register(&ctx, Self { subagents, config })?;
         Ok(())
     }
 }
@@ -126,13 +122,15 @@ impl Tool for Ralph {
     }
 
     fn description(&self) -> String {
-        "Run a Ralph loop: a fresh agent each round until one reports the objective done; the outcome is its own claim. \
-         Use only when the human asks for Ralph; otherwise prefer a goal for long work and subagents for fan-out."
+        "Run a Ralph loop: a fresh agent each round until one reports the objective done; the \
+         outcome is its own claim. Use only when the human asks for Ralph; \
+         otherwise prefer a goal for long work and subagents for fan-out."
             .into()
     }
 
     fn returns(&self) -> &str {
-        "{runId: string, agentsStarted: number, result: {status: string, roundsStarted: number, report: object}}"
+        "{runId: string, agentsStarted: number, \
+         result: {status: string, roundsStarted: number, report: object}}"
     }
 
     fn preview(&self, args: &Args) -> Preview {
@@ -140,15 +138,9 @@ impl Tool for Ralph {
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {
-        let Config {
-            subagent_provider: provider,
-            max_rounds: ceiling,
-            ..
-        } = &self.config;
-        let (objective, rounds) = (
-            args.objective.trim(),
-            args.max_rounds.unwrap_or(ceiling.get()),
-        );
+        let (provider, ceiling) = (&self.config.subagent_provider, self.config.max_rounds);
+        let objective = args.objective.trim();
+        let rounds = args.max_rounds.unwrap_or(ceiling.get());
         if objective.is_empty() {
             return Err(ToolError::invalid("the objective is blank"));
         }
@@ -216,23 +208,16 @@ impl Ralph {
             previous = previous,
             max_chars = max_chars
         );
+        let label = format!("ralph round {round}/{rounds}");
         let task = Task {
             call_id: Some(call.id.clone()),
             schema: Some(parameters::<Handoff>()),
-            ..Task::new(
-                &call.agent,
-                format!("ralph round {round}/{rounds}"),
-                prompt,
-                &call.cancel,
-            )
+            ..Task::new(&call.agent, label, prompt, &call.cancel)
         };
         let failed = |code: &'static str, why: String| {
-            ToolError::new(
-                code,
-                self.fit(format!(
-                    "ralph stopped in round {round}: {why}\nLast good report: {previous}"
-                )),
-            )
+            let text =
+                format!("ralph stopped in round {round}: {why}\nLast good report: {previous}");
+            ToolError::new(code, self.fit(text))
         };
         let outcome = self
             .subagents

@@ -58,14 +58,12 @@ impl Plugin for Delegate {
     type Config = Config;
 
     async fn apply(ctx: Ctx, config: Config) -> Result {
-        ctx.require::<Tools>()?.register(
-            &ctx,
-            Self {
-                ctx: ctx.clone(),
-                subagents: ctx.require()?,
-                config,
-            },
-        )?;
+        let tool = Self {
+            ctx: ctx.clone(),
+            subagents: ctx.require()?,
+            config,
+        };
+        ctx.require::<Tools>()?.register(&ctx, tool)?;
         Ok(())
     }
 }
@@ -133,11 +131,8 @@ impl Tool for Delegate {
 
 impl Delegate {
     fn start_job(&self, task: Task) -> Result<Output, ToolError> {
-        let (subagents, provider, owner) = (
-            self.subagents.clone(),
-            self.config.provider.clone(),
-            task.parent.clone(),
-        );
+        let (subagents, provider) = (self.subagents.clone(), self.config.provider.clone());
+        let owner = task.parent.clone();
         let jobs = self
             .ctx
             .get::<Jobs>()

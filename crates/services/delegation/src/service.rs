@@ -2,9 +2,9 @@
 
 use std::{num::NonZeroU32, sync::Arc};
 
-use dsh_agent::{Agent, agent_events};
+use dsh_agent::{Agent, CancellationToken, agent_events};
 use dsh_llm::CallId;
-use dsh_runtime::{Ctx, Emit, Plugin, Registry, Result, Service, contain, describe};
+use dsh_runtime::{Ctx, Emit, Fault, Plugin, Registry, Result, Service, contain, describe};
 use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -49,6 +49,8 @@ pub struct SubagentStarted {
     pub call_id: Option<CallId>,
     /// `None` for another product. What is injected here joins its first step.
     pub child: Option<Arc<Agent>>,
+    /// Stops it. Whoever delegated to it is told so, as of any failure.
+    pub cancel: CancellationToken,
 }
 
 /// A subagent has stopped, and is gone.
@@ -97,7 +99,7 @@ impl Subagents {
             cancel,
             ..
         } = task;
-        let _cancel_on_drop = cancel.drop_guard();
+        let _cancel_on_drop = cancel.clone().drop_guard();
         self.ctx.emit(&SubagentStarted {
             agent: agent.clone(),
             id: id.clone(),
@@ -105,12 +107,12 @@ impl Subagents {
             label,
             call_id,
             child: child.agent,
+            cancel,
         });
         let ctx = self.ctx.clone();
         // On a task of its own, so that the end is announced even if the caller gives up.
         let work = tokio::spawn(async move {
-            let crashed =
-                |fault: dsh_runtime::Fault| Outcome::stopped(Stop::Error, &describe(&*fault));
+            let crashed = |fault: Fault| Outcome::stopped(Stop::Error, &describe(&*fault));
             let outcome = contain(child.work).await.unwrap_or_else(crashed);
             ctx.emit(&SubagentEnded {
                 agent,

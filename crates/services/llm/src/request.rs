@@ -77,4 +77,6 @@ pub enum Purpose {
     Step,
     Compaction,
     SessionTitle,
+    /// The work of another product as a subagent, which makes its own requests.
+    Delegation,
 }

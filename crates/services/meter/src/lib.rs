@@ -7,7 +7,9 @@ mod context;
 mod spend;
 mod tap;
 
-use dsh_agent::Agents;
+use std::{iter, sync::Arc};
+
+use dsh_agent::{Agent, Agents};
 use dsh_llm::{Llm, Streaming};
 use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result};
 use dsh_session::{Session, Vocabulary};
@@ -25,6 +27,16 @@ impl Meter {
         session.read(|spend: &Spend| *spend)
     }
 
+    /// Logs what an agent has spent, in its session and in those of its live ancestors.
+    pub fn charge(payer: &Arc<Agent>, mut spent: Spent) {
+        for agent in iter::successors(Some(payer.clone()), |agent| agent.parent()) {
+            if let Err(error) = agent.session.append(spent.clone()) {
+                tracing::error!("could not log what a request cost: {error}");
+            }
+            spent.subagent = Some(payer.id().clone());
+        }
+    }
+
     /// The size of the request that the session would send now.
     pub fn context(session: &Session) -> ContextSize {
         session.history(ContextSize::of)
@@ -39,19 +51,15 @@ impl Plugin for Meter {
     async fn apply(ctx: Ctx, _: NoConfig) -> Result {
         let (llm, agents) = (ctx.require::<Llm>()?, ctx.require::<Agents>()?);
         ctx.around(move |event: Streaming, next| {
-            let (llm, agent) = (
-                llm.clone(),
-                event.request.session.as_ref().and_then(|id| agents.get(id)),
-            );
+            let agent = event.request.session.as_ref().and_then(|id| agents.get(id));
+            let llm = llm.clone();
             async move {
                 let Some(agent) = agent else {
                     return next.run(event).await;
                 };
-                let price = llm
-                    .model(event.scope.as_ref(), &event.request.header.config)
-                    .await
-                    .price;
                 let request = event.request.clone();
+                let model = llm.model(event.scope.as_ref(), &request.header.config);
+                let price = model.await.price;
                 let chunks = next.run(event).await?;
                 let mut tap = tap::Tap::new(agent, &request, price);
                 Ok(chunks.inspect(move |chunk| tap.see(chunk)).boxed())

@@ -2,7 +2,7 @@ use dsh_llm::{Purpose, SessionId, Usage};
 use dsh_session::{Entry, Fold, Gist, record::Forked, records};
 use serde::{Deserialize, Serialize};
 
-/// One model request has ended.
+/// One model request has ended, or the run of another product.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spent {

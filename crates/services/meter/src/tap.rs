@@ -25,11 +25,7 @@ impl Tap {
             let size = Meter::context(&agent.session);
             (size.estimate(), size.total)
         } else {
-            let messages: u64 = request
-                .messages
-                .iter()
-                .map(|message| message.tokens())
-                .sum();
+            let messages: u64 = request.messages.iter().map(|it| it.tokens()).sum();
             let estimate =
                 tokens::system(&request.header) + tokens::tools(&request.header) + messages;
             (estimate, estimate)
@@ -75,59 +71,47 @@ impl Tap {
         let Some(mut spent) = self.spent.take() else {
             return;
         };
+        (spent.usage, spent.estimated) = self.usage(finish);
+        let cost = |price: &Price| price.cost(&spent.usage, self.began);
+        spent.cost = self.price.as_ref().map(cost);
+        Meter::charge(&self.agent, spent);
+    }
+
+    /// What the request used, and whether that is our estimate.
+    fn usage(&self, finish: Option<&Finish>) -> (Usage, bool) {
         let output_tokens = tokens::of_length(self.streamed);
         let (is_whole, is_refused) = match finish {
             Some(Finish::Error { failure }) => {
-                let was_served = [code::EMPTY_RESPONSE, code::STREAM_CLOSED, code::TIMEOUT]
-                    .contains(&&*failure.code);
-                (
-                    false,
-                    self.streamed == 0 && (failure.status.is_some() || !was_served),
-                )
+                let served = [code::EMPTY_RESPONSE, code::STREAM_CLOSED, code::TIMEOUT];
+                let was_served = failure.status.is_none() && served.contains(&&*failure.code);
+                (false, self.streamed == 0 && !was_served)
             }
             None | Some(Finish::Aborted { .. }) => (false, false),
             Some(Finish::Stop | Finish::ToolCalls | Finish::MaxTokens) => (true, false),
         };
-        (spent.usage, spent.estimated) = match self.reported {
-            Some(usage) if is_whole || usage.output_tokens >= output_tokens => (usage, false),
+        let mut usage = match self.reported {
+            Some(usage) if is_whole || usage.output_tokens >= output_tokens => {
+                return (usage, false);
+            }
+            None if is_refused => return (Usage::default(), false),
             // Some wires count the prompt at the start, and the output only at the end.
-            Some(usage) => (
-                Usage {
-                    output_tokens,
-                    ..usage
-                },
-                true,
-            ),
-            None if is_refused => (Usage::default(), false),
-            None => {
-                // A provider that served the last step from its cache will have served this one too.
-                let last = Meter::spend(&self.agent.session)
-                    .last
-                    .filter(|last| last.cache_read_tokens > 0);
-                let cache_read_tokens = last
-                    .map(|last| last.prompt_tokens())
-                    .filter(|&cached| cached <= self.prompt)
-                    .unwrap_or(0);
-                (
-                    Usage {
-                        input_tokens: self.prompt - cache_read_tokens,
-                        cache_read_tokens,
-                        output_tokens,
-                        ..Usage::default()
-                    },
-                    true,
-                )
-            }
+            Some(usage) => usage,
+            None => self.likely_input(),
         };
-        spent.cost = self
-            .price
-            .as_ref()
-            .map(|price| price.cost(&spent.usage, self.began));
-        for agent in std::iter::successors(Some(self.agent.clone()), |agent| agent.parent()) {
-            if let Err(error) = agent.session.append(spent.clone()) {
-                tracing::error!("could not log what a request cost: {error}");
-            }
-            spent.subagent = Some(self.agent.id().clone());
+        usage.output_tokens = output_tokens;
+        (usage, true)
+    }
+
+    /// A provider that served the last step from its cache will have served this one too.
+    fn likely_input(&self) -> Usage {
+        let last = Meter::spend(&self.agent.session).last;
+        let cached = last
+            .filter(|last| last.cache_read_tokens > 0 && last.prompt_tokens() <= self.prompt)
+            .map_or(0, |last| last.prompt_tokens());
+        Usage {
+            input_tokens: self.prompt - cached,
+            cache_read_tokens: cached,
+            ..Usage::default()
         }
     }
 }

@@ -302,6 +302,20 @@ async fn f31_a_server_holds_nothing_up_and_a_finished_job_restarts_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn f31_a_command_that_names_its_address_and_falls_silent_is_taken_for_a_server_once() {
+    for (output, requests) in [("Ready at http://localhost:5173/\n", 2), ("Compiling\n", 1)] {
+        let stage = Stage::new(&[]).await;
+        stage.enter("/goal ship it").await;
+        sleep(LATENCY / 2).await;
+        start_job(&stage, Lifespan::Unknown);
+        let jobs = stage.ctx().get::<Jobs>().unwrap().list(&stage.agent);
+        jobs[0].spec.output.push(output.as_bytes());
+        sleep(LATENCY * 30).await;
+        assert_eq!(stage.model.requests.lock().len(), requests, "{output}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rewind_disarms() {
     let stage = mid_round(&[]).await;
     let finish = start_job(&stage, Lifespan::Finite);
