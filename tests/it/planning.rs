@@ -1,4 +1,4 @@
-//! To-dos, questions and plan mode, with nobody to answer.
+//! To-dos, questions and plan mode.
 
 use dsh_support::Reply;
 use serde_json::json;
@@ -68,4 +68,37 @@ fn plan_mode_survives_a_resume_and_never_changes_the_prefix() {
         .skip(1)
         .map(|it| it.contains("Plan mode is on"));
     assert_eq!(Vec::from_iter(snapshots), [false, true, false]);
+}
+
+#[test]
+fn a_plan_is_revised_until_the_user_approves_it() {
+    let desk = desk();
+    let submit = |plan| Reply::call("exit_plan_mode", json!({ "plan": plan }));
+    desk.model.reply([
+        submit("# First\n\nRewrite it all."),
+        submit("# Second\n\nFix one line."),
+    ]);
+    let window = desk.window((80, 40), &["/plan the parser"]);
+    window
+        .shows("Rewrite it all.")
+        .shows("enter answers")
+        .submit("less, please");
+    window
+        .shows("Fix one line.")
+        .shows("enter answers")
+        .press("\r");
+    window.shows("DONE");
+    let last = desk.model.last();
+    assert_eq!(
+        last.results(),
+        [
+            "Error: the plan was not approved; keep planning. The user says: less, please",
+            r#"{"approved":true}"#
+        ]
+    );
+    assert!(last.said().contains("the parser"));
+    assert_eq!(
+        desk.logged("plan/mode"),
+        [true, false].map(|active| json!({ "active": active }))
+    );
 }

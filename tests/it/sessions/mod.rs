@@ -2,6 +2,7 @@
 
 mod audit;
 mod compaction;
+mod interrupts;
 mod recovery;
 #[cfg(target_os = "linux")]
 mod soak;

@@ -4,7 +4,7 @@ use dsh_agent::{
     Agent, PerAgent, Prompt, Section, Status,
     event::{PreStep, StatusChanged},
 };
-use dsh_interaction::{Answer, Command, Commands, Invocation, Question, ask};
+use dsh_interaction::{Answer, AskError, Command, Commands, Invocation, Question, ask};
 use dsh_llm::Message;
 use dsh_plan::{Plan, PlanMode};
 use dsh_runtime::{Ctx, Plugin, Result, Service};
@@ -136,14 +136,8 @@ impl Tool for ExitPlanMode {
     }
 
     fn preview(&self, args: &Args) -> Preview {
-        Preview::new(
-            Action::Other,
-            args.plan
-                .trim_start_matches(['#', ' ', '\n'])
-                .lines()
-                .next()
-                .unwrap_or_default(),
-        )
+        let plan = args.plan.trim_start_matches(['#', ' ', '\n']);
+        Preview::new(Action::Other, plan.lines().next().unwrap_or_default())
     }
 
     async fn run(&self, Args { plan }: Args, call: &Call) -> Result<Output, ToolError> {
@@ -170,7 +164,7 @@ impl Tool for ExitPlanMode {
         let answers = ask(&call.agent, vec![question], &call.cancel)
             .await
             .map_err(|error| match error {
-                dsh_interaction::AskError::NoProvider => ToolError::new(
+                AskError::NoProvider => ToolError::new(
                     error.code(),
                     "nobody is here to review the plan; give it as your answer, and change nothing",
                 ),

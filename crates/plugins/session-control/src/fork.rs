@@ -34,25 +34,17 @@ async fn fork(agents: Arc<Agents>, Invocation { agent, args, .. }: Invocation) -
     if agent.session.read(|turns: &Turns| turns.count == 0) {
         return Err("there is nothing to fork yet".into());
     }
-    let copy = agents
-        .create(
-            Seed::Fork {
-                of: agent.id().clone(),
-                turn,
-            }
-            .into(),
-        )
-        .await?;
+    let of = agent.id().clone();
+    let copy = agents.create(Seed::Fork { of, turn }.into()).await?;
     let saved = copy.session.flush(Durability::Synced).await;
     // The front end opens it anew, as it does any stored session.
     copy.dispose().await;
     saved?;
-    let (session, turn) = (
-        copy.id().clone(),
-        copy.session.read(|turns: &Turns| turns.count),
-    );
+    let session = copy.id().clone();
+    let turn = copy.session.read(|turns: &Turns| turns.count);
     let text = format!(
-        "Forked after turn {turn} into session {session}. The files are shared, and stay as they are."
+        "Forked after turn {turn} into session {session}. \
+         The files are shared, and stay as they are."
     );
     Ok(Answer::Switch { session, text })
 }

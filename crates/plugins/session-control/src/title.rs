@@ -22,7 +22,9 @@ const FALLBACK_BYTES: usize = 40;
 const INPUT_BYTES: usize = 4096;
 const OUTPUT_TOKENS: u64 = 64;
 const PATIENCE: Duration = Duration::from_secs(60);
-const INSTRUCTION: &str = "Write a title for a coding session that begins with the user's message. Do not answer the message. Reply with one plain line in its language: about 5 words, or 10 characters of Chinese, Japanese or Korean.";
+const INSTRUCTION: &str = "Write a title for a coding session that begins with the user's \
+    message. Do not answer the message. Reply with one plain line in its language: \
+    about 5 words, or 10 characters of Chinese, Japanese or Korean.";
 
 /// Titles each session after its first message, and adds `/rename`.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -72,22 +74,18 @@ async fn rename(Invocation { agent, args, .. }: Invocation) -> Result<Answer> {
 
 /// What the session is about: the human's words, or the goal that they set.
 fn opening(agent: &Arc<Agent>, messages: &[Arc<Message>]) -> Option<String> {
-    let goal = || {
-        Some(
+    let mut text = match messages.iter().find(|message| message.is_human()) {
+        Some(message) => message.text(),
+        None => {
             agent
                 .ctx
                 .get::<Goals>()?
                 .armed(agent)?
+                .projection
                 .goal
                 .objective
-                .clone(),
-        )
+        }
     };
-    let mut text = messages
-        .iter()
-        .find(|message| message.is_human())
-        .map(|message| message.text())
-        .or_else(goal)?;
     text.truncate(text.floor_char_boundary(INPUT_BYTES));
     Some(text)
 }

@@ -90,19 +90,14 @@ impl Agent {
         session: Arc<Session>,
         parent: Weak<Agent>,
     ) -> Arc<Self> {
-        let (ctx, host, quiet) = (
-            ctx.scoped(&session.scope),
-            host.clone(),
-            watch::Sender::new(true),
-        );
         Arc::new(Self {
+            ctx: ctx.scoped(&session.scope),
             session,
-            ctx,
-            host,
+            host: host.clone(),
             parent,
             composition: Mutex::default(),
             activity: Mutex::default(),
-            quiet,
+            quiet: watch::Sender::new(true),
         })
     }
 
@@ -167,20 +162,13 @@ impl Agent {
 
     /// The model and settings of its next request.
     pub async fn route(self: &Arc<Self>) -> Result<CallConfig> {
-        let config = self
-            .host
-            .get::<DefaultModel>()
-            .map(|model| model.0.clone())
-            .unwrap_or_default();
-        self.host
-            .waterfall(
-                Routing {
-                    agent: self.clone(),
-                    config,
-                },
-                |routing| async { Ok(routing.config) },
-            )
-            .await
+        let default = self.host.get::<DefaultModel>();
+        let routing = Routing {
+            agent: self.clone(),
+            config: default.map(|model| model.0.clone()).unwrap_or_default(),
+        };
+        let unchanged = |routing: Routing| async { Ok(routing.config) };
+        self.host.waterfall(routing, unchanged).await
     }
 
     /// Stops the present turn or maintenance. Waiting input stays; see [`Agent::discard`].
@@ -256,13 +244,9 @@ impl Agent {
             return None;
         }
         self.quiet.send_replace(false);
-        Some(
-            activity
-                .work
-                .insert((status, CancellationToken::new()))
-                .1
-                .clone(),
-        )
+        let cancel = CancellationToken::new();
+        activity.work = Some((status, cancel.clone()));
+        Some(cancel)
     }
 
     async fn work(self: Arc<Self>, cancel: CancellationToken) {

@@ -8,7 +8,7 @@ use dsh_llm::SessionId;
 use dsh_runtime::{Ctx, NoConfig, Plugin, Result, Service, describe};
 use dsh_session::{
     Durability, Entry, History, Opened, Origin, Session, SessionHeader, SessionStore, Vocabulary,
-    record::{Forked, TurnEnd},
+    record::{Forked, TurnEnd, TurnStart},
 };
 use parking_lot::Mutex;
 
@@ -189,9 +189,7 @@ impl Agents {
             (end, _) => end.unwrap_or(0),
         };
         // What happened between turns, such as a compaction or a change of model, comes along.
-        let next_turn = seed[end..]
-            .iter()
-            .position(Entry::is::<dsh_session::record::TurnStart>);
+        let next_turn = seed[end..].iter().position(Entry::is::<TurnStart>);
         seed.truncate(next_turn.map_or(seed.len(), |offset| end + offset));
         let header = SessionHeader {
             parent_session: Some(source.id),

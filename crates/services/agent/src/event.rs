@@ -113,7 +113,8 @@ pub enum Change {
     Discarded,
 }
 
-/// The system prompt and tools of a step. Edit `assembly` on the way in, or the result on the way out.
+/// The system prompt and tools of a step. Edit `assembly` on the way in, or the result on the
+/// way out.
 pub struct Assembling {
     pub agent: Arc<Agent>,
     pub assembly: Assembly,

@@ -51,28 +51,17 @@ impl Fold for Inbox {
         if splice.start.saturating_add(splice.removed_count) > self.queue(splice.target).len() {
             return Err("it reaches past the end of the queue".into());
         }
-        match self
-            .0
-            .iter()
-            .flatten()
-            .find(|waiting| splice.inserted.iter().any(|new| new.id == waiting.id))
-        {
+        let mut waiting = self.0.iter().flatten();
+        match waiting.find(|old| splice.inserted.iter().any(|new| new.id == old.id)) {
             Some(twin) => Err(format!("message {} is already waiting", twin.id)),
             None => Ok(()),
         }
     }
 
     fn apply(&mut self, entry: &Entry) {
-        if let Some(Spliced {
-            target,
-            start,
-            removed_count,
-            inserted,
-            ..
-        }) = entry.get()
-        {
-            self.0[*target as usize]
-                .splice(*start..start + removed_count, inserted.iter().cloned());
+        if let Some(splice) = entry.get::<Spliced>() {
+            let removed = splice.start..splice.start + splice.removed_count;
+            self.0[splice.target as usize].splice(removed, splice.inserted.iter().cloned());
         }
     }
 }
@@ -87,14 +76,11 @@ impl Agent {
 
     /// Queues a message for the next step, and wakes the agent.
     pub fn steer(self: &Arc<Self>, message: Arc<Message>) -> Result<(), LogError> {
-        self.push(
-            if self.is_cancelling() {
-                Queue::NextTurn
-            } else {
-                Queue::NextStep
-            },
-            message,
-        )?;
+        let queue = match self.is_cancelling() {
+            true => Queue::NextTurn,
+            false => Queue::NextStep,
+        };
+        self.push(queue, message)?;
         self.wake();
         Ok(())
     }
@@ -174,18 +160,14 @@ impl Agent {
         messages: &[Arc<Message>],
         change: Change,
     ) -> Result<(), LogError> {
-        let canceled = change == Change::Discarded;
-        self.splice(
-            Spliced {
-                target,
-                start,
-                removed_count: messages.len(),
-                inserted: Vec::new(),
-                canceled,
-            },
-            messages,
-            change,
-        )
+        let splice = Spliced {
+            target,
+            start,
+            removed_count: messages.len(),
+            inserted: Vec::new(),
+            canceled: change == Change::Discarded,
+        };
+        self.splice(splice, messages, change)
     }
 
     fn splice(

@@ -1,7 +1,7 @@
 //! The agent as other plugins see it: a session with a scope, an inbox and a status.
 //!
-//! [`Agents`] builds them, the [`event`]s are their extension points, and [`Prompt`] holds what they
-//! are told. The steps of a turn are left to whichever plugin provides [`AgentLoop`].
+//! [`Agents`] builds them, the [`event`]s are their extension points, and [`Prompt`] holds what
+//! they are told. The steps of a turn are left to whichever plugin provides [`AgentLoop`].
 
 mod agent;
 mod agents;

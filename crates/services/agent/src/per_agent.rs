@@ -14,18 +14,13 @@ impl<T: Default + Send + Sync + 'static> PerAgent<T> {
         if let Some(state) = self.0.lock().get(agent.id()) {
             return state.clone();
         }
-        let (states, id, state) = (
-            Arc::downgrade(&self.0),
-            agent.id().clone(),
-            Arc::<T>::default(),
-        );
+        let (states, id) = (Arc::downgrade(&self.0), agent.id().clone());
         let forget = async move {
-            drop(
-                states
-                    .upgrade()
-                    .and_then(|states| states.lock().remove(&id)),
-            )
+            // Dropped after the lock, since its drop may look for another agent's state.
+            let state = states.upgrade().and_then(|all| all.lock().remove(&id));
+            drop(state);
         };
+        let state = Arc::<T>::default();
         if agent.ctx.effect(forget).is_ok() {
             self.0.lock().insert(agent.id().clone(), state.clone());
         }

@@ -111,29 +111,23 @@ impl TryFrom<Stored> for GoalChange {
             "its kind or version is unknown",
         )?;
         let set = (it.goal, it.rounds_started, it.created_at, it.updated_at);
-        match (
-            it.operation == Operation::Clear,
-            set,
-            it.cleared,
-            it.cleared_at,
-        ) {
-            (true, (None, None, None, None), Some(cleared), Some(at)) => {
+        let is_clear = it.operation == Operation::Clear;
+        match (set, (it.cleared, it.cleared_at)) {
+            ((None, None, None, None), (Some(cleared), Some(at))) if is_clear => {
                 Ok(Self::Cleared { cleared, at })
             }
             (
-                false,
                 (Some(goal), Some(rounds_started), Some(created_at), Some(updated_at)),
-                None,
-                None,
-            ) => Ok(Self::Set(
-                it.operation,
-                Projection {
+                (None, None),
+            ) if !is_clear => {
+                let new = Projection {
                     goal,
                     rounds_started,
                     created_at,
                     updated_at,
-                },
-            )),
+                };
+                Ok(Self::Set(it.operation, new))
+            }
             _ => Err(format!("its keys are not those of `{}`", it.operation)),
         }
     }

@@ -119,17 +119,13 @@ impl Goals {
             return Err(GoalError::AlreadyExists(old.goal.phase));
         }
         let now = now();
-        self.commit(
-            agent,
-            Operation::Create,
-            Projection {
-                goal,
-                rounds_started: 0,
-                created_at: now,
-                updated_at: now,
-            },
-            true,
-        )
+        let new = Projection {
+            goal,
+            rounds_started: 0,
+            created_at: now,
+            updated_at: now,
+        };
+        self.commit(agent, Operation::Create, new, Activation::Armed)
     }
 
     /// Changes the objective, the cap or both. The phase and the activation stay.
@@ -219,13 +215,13 @@ impl Goals {
 
     fn view(&self, agent: &Agent, projection: Projection) -> GoalView {
         let is_armed = *self.armed.get(agent).borrow() == Some(projection.goal.reference());
+        let activation = match is_armed {
+            true => Activation::Armed,
+            false => Activation::Disarmed,
+        };
         GoalView {
             projection,
-            activation: if is_armed {
-                Activation::Armed
-            } else {
-                Activation::Disarmed
-            },
+            activation,
         }
     }
 
@@ -249,18 +245,18 @@ impl Goals {
         new.goal
             .blocked_reason
             .take_if(|_| operation != Operation::Edit);
-        let arm = match operation {
+        let activation = match operation {
             Operation::Resume if old.is_armed() => return Err(GoalError::AlreadyArmed),
             Operation::Resume if !old.has_rounds_left() => {
                 return Err(GoalError::OutOfRounds(old.goal.max_goal_rounds));
             }
-            Operation::Resume => true,
-            Operation::Edit => old.is_armed(),
-            _ => false,
+            Operation::Resume => Activation::Armed,
+            Operation::Edit => old.activation,
+            _ => Activation::Disarmed,
         };
         fill(&mut new.goal)?;
         new.goal.validate()?;
-        self.commit(agent, operation, new, arm)
+        self.commit(agent, operation, new, activation)
     }
 
     fn commit(
@@ -268,11 +264,12 @@ impl Goals {
         agent: &Arc<Agent>,
         operation: Operation,
         new: Projection,
-        arm: bool,
+        activation: Activation,
     ) -> Changed {
         let (armed, reference) = (self.armed.get(agent), new.goal.reference());
         // Before the append, whose listeners may look at the goal.
-        let before = armed.send_replace(arm.then(|| reference.clone()));
+        let before =
+            armed.send_replace((activation == Activation::Armed).then(|| reference.clone()));
         agent
             .session
             .append(GoalChange::Set(operation, new.clone()))
