@@ -33,6 +33,18 @@ pub fn host(directory: Option<&Path>) -> Result<Host, Usage> {
     })
 }
 
+/// Readies the process for a session.
+pub fn warm_up() {
+    // glibc grows a thread's heap one system call for each page, which slows the load of a log.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this sets a number that later allocations read, and no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 2 << 20)
+    };
+    // Finding the zone walks the system's database, which can go on while the config loads.
+    _ = std::thread::Builder::new().spawn(jiff::tz::TimeZone::system);
+}
+
 /// Where the debug log goes.
 pub enum LogTo {
     Stderr,

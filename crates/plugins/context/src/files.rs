@@ -43,17 +43,20 @@ impl Files {
     /// The nearest folder with a `.git`, else the agent's own.
     pub async fn project_root(&self, agent: &Agent) -> PathBuf {
         let workspace = self.workspace(agent);
-        for folder in workspace.ancestors() {
-            if self.exists(&folder.join(".git")).await {
-                return folder.into();
-            }
-        }
-        workspace
+        let marks = workspace.ancestors().map(|folder| folder.join(".git"));
+        let marks = self.existing(marks.collect()).await;
+        let root = marks.first().and_then(|mark| mark.parent());
+        root.map_or(workspace, Path::to_path_buf)
     }
 
-    /// Most paths that are tried do not exist, and working out a policy costs far more than a stat.
-    async fn exists(&self, path: &Path) -> bool {
-        self.fs.stat(&Policy::trusted("/"), path).await.is_ok()
+    /// Those of the project's `paths` that exist. Most do not, so they are tried in one trip, and
+    /// without the cost of working out the agent's policy.
+    pub async fn existing(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        let (policy, root) = (Policy::trusted("/"), Path::new("/"));
+        self.fs
+            .existing(&policy, root, paths)
+            .await
+            .unwrap_or_default()
     }
 
     /// The agent's folder as the world knows it, which may be on another machine.
@@ -64,7 +67,6 @@ impl Files {
     /// A folder's names in order, each with whether it is a folder. One that cannot be read has none.
     pub async fn list(&self, agent: &Agent, owner: Owner, folder: &Path) -> Vec<(String, bool)> {
         match owner {
-            Owner::Project if !self.exists(folder).await => Vec::new(),
             Owner::Project => {
                 let entries = self
                     .fs

@@ -29,8 +29,6 @@ impl Plugin for TimeContext {
     type Config = Self;
 
     async fn apply(ctx: Ctx, config: Self) -> Result {
-        // Finding the zone reads the system's database, which need not delay the first request.
-        tokio::task::spawn_blocking(jiff::tz::TimeZone::system);
         let interval = SignedDuration::from_millis(config.refresh_interval_ms.into());
         let readings = PerAgent::<Mutex<Option<Timestamp>>>::default();
         // Outermost, so that the time comes last in the step.

@@ -1,19 +1,27 @@
 //! Parses a log's lines ahead of its reader. Parsing is most of a resume, and needs no order.
 
 use std::{
-    collections::VecDeque,
-    io::{self, BufRead, Read},
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
     ops::Range,
-    sync::Arc,
-    thread,
+    sync::{
+        Arc,
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread, vec,
 };
 
 use dsh_session::{Entry, Seq, Vocabulary};
+use parking_lot::Mutex;
 
 use crate::codec::Line;
 
 /// A batch ends with the line that takes it past this size.
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: u64 = 64 << 10;
+/// Threads that parse a log of more than one batch. More would only wait for the folds.
+const WORKERS: usize = 2;
+/// How many batches may wait for the reader.
+const AHEAD: usize = 4;
 /// Room for the largest reply with every character escaped.
 pub const MAX_LINE: u64 = 256 << 20;
 
@@ -31,6 +39,7 @@ pub enum Content {
 pub type Parsed = Option<(Seq, Content)>;
 
 /// Turns lines into their content.
+#[derive(Clone)]
 pub struct Parser {
     pub vocabulary: Arc<Vocabulary>,
     pub skips_chunks: bool,
@@ -49,63 +58,108 @@ impl Parser {
         )
     }
 
-    fn parse_all(&self, bytes: &[u8], lines: &[Range<usize>]) -> Vec<Parsed> {
-        let mut envelope = Vec::new();
-        let parse = |span: &Range<usize>| {
-            let line = Line::split(&bytes[span.clone()], &mut envelope)?;
-            Some((line.seq, self.content(&line)?.ok()?))
-        };
-        lines.iter().map(parse).collect()
+    fn parse(&self, bytes: Vec<u8>) -> Batch {
+        let (mut envelope, mut lines, mut start) = (String::new(), Vec::new(), 0);
+        while start < bytes.len() {
+            let end =
+                memchr::memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |at| start + at + 1);
+            let parsed = Line::split(&bytes[start..end], &mut envelope)
+                .and_then(|line| Some((line.seq, self.content(&line)?.ok()?)));
+            lines.push((start..end, parsed));
+            start = end;
+        }
+        Batch {
+            is_last: is_last(&bytes),
+            bytes,
+            lines: lines.into_iter(),
+        }
     }
 }
+
+/// The lines of a log, in order.
+#[derive(Default)]
+pub struct Lines {
+    /// Until the first line is asked for.
+    input: Option<BufReader<File>>,
+    batch: Batch,
+    /// One slot for each batch that a worker has begun. Dropping this ends the workers.
+    coming: Option<Receiver<Slot>>,
+}
+
+type Slot = Receiver<io::Result<Batch>>;
 
 /// Lines that have been read and parsed, but not yet taken.
 #[derive(Default)]
-pub struct Batch {
+struct Batch {
     bytes: Vec<u8>,
-    lines: VecDeque<(Range<usize>, Parsed)>,
+    lines: vec::IntoIter<(Range<usize>, Parsed)>,
+    is_last: bool,
 }
 
-impl Batch {
-    /// The next line of `input`, with its newline if it has one.
-    pub fn next(
-        &mut self,
-        input: &mut impl BufRead,
-        parser: &Parser,
-    ) -> io::Result<Option<(&[u8], Parsed)>> {
-        if self.lines.is_empty() {
-            self.fill(input, parser)?;
+impl Lines {
+    /// The lines that are left in `input`.
+    pub fn new(input: BufReader<File>) -> Self {
+        Self {
+            input: Some(input),
+            ..Self::default()
         }
-        Ok(self
-            .lines
-            .pop_front()
-            .map(|(span, parsed)| (&self.bytes[span], parsed)))
     }
 
-    fn fill(&mut self, input: &mut impl BufRead, parser: &Parser) -> io::Result<()> {
-        self.bytes.clear();
-        let mut spans = Vec::new();
-        while self.bytes.len() < BATCH_BYTES {
-            let start = self.bytes.len();
-            if Read::take(&mut *input, MAX_LINE).read_until(b'\n', &mut self.bytes)? == 0 {
-                break;
-            }
-            spans.push(start..self.bytes.len());
+    /// The next line, with its newline if it has one.
+    pub fn next(&mut self, parser: &Parser) -> io::Result<Option<(&[u8], Parsed)>> {
+        if self.batch.lines.len() == 0 && !self.batch.is_last {
+            self.batch = self.next_batch(parser)?;
         }
-        let (first, second) =
-            spans.split_at(spans.partition_point(|span| span.start < BATCH_BYTES / 2));
-        let parse = |spans| parser.parse_all(&self.bytes, spans);
-        let parsed = thread::scope(|scope| {
-            let helper = (!second.is_empty()).then(|| scope.spawn(|| parse(second)));
-            let mut parsed = parse(first);
-            parsed.extend(
-                helper
-                    .into_iter()
-                    .flat_map(|it| it.join().expect("parsing does not panic")),
-            );
-            parsed
-        });
-        self.lines.extend(spans.into_iter().zip(parsed));
-        Ok(())
+        let line = self.batch.lines.next();
+        Ok(line.map(|(span, parsed)| (&self.batch.bytes[span], parsed)))
     }
+
+    fn next_batch(&mut self, parser: &Parser) -> io::Result<Batch> {
+        let Some(mut input) = self.input.take() else {
+            // Only a batch can say that the log has ended: what follows the end gets cut off.
+            let slot = self.coming.as_ref().and_then(|coming| coming.recv().ok());
+            let batch = slot.and_then(|slot| slot.recv().ok());
+            return batch.ok_or_else(|| io::Error::other("its parser stopped"))?;
+        };
+        let bytes = read_batch(&mut input)?;
+        if !is_last(&bytes) {
+            let (slots, coming) = mpsc::sync_channel(AHEAD);
+            let source = Arc::new(Mutex::new(Some((input, slots))));
+            self.coming = Some(coming);
+            for _ in 0..WORKERS {
+                let (source, parser) = (source.clone(), parser.clone());
+                thread::Builder::new().spawn(move || while work(&source, &parser).is_some() {})?;
+            }
+        }
+        Ok(parser.parse(bytes))
+    }
+}
+
+/// What workers take turns at, until the log has ended.
+type Source = Mutex<Option<(BufReader<File>, SyncSender<Slot>)>>;
+
+/// Reads a batch, books its place in the order, and then parses it beside the other workers.
+fn work(source: &Source, parser: &Parser) -> Option<()> {
+    let (done, slot) = mpsc::sync_channel(1);
+    let mut source = source.lock();
+    let (mut input, slots) = source.take()?;
+    slots.send(slot).ok()?;
+    let bytes = read_batch(&mut input);
+    if bytes.as_ref().is_ok_and(|bytes| !is_last(bytes)) {
+        *source = Some((input, slots));
+    }
+    drop(source);
+    done.send(bytes.map(|bytes| parser.parse(bytes))).ok()
+}
+
+fn read_batch(input: &mut BufReader<File>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(BATCH_BYTES as usize * 3 / 2);
+    input.take(BATCH_BYTES).read_to_end(&mut bytes)?;
+    input.take(MAX_LINE).read_until(b'\n', &mut bytes)?;
+    Ok(bytes)
+}
+
+/// Whether the file ended in these bytes, or a line had no end.
+fn is_last(bytes: &[u8]) -> bool {
+    bytes.len() as u64 <= BATCH_BYTES || !bytes.ends_with(b"\n")
 }

@@ -1,12 +1,18 @@
 //! Entries as lines, and back. A run of streamed deltas shares one line.
 
-use std::{borrow::Cow, io::Write, iter, sync::Arc};
+use std::{
+    borrow::Cow,
+    io::Write,
+    iter,
+    sync::{Arc, LazyLock},
+};
 
 use dsh_llm::{CallId, Chunk};
 use dsh_session::{
     Entry, Foreign, Record, Seq, Sources, SurfaceOp, Vocabulary,
     record::{AssistantChunk, Step},
 };
+use memchr::memmem::Finder;
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{Error as _, IgnoredAny},
@@ -86,15 +92,15 @@ fn raw_json<'a, D: Deserializer<'a>>(json: D) -> Result<&'a str, D::Error> {
 impl<'a> Line<'a> {
     /// A short cut for lines as we write them, with `data` last, which saves a pass over it. Such a
     /// line is known to be whole only once its data has been read.
-    pub fn split(line: &'a [u8], envelope: &'a mut Vec<u8>) -> Option<Self> {
-        let at = memchr::memmem::find(line, DATA.as_bytes())?;
-        let data = str::from_utf8(line[at + DATA.len()..].strip_suffix(b"}\n")?).ok()?;
+    pub fn split(line: &'a [u8], envelope: &'a mut String) -> Option<Self> {
+        static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(DATA));
+        let line = simdutf8::basic::from_utf8(line).ok()?;
+        let (head, data) = line.split_at(FINDER.find(line.as_bytes())?);
         envelope.clear();
-        envelope.extend_from_slice(&line[..at]);
-        envelope.push(b'}');
+        envelope.extend([head, "}"]);
         Some(Self {
-            data,
-            ..serde_json::from_slice(envelope).ok()?
+            data: data[DATA.len()..].strip_suffix("}\n")?,
+            ..serde_json::from_str(envelope).ok()?
         })
     }
 

@@ -15,7 +15,7 @@ use dsh_session::{Entry, FORMAT_VERSION, History, SessionHeader, Vocabulary};
 use serde_json::Value;
 
 use crate::{
-    batch::{Batch, Content, MAX_LINE, Parser},
+    batch::{Content, Lines, MAX_LINE, Parsed, Parser},
     codec::Line,
     error::{StoreError, at},
 };
@@ -37,10 +37,9 @@ pub struct Reader {
     /// Whether that line has its newline.
     pub terminated: bool,
     path: PathBuf,
-    input: BufReader<File>,
+    lines: Lines,
     offset: u64,
     number: u64,
-    batch: Batch,
     parser: Parser,
     decoded: VecDeque<Entry>,
 }
@@ -61,7 +60,7 @@ impl fmt::Display for Damage {
 impl Reader {
     /// Reads the header of the log at `path`.
     pub fn open(path: &Path, vocabulary: &Arc<Vocabulary>) -> Result<Self, StoreError> {
-        let mut input = BufReader::with_capacity(64 << 10, File::open(path).map_err(at(path))?);
+        let mut input = BufReader::new(File::open(path).map_err(at(path))?);
         let (header, line) = read_header(&mut input, path)?;
         Ok(Self {
             header,
@@ -71,10 +70,9 @@ impl Reader {
             end: line.len() as u64,
             terminated: line.ends_with(b"\n"),
             path: path.into(),
-            input,
+            lines: Lines::new(input),
             offset: line.len() as u64,
             number: 1,
-            batch: Batch::default(),
             parser: Parser {
                 vocabulary: vocabulary.clone(),
                 skips_chunks: false,
@@ -106,18 +104,22 @@ impl Reader {
     }
 
     fn next_line(&mut self) -> Result<bool, StoreError> {
-        let mut batch = mem::take(&mut self.batch);
-        let next = batch
-            .next(&mut self.input, &self.parser)
-            .map_err(at(&self.path))?;
-        let Some((line, parsed)) = next else {
-            return Ok(false);
+        let mut lines = mem::take(&mut self.lines);
+        let next = lines.next(&self.parser).map_err(at(&self.path))?;
+        let is_more = match next {
+            Some((line, parsed)) => self.take_line(line, parsed).map(|()| true)?,
+            None => false,
         };
+        self.lines = lines;
+        Ok(is_more)
+    }
+
+    fn take_line(&mut self, line: &[u8], parsed: Parsed) -> Result<(), StoreError> {
         let span = self.offset..self.offset + line.len() as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
-        if line.len() as u64 == MAX_LINE {
+        if line.len() as u64 >= MAX_LINE {
             self.stop("a line is longer than 256 MiB".into());
-            return Ok(false);
+            return Ok(());
         }
         let is_good = match parsed {
             Some((seq, content)) if seq == self.history.next_seq() => {
@@ -129,8 +131,7 @@ impl Reader {
         if is_good {
             (self.end, self.terminated) = (self.offset, line.ends_with(b"\n"));
         }
-        self.batch = batch;
-        Ok(true)
+        Ok(())
     }
 
     /// Takes in a line of any shape, and says whether it held the next events.

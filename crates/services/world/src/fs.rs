@@ -67,6 +67,8 @@ macro_rules! operations {
 operations! {
     /// Describes what `path` leads to, following links.
     Stat => fn stat() -> Stat;
+    /// Keeps those of `paths` that exist and may be read. Relative ones start at `path`.
+    Existing => fn existing(paths: Vec<PathBuf>) -> Vec<PathBuf>;
     /// Lists a folder, sorted by name.
     List => fn list() -> Vec<DirEntry>;
     /// Reads a regular file from its start, up to `max_bytes`.

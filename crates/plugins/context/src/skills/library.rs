@@ -119,7 +119,12 @@ impl Library {
             .map(|folder| (Owner::Project, project.join(folder).join("skills")));
         let own = [&host.home, &agents_home, &host.user_home.join(".claude")]
             .map(|folder| (Owner::User, folder.join("skills")));
-        in_project.into_iter().chain(custom).chain(own).collect()
+        let mut roots = Vec::from_iter(in_project.into_iter().chain(custom).chain(own));
+        let in_world = roots.iter().filter(|(owner, _)| *owner == Owner::Project);
+        let found = in_world.map(|(_, root)| root.clone()).collect();
+        let found = self.files.existing(found).await;
+        roots.retain(|(owner, root)| *owner == Owner::User || found.contains(root));
+        roots
     }
 
     /// `<name>/SKILL.md` or `<name>.md`.

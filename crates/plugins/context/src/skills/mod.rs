@@ -3,7 +3,12 @@
 mod front_matter;
 mod library;
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use dsh_agent::{
     Agent, PerAgent,
@@ -18,6 +23,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::library::{Library, Shelf};
+
+/// A first turn that begins this soon, as in a one-shot run, uses the scan made at the start.
+const FRESH: Duration = Duration::from_millis(100);
 use crate::files::Files;
 
 const TOOL: &str = "skill";
@@ -55,6 +63,8 @@ struct State {
     shelf: Arc<Shelf>,
     /// Holds the skills' commands.
     commands: Option<Ctx>,
+    /// When the agent's first scan was made, until a turn has begun.
+    first_scan: Option<Instant>,
 }
 
 impl Plugin for Skills {
@@ -80,7 +90,11 @@ impl Plugin for Skills {
         let at_start = skills.clone();
         ctx.on_serial(move |event: Arc<Created>| {
             let skills = at_start.clone();
-            async move { skills.refresh(&event.agent).await.map(|()| None) }
+            async move {
+                skills.refresh(&event.agent).await?;
+                skills.states.get(&event.agent).lock().first_scan = Some(Instant::now());
+                Ok(None)
+            }
         })?;
         ctx.around(move |event: PreStep, next| {
             let (skills, agent, at) = (skills.clone(), event.agent.clone(), event.at);
@@ -94,7 +108,8 @@ impl Plugin for Skills {
             .join("\n");
             async move {
                 let admission = next.run(event).await?;
-                if at.step == 1 {
+                let first_scan = skills.states.get(&agent).lock().first_scan.take();
+                if at.step == 1 && first_scan.is_none_or(|scan| scan.elapsed() > FRESH) {
                     skills.refresh(&agent).await?;
                 }
                 Ok(admission
@@ -123,6 +138,7 @@ impl Skills {
             State {
                 shelf: shelf.clone(),
                 commands: Some(ctx.clone()),
+                first_scan: None,
             },
         );
         if let Some(commands) = before.commands {

@@ -2,6 +2,7 @@
 
 mod body;
 mod chat;
+mod json;
 mod messages;
 mod responses;
 
@@ -185,14 +186,8 @@ impl Entry<'_> {
     /// The message's items, joined by commas and with one in front. `variant` tells apart two
     /// encodings for the same model.
     fn encoded(&self, variant: bool, items: impl FnOnce() -> Vec<Value>) -> Bytes {
-        self.message.encoded(self.dialect ^ u64::from(variant), || {
-            let mut bytes = Vec::new();
-            for item in items() {
-                bytes.push(b',');
-                serde_json::to_writer(&mut bytes, &item).expect("writing JSON to memory");
-            }
-            bytes.into_boxed_slice().into()
-        })
+        self.message
+            .encoded(self.dialect ^ u64::from(variant), || json::items(&items()))
     }
 
     /// Whether the model of this call wrote the message.

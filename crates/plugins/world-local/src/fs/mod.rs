@@ -73,6 +73,10 @@ fn execute(
     let writable = || access.write(&path).map(|real| Target { real });
     Ok(match op {
         FsOp::Stat {} => FsReply::Stat(stat(readable()?)?),
+        FsOp::Existing { mut paths } => {
+            paths.retain(|it| access.read(&path.join(it)).is_ok_and(|real| real.exists()));
+            FsReply::Existing(paths)
+        }
         FsOp::List {} => FsReply::List(list(&readable()?.real).at(&path)?),
         FsOp::Read { max_bytes } => FsReply::Read(read(readable()?, max_bytes)?),
         FsOp::ReadLines { window } => FsReply::ReadLines(read_lines(readable()?, window, cancel)?),

@@ -137,16 +137,25 @@ fn assistant(entry: &Entry, pass_back: bool) -> Value {
             _ => None,
         });
     let calls = entry.message.calls().map(|call| {
-        let function = json!({"name": call.name, "arguments": valid_arguments(call)});
-        json!({"id": call.id, "type": "function", "function": function})
+        json!({
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": valid_arguments(call)},
+        })
     });
-    without_nulls(json!({
-        "role": "assistant",
-        "content": entry.message.text(),
-        "reasoning_content": pass_back.then(|| String::from_iter(reasoning)),
-        "reasoning_details": Vec::from_iter(entry.sealed().into_iter().map(|sealed| sealed.item)),
-        "tool_calls": Vec::from_iter(calls),
-    }))
+    let details = entry.sealed().into_iter().map(|sealed| sealed.item);
+    // `json!` would copy each of these.
+    let fields: [(_, Value); _] = [
+        ("role", "assistant".into()),
+        ("content", entry.message.text().into()),
+        (
+            "reasoning_content",
+            pass_back.then(|| String::from_iter(reasoning)).into(),
+        ),
+        ("reasoning_details", details.collect()),
+        ("tool_calls", calls.collect()),
+    ];
+    without_nulls(Value::from_iter(fields))
 }
 
 fn user(entry: &Entry) -> Vec<Value> {
