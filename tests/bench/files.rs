@@ -1,149 +1,84 @@
-//! Search beside ripgrep, and the cost of a very large file. Times are for one whole tool step,
-//! from the model's reply to its next request, with the files in the page cache.
+//! Search beside ripgrep, and very large files. Each time is a whole step, from the page cache.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    process::{Command, Stdio},
-    time::{Duration, Instant},
+use std::{fs::File, io::Write, process::Command};
+
+use dsh_support::{Desk, Reply, json};
+
+use crate::{
+    LINE, desk,
+    table::{across, median, peer},
+    user::User,
 };
 
-use dsh_support::{Delivery, Desk, Gate, Reply, json};
-
-use crate::{desk, median_ms, row};
-
-const RUNS: usize = 7;
-
 pub fn search() {
-    let desk = desk();
-    desk.git_init();
-    desk.put(".gitignore", "*.o\ntarget/\n");
-    let text = "fn handle(request: Request) -> Response { route(request).unwrap_or_default() }\n"
-        .repeat(40);
-    for n in 0..100_000 {
-        let (extension, mark) = if n % 1000 == 0 {
-            ("toml", "needle_42\n")
-        } else {
-            ("rs", "")
-        };
-        desk.put(
-            format!(
-                "crate{}/module{}/file{n}.{extension}",
-                n / 1000,
-                n / 50 % 20
-            ),
-            format!("{text}{mark}"),
-        );
-    }
-    for (tool, pattern, ripgrep) in [
-        ("grep", r"needle_\d+", ["--line-number", "-e"]),
-        ("glob", "*.toml", ["--files", "--glob"]),
-    ] {
-        let calls = (0..RUNS).map(|_| Reply::call(tool, json!({"pattern": pattern})));
-        let (times, _) = steps(&desk, calls, "crate99/");
-        row(
-            &format!("`{tool}` in 100,000 files"),
-            median_ms(times),
-            "ms",
-        );
-        let time = |_| {
-            let (began, mut command) = (Instant::now(), Command::new("rg"));
-            command
-                .arg("--no-config")
-                .args(ripgrep)
-                .args([pattern, "."])
-                .current_dir(&desk.work)
-                .stdout(Stdio::null());
-            command
-                .status()
-                .is_ok_and(|status| status.success())
-                .then(|| began.elapsed())
-        };
-        match (0..RUNS).map(time).collect::<Option<Vec<_>>>() {
-            Some(times) => row("  ripgrep, the same search", median_ms(times), "ms"),
-            None => println!("(install ripgrep to compare)"),
+    for count in [10_000, 100_000] {
+        let desk = desk();
+        desk.git_init();
+        desk.put(".gitignore", "*.o\ntarget/\n");
+        for n in 0..count {
+            let (extension, mark) = match n % 1000 {
+                0 => ("toml", "needle_42\n"),
+                _ => ("rs", ""),
+            };
+            let path = format!("crate{}/module{}/file{n}.{extension}", n / 1000, n / 50 % 20);
+            desk.put(path, LINE.repeat(40) + mark);
+        }
+        // A project's first snapshot would run beside the searches; `undo` times it.
+        desk.run(&["-p", "/diff"]).ok();
+        for (tool, pattern, flags) in [
+            ("grep", r"needle_\d+", ["--line-number", "-e"]),
+            ("glob", "*.toml", ["--files", "--glob"]),
+        ] {
+            let mut ripgrep = Command::new("rg");
+            ripgrep.arg("--no-config").args(flags).args([pattern, "."]);
+            let beside = peer("ripgrep", ripgrep.current_dir(&desk.work));
+            // The spellings of the path keep the run from being stopped as a loop.
+            let call = |n| Reply::call(tool, json!({"pattern": pattern, "path": "./".repeat(n)}));
+            across(&format!("`{tool}` in {count} files"), &beside, |via| {
+                [User::new(&desk, via).play((1..=9).map(call)).gave("crate9/").step()]
+            });
         }
     }
 }
 
 pub fn big_files() {
-    let desk = desk();
-    let read = |path: &str, offset: usize| {
-        Reply::call(
-            "read",
-            json!({"file_path": path, "offset": offset, "limit": 10}),
-        )
-    };
-
-    let lines = fill(&desk, "huge.log", 1000);
-    let (times, peak) = steps(
-        &desk,
-        (0..RUNS).map(|_| read("huge.log", lines)),
-        "End of file",
-    );
-    row("`read` the last line of 1 GB", median_ms(times), "ms");
-    row("  peak memory", peak, "MB");
-    fs::remove_file(desk.work.join("huge.log")).expect("it was just written");
-
-    fill(&desk, "big.log", 100);
+    let read = |offset| Reply::call("read", json!({"file_path": "big.log", "offset": offset, "limit": 10}));
+    for megabytes in [100, 1000] {
+        let desk = desk();
+        let lines = fill(&desk, megabytes);
+        let floor = peer("`wc -l`", Command::new("wc").arg("-l").arg(desk.work.join("big.log")));
+        across(&format!("`read` the end of {megabytes} MB"), &floor, |via| {
+            let reads = (0..5).map(|back| read(lines - back));
+            let trace = User::new(&desk, via).play(reads).gave("version 0");
+            [trace.step(), trace.memory]
+        });
+    }
     let edit = |n: usize| {
-        let (old, new) = (format!("version {n}\n"), format!("version {}\n", n + 1));
-        Reply::call(
-            "edit",
-            json!({"file_path": "big.log", "old_string": old, "new_string": new}),
-        )
+        let [old, new] = [n, n + 1].map(|n| format!("version {n}\n"));
+        Reply::call("edit", json!({"file_path": "big.log", "old_string": old, "new_string": new}))
     };
-    let (times, peak) = steps(
-        &desk,
-        [read("big.log", 1)].into_iter().chain((0..RUNS).map(edit)),
-        "Edited",
-    );
-    row(
-        "`edit` the last line of 100 MB, synced to disk",
-        median_ms(times.into_iter().skip(1)),
-        "ms",
-    );
-    row("  peak memory", peak, "MB");
+    for megabytes in [10, 100] {
+        let desk = desk();
+        fill(&desk, megabytes);
+        let mut copy = Command::new("sh");
+        copy.args(["-c", "cp work/big.log copy && sync copy"]);
+        let floor = peer("`cp` and `sync`", copy.current_dir(&desk.root));
+        across(&format!("`edit` the end of {megabytes} MB"), &floor, |via| {
+            fill(&desk, megabytes);
+            let calls = [read(1)].into_iter().chain((0..5).map(edit));
+            let trace = User::new(&desk, via).play(calls).gave("Edited");
+            [median(trace.steps[1..].iter().copied()), trace.memory]
+        });
+    }
 }
 
-/// Writes a file of this many megabytes that ends with `version 0`, and returns its line count.
-fn fill(desk: &Desk, name: &str, megabytes: usize) -> usize {
-    let mut file = File::create(desk.work.join(name)).expect("the desk is writable");
+/// Writes a `big.log` that ends with `version 0`, and returns its line count.
+fn fill(desk: &Desk, megabytes: usize) -> usize {
+    let mut file = File::create(desk.work.join("big.log")).expect("the desk is writable");
     let megabyte = format!("{:<79}\n", "GET /index.html 200").repeat(12_500);
     for part in (0..megabytes).map(|_| &*megabyte).chain(["version 0\n"]) {
         file.write_all(part.as_bytes()).expect("the disk has room");
     }
+    file.sync_all().expect("the disk has room");
     megabytes * 12_500 + 1
-}
-
-/// Each call's time, and the peak memory of the run. The last result must hold `expected`.
-fn steps(
-    desk: &Desk,
-    calls: impl IntoIterator<Item = Reply>,
-    expected: &str,
-) -> (Vec<Duration>, f64) {
-    let (gate, seen) = (Gate::default(), desk.model.requests().len());
-    let replies = Vec::from_iter(
-        calls
-            .into_iter()
-            .chain([Reply::done().delivered(Delivery::After(gate.clone()))]),
-    );
-    let count = replies.len();
-    desk.model.reply(replies);
-    let running = desk.start(&["-p", "Go."]);
-    let results = desk.model.wait_for(seen + count).results();
-    assert!(
-        results
-            .last()
-            .is_some_and(|result| result.contains(expected)),
-        "{results:?}"
-    );
-    let peak = running.peak_mb();
-    gate.open();
-    running.wait().ok();
-    let requests = desk.model.requests();
-    let times = requests[seen..]
-        .windows(2)
-        .map(|pair| pair[1].arrived - *pair[0].answered.get().expect("it was answered"));
-    (times.collect(), peak)
 }

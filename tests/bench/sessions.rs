@@ -1,103 +1,104 @@
-//! Resuming, listing and snapshots, at size.
+//! Resuming, compacting, undoing and listing, at size.
 
-use std::{fs, thread, time::Duration, time::Instant};
+use std::{fs, process::Command, thread, time::Duration};
 
-use dsh_support::{Delivery, Desk, Gate, Reply};
+use dsh_support::{Reply, json};
 
-use crate::{desk, median_ms, row};
-
-const LINE: &str =
-    "    let total = rows.iter().map(|row| row.width).sum::<usize>(); // 合计 \"é\"\n";
+use crate::{
+    LINE, desk,
+    table::{across, median, peer, row},
+    user::{User, starts},
+};
 
 pub fn resume() {
-    for steps in [400, 4000] {
+    for calls in [400, 4000] {
         let desk = desk();
-        desk.config("- id: llm-deepseek\n  config: { defaults: { contextWindow: 100000000 } }\n- id: budget\n  config: { unattended: false }");
+        desk.config("- id: llm-deepseek\n  config: { defaults: { contextWindow: 100000000 } }");
         desk.put("log.txt", LINE.repeat(75));
-        // Forty calls to a reply, so that the scripted server need not keep every long request.
+        // Forty calls to a reply, which makes the log in few requests.
         let reply = |first: usize| {
-            let call = |n| dsh_support::json!({ "command": format!("cat log.txt; echo {n}"), "description": "Read" });
             (first..first + 40).fold(Reply::text("Reading."), |reply, n| {
-                reply.and_call("bash", call(n))
+                let command = format!("cat log.txt; echo {n}");
+                reply.and_call("bash", json!({ "command": command, "description": "Read" }))
             })
         };
-        desk.play((0..steps).step_by(40).map(reply));
-        let size = desk.log_path().metadata().expect("the log exists").len() as f64 / 1e6;
-        measure_resume(&desk, &format!("{steps} calls, a {size:.0} MB log"));
-        desk.model.reply([Reply::text("Read the log many times.")]);
-        desk.run(&["-c", "-p", "/compact"]).ok();
-        measure_resume(&desk, "the same after /compact");
+        desk.play((0..calls).step_by(40).map(reply));
+        let log = desk.log_path();
+        // Each run starts from the same log.
+        let resumer = |bytes: Vec<u8>| {
+            let (desk, log) = (&desk, &log);
+            move |via| {
+                fs::write(log, &bytes).expect("the desk is writable");
+                User::new(desk, via).resuming()
+            }
+        };
+        let read = || fs::read(&log).expect("the log exists");
+        let (size, user) = (read().len() / 1_000_000, resumer(read()));
+        let what = format!("Resume a {size} MB log, to the first request");
+        across(&what, "", |via| starts(|| user(via)));
+        across("Resume it and `/compact`", "", |via| {
+            let once = |_| {
+                desk.model.take_requests();
+                desk.model.reply([Reply::text("Read the log many times.")]);
+                user(via).ask("/compact", "Summarised")
+            };
+            [median((0..3).map(once))]
+        });
+        let user = resumer(read());
+        across("Resume it after that", "", |via| starts(|| user(via)));
     }
 }
 
-fn measure_resume(desk: &Desk, what: &str) {
-    let mut peak = 0.0;
-    let once = |_| {
-        let (gate, seen) = (Gate::default(), desk.model.requests().len());
-        desk.model
-            .reply([Reply::done().delivered(Delivery::After(gate.clone()))]);
-        let running = desk.start(&["-c", "-p", "Again."]);
-        let elapsed = desk.model.wait_for(seen + 1).arrived - running.started;
-        peak = running.peak_mb();
-        gate.open();
-        running.wait().ok();
-        elapsed
-    };
-    row(
-        &format!("{what}: to the first request"),
-        median_ms((0..5).map(once)),
-        "ms",
-    );
-    row(&format!("{what}: peak memory"), peak, "MB");
+pub fn undo() {
+    for count in [5000, 50_000] {
+        let desk = desk();
+        for n in 0..count {
+            let path = format!("{}/{}/{n}.rs", n % 50, n % (count / 10));
+            desk.put(path, format!("{n}{}", LINE.repeat(10)));
+        }
+        desk.git_init();
+        desk.sh("git add -A; git -c gc.auto=0 commit -qm Files");
+        // Both programs read again any file that is as new as their index.
+        thread::sleep(Duration::from_secs(2));
+        across(&format!("The first snapshot of {count} files"), "", |via| {
+            _ = fs::remove_dir_all(desk.dsh_home.join("snapshots"));
+            [median([User::new(&desk, via).ask("/diff", "No file")])]
+        });
+        let mut status = Command::new("git");
+        status.args(["status", "--porcelain"]).current_dir(&desk.work);
+        let git = peer("`git status`", &mut status);
+        across("Start, and take a later one", &git, |via| {
+            [median((0..7).map(|_| User::new(&desk, via).ask("/diff", "No file")))]
+        });
+        across(&format!("`/undo` a change to {} of them", count / 50), "", |via| {
+            let once = |_| {
+                _ = fs::remove_dir_all(desk.dsh_home.join("sessions"));
+                let mut user = User::new(&desk, via);
+                user.follow("Go.", [Reply::bash("sed -i s/total/sum/ 7/*/*")]);
+                user.wait_for("DONE");
+                let time = user.ask("/undo", "/redo");
+                desk.sh("git diff --quiet");
+                time
+            };
+            [median((0..3).map(once))]
+        });
+    }
 }
 
 pub fn list() {
     let desk = desk();
     desk.play([]);
-    let original = desk
-        .log_path()
-        .parent()
-        .expect("a log has a folder")
-        .to_owned();
-    for number in 1..10_000 {
-        let copy = original.with_file_name(format!("{number:036}"));
-        fs::create_dir(&copy).expect("the desk is writable");
-        for name in ["session.jsonl", "summary.json"] {
-            fs::copy(original.join(name), copy.join(name)).expect("the desk is writable");
+    let original = desk.log_path().with_file_name("");
+    for copies in [1..1000, 1000..10_000] {
+        let what = format!("`dsh sessions list` of {} sessions", copies.end);
+        for number in copies {
+            let copy = original.with_file_name(format!("{number:036}"));
+            fs::create_dir(&copy).expect("the desk is writable");
+            for name in ["session.jsonl", "summary.json"] {
+                fs::copy(original.join(name), copy.join(name)).expect("the desk is writable");
+            }
         }
+        let time = median((0..7).map(|_| desk.run(&["sessions", "list"]).ok().elapsed));
+        row(&what, [&*time.to_string(), "", ""], "");
     }
-    let time = median_ms((0..7).map(|_| desk.run(&["sessions", "list"]).ok().elapsed));
-    row("`dsh sessions list`, 10,000 sessions", time, "ms");
-}
-
-pub fn snapshots() {
-    let desk = desk();
-    // `/diff` takes a snapshot, and `/context` is the same run without one.
-    let time = |command| median_ms((0..9).map(|_| desk.run(&["-p", command]).ok().elapsed));
-    for number in 0..50_000 {
-        desk.put(
-            format!("{}/{}/{number}.rs", number % 50, number % 5000),
-            format!("{number}{}", LINE.repeat(10)),
-        );
-    }
-    desk.git_init();
-    desk.sh("git add -A; git -c gc.auto=0 commit -qm Files");
-    // Both programs read again any file that is as new as their index.
-    thread::sleep(Duration::from_secs(2));
-    row(
-        "first snapshot of 50,000 files",
-        desk.run(&["-p", "/diff"]).ok().elapsed.as_secs_f64() * 1e3,
-        "ms",
-    );
-    row(
-        "a warm snapshot of them",
-        time("/diff") - time("/context"),
-        "ms",
-    );
-    let status = |_| {
-        let began = Instant::now();
-        desk.sh("exec git status --porcelain");
-        began.elapsed()
-    };
-    row("`git status` on them", median_ms((0..9).map(status)), "ms");
 }

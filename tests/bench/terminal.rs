@@ -5,74 +5,49 @@ use std::{
     time::{Duration, Instant},
 };
 
-use dsh_support::{Desk, Reply, Window};
+use dsh_support::{Desk, Reply, Window, peak_mb};
 
-use crate::{desk, median_ms, row};
-
-const SIZE: (u16, u16) = (100, 30);
-const IDLE: &str = "? keys";
-const KEYS: u32 = 200;
+use crate::{
+    desk,
+    table::{Figure, median, row},
+    user::{IDLE, WINDOW},
+};
 
 pub fn run() {
     let desk = desk();
+    let show = |what: &str, figure: Figure| row(what, ["", &figure.to_string(), ""], "");
     let launch = |_| {
         // The key is typed before dsh has started. It counts once the composer shows it.
-        let window = desk.window(SIZE, &[]);
+        let window = desk.window(WINDOW, &[]);
         window.press("x");
         window.shows("› x").started.elapsed()
     };
-    row(
-        "launch to the echo of a key",
-        median_ms((0..21).map(launch)),
-        "ms",
-    );
+    show("Launch to the echo of a key", median((0..21).map(launch)));
 
-    let window = desk.window(SIZE, &[]);
+    let window = desk.window(WINDOW, &[]);
     window.shows(IDLE);
     thread::sleep(Duration::from_secs(1));
     let before = cpu(&window);
     thread::sleep(Duration::from_secs(3));
-    row(
-        "CPU in 3 idle seconds",
-        cpu(&window).saturating_sub(before).as_secs_f64() * 1e3,
-        "ms",
-    );
-    row(
-        "resident memory of a new session",
-        resident_mb(&window),
-        "MB",
-    );
+    show("CPU in 3 idle seconds", median([cpu(&window).saturating_sub(before)]));
+    show("A new session's memory", Figure(peak_mb(window.pid()), "MB"));
 
     for lines in [50, 50_000] {
         let window = after(&desk, lines);
-        let before = cpu(&window);
-        let echo = median_ms((0..KEYS).map(|_| echo(&window)));
-        row(
-            &format!("key to echo after {lines} lines"),
-            echo * 1e3,
-            "us",
-        );
-        row(
-            "CPU for that frame",
-            cpu(&window).saturating_sub(before).as_secs_f64() * 1e6 / f64::from(2 * KEYS),
-            "us",
-        );
+        let Figure(ms, _) = median((0..200).map(|_| echo(&window)));
+        show(&format!("Key to echo after {lines} lines"), Figure(ms * 1e3, "µs"));
     }
 
     let stop = |_| {
         desk.model.reply([Reply::bash("echo started; sleep 60")]);
-        let window = desk.window(SIZE, &["Go."]);
+        let window = desk.window(WINDOW, &["Go."]);
         window.shows("   started");
         let pressed = Instant::now();
         window.press("\x1b");
         window.shows("! stopped");
         pressed.elapsed()
     };
-    row(
-        "Esc to a stopped command",
-        median_ms((0..5).map(stop)),
-        "ms",
-    );
+    show("Esc to a stopped command", median((0..5).map(stop)));
 }
 
 /// A window whose transcript has this many lines.
@@ -82,7 +57,7 @@ fn after(desk: &Desk, lines: usize) -> Window {
         piece: 4000,
         ..Reply::text(text)
     }]);
-    let window = desk.window(SIZE, &["Go."]);
+    let window = desk.window(WINDOW, &["Go."]);
     window.shows(&format!("line {lines}.")).shows(IDLE);
     window
 }
@@ -111,13 +86,4 @@ fn cpu(window: &Window) -> Duration {
             .ok()
     };
     Duration::from_nanos(threads.flatten().filter_map(nanos).sum())
-}
-
-fn resident_mb(window: &Window) -> f64 {
-    let status =
-        fs::read_to_string(format!("/proc/{}/status", window.pid())).expect("dsh is running");
-    let kb = status
-        .split_once("VmRSS:")
-        .and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<f64>().ok());
-    kb.expect("the status has a resident size") / 1024.0
 }

@@ -191,10 +191,9 @@ impl Desk {
     /// The id of the first session.
     #[track_caller]
     pub fn session_id(&self) -> String {
-        self.log()[0]["id"]
-            .as_str()
-            .expect("the header has an id")
-            .to_owned()
+        let log = self.log_path();
+        let folder = log.parent().and_then(Path::file_name);
+        folder.expect("a log has a folder").display().to_string()
     }
 
     /// Every line of the first session's log, the header first.

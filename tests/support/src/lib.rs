@@ -25,7 +25,7 @@ pub use desk::{Desk, KEY};
 pub use editor::Editor;
 pub use model::Model;
 pub use nix::sys::signal::Signal;
-pub use process::{Outcome, Running};
+pub use process::{Outcome, Running, peak_mb};
 pub use reply::{Call, Delivery, Gate, Reply};
 pub use request::Request;
 pub use serde_json::{Value, json};
@@ -37,9 +37,10 @@ pub const PATIENCE: Duration = Duration::from_secs(60);
 /// Waits until `condition` holds, and panics with `what` if it never does.
 #[track_caller]
 pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let began = Instant::now();
     while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        // A short wait is watched closely, since the benchmark times some.
+        std::thread::sleep((began.elapsed() / 20).min(Duration::from_millis(5)));
     }
 }

@@ -83,13 +83,7 @@ impl Running {
 
     /// Its peak resident memory so far, in MB. Linux only.
     pub fn peak_mb(&self) -> f64 {
-        let status =
-            fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("/proc is readable");
-        let kb = status
-            .split("VmHWM:")
-            .nth(1)
-            .and_then(|rest| rest.split_whitespace().next()?.parse::<f64>().ok());
-        kb.expect("the process is still running") / 1024.0
+        peak_mb(self.pid())
     }
 
     /// Waits for its end, killing it if that takes longer than [`PATIENCE`].
@@ -165,6 +159,16 @@ impl Outcome {
             .map(|line| serde_json::from_str(line).expect("each line is JSON"))
             .collect()
     }
+}
+
+/// A process's peak resident memory so far, in MB. Linux only.
+pub fn peak_mb(pid: u32) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("/proc is readable");
+    let kb = status
+        .split("VmHWM:")
+        .nth(1)
+        .and_then(|rest| rest.split_whitespace().next()?.parse::<f64>().ok());
+    kb.expect("the process is still running") / 1024.0
 }
 
 /// Reads by position, because the child shares the file's offset.
