@@ -22,7 +22,8 @@ use super::{Cancellable, cut_line};
 const VCS_FOLDERS: [&str; 6] = ["/.git", "/.svn", "/.hg", "/.bzr", "/.jj", "/.sl"];
 /// A file with a longer line counts as unreadable.
 const MAX_LINE_BYTES: usize = 64 << 20;
-const MAX_RULES_BYTES: u64 = 1 << 20;
+/// Compiled, rules can take 200 times their size.
+const MAX_RULES_BYTES: u64 = 256 << 10;
 
 /// The newest `limit` files that match `pattern`.
 pub fn glob(
@@ -196,6 +197,7 @@ impl Matches {
 }
 
 /// A glob, for either a file's name or its path below the start of the walk.
+#[derive(Clone)]
 struct Filter {
     /// A set of one, because a set matches patterns such as `*.rs` without a regex.
     glob: GlobSet,
@@ -221,6 +223,14 @@ impl Filter {
         });
         let glob = glob.map_err(|error| FsError::Pattern(error.to_string()))?;
         Ok(Self { glob, name_only })
+    }
+
+    fn matches(&self, start: &Path, entry: &ignore::DirEntry) -> bool {
+        if self.name_only || entry.depth() == 0 {
+            return self.glob.is_match(entry.file_name());
+        }
+        let below = entry.path().strip_prefix(start);
+        below.is_ok_and(|below| self.glob.is_match(below))
     }
 }
 
@@ -281,18 +291,21 @@ impl<'a> Walk<'a> {
             .any(|folder| folder.join(".git").exists());
         let use_rules = !self.real.ancestors().any(has_endless_rules);
         let unreadable = &Arc::new(AtomicU64::new(0));
-        let skipped = unreadable.clone();
+        let (skipped, filter, start) = (unreadable.clone(), self.filter.clone(), self.real.clone());
         let mut walker = WalkBuilder::new(&self.real);
         walker
             .hidden(dotfiles == Dotfiles::Skip)
             .require_git(in_repository)
             .ignore(use_rules)
             .git_ignore(use_rules)
+            .git_exclude(use_rules)
+            // What is dropped here is never queued for the threads.
             .filter_entry(move |entry| {
-                let skip = is_folder(entry) && has_endless_rules(entry.path());
-                if skip {
-                    skipped.fetch_add(1, Relaxed);
+                if !is_folder(entry) {
+                    return filter.as_ref().is_none_or(|it| it.matches(&start, entry));
                 }
+                let skip = has_endless_rules(entry.path());
+                skipped.fetch_add(skip.into(), Relaxed);
                 !skip
             });
         walker.build_parallel().run(|| {
@@ -325,32 +338,22 @@ impl<'a> Walk<'a> {
         vcs || self.access.is_some_and(|access| access.hides(entry.path()))
     }
 
+    /// The walker filters all but the path that it starts at.
     fn wants(&self, entry: &ignore::DirEntry) -> bool {
-        !is_folder(entry)
-            && self.filter.as_ref().is_none_or(|filter| {
-                let by_name = filter.name_only || entry.depth() == 0;
-                filter.glob.is_match(if by_name {
-                    Path::new(entry.file_name())
-                } else {
-                    self.below(entry.path())
-                })
-            })
-    }
-
-    fn below<'p>(&self, path: &'p Path) -> &'p Path {
-        path.strip_prefix(&self.real).unwrap_or(path)
+        let filter = self.filter.as_ref().filter(|_| entry.depth() == 0);
+        !is_folder(entry) && filter.is_none_or(|it| it.matches(&self.real, entry))
     }
 
     fn shown(&self, path: &Path) -> String {
         let mut shown = self.asked.to_owned();
-        shown.extend(self.below(path));
+        shown.extend(path.strip_prefix(&self.real).unwrap_or(path));
         shown.to_string_lossy().into_owned()
     }
 }
 
 /// The walker reads an ignore file to its end, and a clone's may be a link to `/dev/zero`.
 fn has_endless_rules(folder: &Path) -> bool {
-    [".gitignore", ".ignore"]
+    [".gitignore", ".ignore", ".git/info/exclude"]
         .into_iter()
         .filter_map(|name| folder.join(name).metadata().ok())
         .any(|about| !about.is_dir() && (!about.is_file() || about.len() > MAX_RULES_BYTES))
