@@ -17,13 +17,24 @@ pub fn mcp() {
         let what = format!("To the first request, and its size, with {count} tools");
         across(&what, "", |via| {
             let [time, _] = starts(|| User::new(&desk, via));
-            [time, Figure(desk.model.last().bytes.len() as f64 / 1e3, "KB")]
+            [
+                time,
+                Figure(desk.model.last().bytes.len() as f64 / 1e3, "KB"),
+            ]
         });
     }
     let name = "mcp__many__get_record_7";
-    let call = |n: u8| Reply::call("mcp_call", json!({ "name": name, "arguments": { "city": n.to_string() } }));
+    let call = |n: u8| {
+        Reply::call(
+            "mcp_call",
+            json!({ "name": name, "arguments": { "city": n.to_string() } }),
+        )
+    };
     across("A call to one of them", "", |via| {
-        [User::new(&desk, via).play((0..21).map(call)).gave("ran").step()]
+        [User::new(&desk, via)
+            .play((0..21).map(call))
+            .gave("ran")
+            .step()]
     });
 }
 
@@ -33,12 +44,21 @@ pub fn scripts() {
     desk.put("a.txt", "a\n");
     for reads in [0, 10, 100] {
         let program = |n| {
-            let code = format!("for (let i = 0; i < {reads}; i++) await tools.read({{file_path: 'a.txt'}}); return 'run {n}'");
+            let code = format!(
+                "for (let i = 0; i < {reads}; i++) await tools.read({{file_path: 'a.txt'}}); return 'run {n}'"
+            );
             Reply::call("run_code", json!({ "code": code, "description": "Read" }))
         };
-        across(&format!("A `run_code` step with {reads} reads"), "", |via| {
-            [User::new(&desk, via).play((0..9).map(program)).gave("run 8").step()]
-        });
+        across(
+            &format!("A `run_code` step with {reads} reads"),
+            "",
+            |via| {
+                [User::new(&desk, via)
+                    .play((0..9).map(program))
+                    .gave("run 8")
+                    .step()]
+            },
+        );
     }
 }
 
@@ -50,7 +70,10 @@ pub fn hooks() {
         let file = json!({ "hooks": { "PreToolUse": [{ "hooks": hooks }] } });
         desk.put(desk.dsh_home.join("hooks.json"), file.to_string());
         across(&format!("A shell step behind {count} hooks"), "", |via| {
-            [User::new(&desk, via).play(shell_steps("echo", 21)).gave("20").step()]
+            [User::new(&desk, via)
+                .play(shell_steps("echo", 21))
+                .gave("20")
+                .step()]
         });
     }
 }

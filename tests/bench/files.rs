@@ -20,7 +20,11 @@ pub fn search() {
                 0 => ("toml", "needle_42\n"),
                 _ => ("rs", ""),
             };
-            let path = format!("crate{}/module{}/file{n}.{extension}", n / 1000, n / 50 % 20);
+            let path = format!(
+                "crate{}/module{}/file{n}.{extension}",
+                n / 1000,
+                n / 50 % 20
+            );
             desk.put(path, LINE.repeat(40) + mark);
         }
         // A project's first snapshot would run beside the searches; `undo` times it.
@@ -35,27 +39,45 @@ pub fn search() {
             // The spellings of the path keep the run from being stopped as a loop.
             let call = |n| Reply::call(tool, json!({"pattern": pattern, "path": "./".repeat(n)}));
             across(&format!("`{tool}` in {count} files"), &beside, |via| {
-                [User::new(&desk, via).play((1..=9).map(call)).gave("crate9/").step()]
+                [User::new(&desk, via)
+                    .play((1..=9).map(call))
+                    .gave("crate9/")
+                    .step()]
             });
         }
     }
 }
 
 pub fn big_files() {
-    let read = |offset| Reply::call("read", json!({"file_path": "big.log", "offset": offset, "limit": 10}));
+    let read = |offset| {
+        Reply::call(
+            "read",
+            json!({"file_path": "big.log", "offset": offset, "limit": 10}),
+        )
+    };
     for megabytes in [100, 1000] {
         let desk = desk();
         let lines = fill(&desk, megabytes);
-        let floor = peer("`wc -l`", Command::new("wc").arg("-l").arg(desk.work.join("big.log")));
-        across(&format!("`read` the end of {megabytes} MB"), &floor, |via| {
-            let reads = (0..5).map(|back| read(lines - back));
-            let trace = User::new(&desk, via).play(reads).gave("version 0");
-            [trace.step(), trace.memory]
-        });
+        let floor = peer(
+            "`wc -l`",
+            Command::new("wc").arg("-l").arg(desk.work.join("big.log")),
+        );
+        across(
+            &format!("`read` the end of {megabytes} MB"),
+            &floor,
+            |via| {
+                let reads = (0..5).map(|back| read(lines - back));
+                let trace = User::new(&desk, via).play(reads).gave("version 0");
+                [trace.step(), trace.memory]
+            },
+        );
     }
     let edit = |n: usize| {
         let [old, new] = [n, n + 1].map(|n| format!("version {n}\n"));
-        Reply::call("edit", json!({"file_path": "big.log", "old_string": old, "new_string": new}))
+        Reply::call(
+            "edit",
+            json!({"file_path": "big.log", "old_string": old, "new_string": new}),
+        )
     };
     for megabytes in [10, 100] {
         let desk = desk();
@@ -63,12 +85,16 @@ pub fn big_files() {
         let mut copy = Command::new("sh");
         copy.args(["-c", "cp work/big.log copy && sync copy"]);
         let floor = peer("`cp` and `sync`", copy.current_dir(&desk.root));
-        across(&format!("`edit` the end of {megabytes} MB"), &floor, |via| {
-            fill(&desk, megabytes);
-            let calls = [read(1)].into_iter().chain((0..5).map(edit));
-            let trace = User::new(&desk, via).play(calls).gave("Edited");
-            [median(trace.steps[1..].iter().copied()), trace.memory]
-        });
+        across(
+            &format!("`edit` the end of {megabytes} MB"),
+            &floor,
+            |via| {
+                fill(&desk, megabytes);
+                let calls = [read(1)].into_iter().chain((0..5).map(edit));
+                let trace = User::new(&desk, via).play(calls).gave("Edited");
+                [median(trace.steps[1..].iter().copied()), trace.memory]
+            },
+        );
     }
 }
 

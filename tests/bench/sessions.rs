@@ -65,23 +65,31 @@ pub fn undo() {
             [median([User::new(&desk, via).ask("/diff", "No file")])]
         });
         let mut status = Command::new("git");
-        status.args(["status", "--porcelain"]).current_dir(&desk.work);
+        status
+            .args(["status", "--porcelain"])
+            .current_dir(&desk.work);
         let git = peer("`git status`", &mut status);
         across("Start, and take a later one", &git, |via| {
-            [median((0..7).map(|_| User::new(&desk, via).ask("/diff", "No file")))]
+            [median(
+                (0..7).map(|_| User::new(&desk, via).ask("/diff", "No file")),
+            )]
         });
-        across(&format!("`/undo` a change to {} of them", count / 50), "", |via| {
-            let once = |_| {
-                _ = fs::remove_dir_all(desk.dsh_home.join("sessions"));
-                let mut user = User::new(&desk, via);
-                user.follow("Go.", [Reply::bash("sed -i s/total/sum/ 7/*/*")]);
-                user.wait_for("DONE");
-                let time = user.ask("/undo", "/redo");
-                desk.sh("git diff --quiet");
-                time
-            };
-            [median((0..3).map(once))]
-        });
+        across(
+            &format!("`/undo` a change to {} of them", count / 50),
+            "",
+            |via| {
+                let once = |_| {
+                    _ = fs::remove_dir_all(desk.dsh_home.join("sessions"));
+                    let mut user = User::new(&desk, via);
+                    user.follow("Go.", [Reply::bash("sed -i s/total/sum/ 7/*/*")]);
+                    user.wait_for("DONE");
+                    let time = user.ask("/undo", "/redo");
+                    desk.sh("git diff --quiet");
+                    time
+                };
+                [median((0..3).map(once))]
+            },
+        );
     }
 }
 

@@ -87,14 +87,23 @@ pub fn worlds() {
     };
     shell("unconfined", &["--permission", "danger-full-access"]);
     for backend in ["namespaces", "bubblewrap", "landlock"] {
-        desk.config(&format!("- id: world-local\n  config: {{ backends: [{backend}] }}"));
+        desk.config(&format!(
+            "- id: world-local\n  config: {{ backends: [{backend}] }}"
+        ));
         shell(backend, &[]);
     }
     let program = desk.program.display();
-    desk.config(&format!("- id: world-remote\n  config: {{ program: {program} }}"));
+    desk.config(&format!(
+        "- id: world-remote\n  config: {{ program: {program} }}"
+    ));
     shell("remote", &["--remote", "env"]);
     for (place, flags) in [("local", &[][..]), ("remote", &["--remote", "env"])] {
-        let read = |n| Reply::call("read", json!({"file_path": "file.txt", "offset": n, "limit": 50}));
+        let read = |n| {
+            Reply::call(
+                "read",
+                json!({"file_path": "file.txt", "offset": n, "limit": 50}),
+            )
+        };
         across(&format!("A `read` step: {place}"), "", |via| {
             let user = User::new(&desk, via).with_flags(flags);
             [user.play((1..=101).map(read)).gave("total").step()]
@@ -108,7 +117,10 @@ pub fn shell_steps(script: &str, count: usize) -> impl Iterator<Item = Reply> {
 }
 
 fn bare(script: &str) -> String {
-    peer("the bare command", Command::new("bash").args(["-c", script]))
+    peer(
+        "the bare command",
+        Command::new("bash").args(["-c", script]),
+    )
 }
 
 /// Numbered, or it would be cut off as a loop.

@@ -29,13 +29,22 @@ pub fn run() {
     thread::sleep(Duration::from_secs(1));
     let before = cpu(&window);
     thread::sleep(Duration::from_secs(3));
-    show("CPU in 3 idle seconds", median([cpu(&window).saturating_sub(before)]));
-    show("A new session's memory", Figure(peak_mb(window.pid()), "MB"));
+    show(
+        "CPU in 3 idle seconds",
+        median([cpu(&window).saturating_sub(before)]),
+    );
+    show(
+        "A new session's memory",
+        Figure(peak_mb(window.pid()), "MB"),
+    );
 
     for lines in [50, 50_000] {
         let window = after(&desk, lines);
         let Figure(ms, _) = median((0..200).map(|_| echo(&window)));
-        show(&format!("Key to echo after {lines} lines"), Figure(ms * 1e3, "µs"));
+        show(
+            &format!("Key to echo after {lines} lines"),
+            Figure(ms * 1e3, "µs"),
+        );
     }
 
     let stop = |_| {

@@ -184,7 +184,9 @@ impl<'a> User<'a> {
         args.extend(resumed.iter().flat_map(|id| ["--resume", id]));
         match self.interface {
             Interface::OneShot => Live::OneShot(desk.start(&[&args[..], &["-p", line]].concat())),
-            Interface::Terminal => Live::Terminal(desk.window(WINDOW, &[&args[..], &[line]].concat())),
+            Interface::Terminal => {
+                Live::Terminal(desk.window(WINDOW, &[&args[..], &[line]].concat()))
+            }
             Interface::Acp => {
                 let mut editor = Editor::start_with(desk, self.flags);
                 if let Some(id) = &resumed {
@@ -210,5 +212,8 @@ impl<'a> User<'a> {
 /// The time to a first request and the memory then, over several starts of dsh.
 pub fn starts<'a>(user: impl Fn() -> User<'a>) -> [Figure; 2] {
     let traces = [(); 9].map(|()| user().play([]));
-    [median(traces.iter().map(|it| it.first_request)), traces[8].memory]
+    [
+        median(traces.iter().map(|it| it.first_request)),
+        traces[8].memory,
+    ]
 }

@@ -19,7 +19,7 @@ const GRACE: Duration = Duration::from_secs(5);
 impl Setup {
     /// Runs the front end of the profile that `--profile` names, else of `usual`.
     pub fn run_front_end(self, usual: &str) -> Result<Exit> {
-        process::warm_up();
+        process::pad_heaps();
         let profile = self.front_end(usual);
         self.run(&profile, async |ctx, stop| {
             let missing = || {

@@ -25,6 +25,11 @@ pub fn host(directory: Option<&Path>) -> Result<Host, Usage> {
     let cwd = env::set_current_dir(directory).and_then(|()| env::current_dir());
     let cwd =
         cwd.map_err(|error| Usage(format!("cannot work in {}: {error}", directory.display())))?;
+    if cwd.to_str().is_none() {
+        return Err(Usage(format!(
+            "cannot work in {cwd:?}: its path is not UTF-8; rename the folder"
+        )));
+    }
     Ok(Host {
         cwd,
         home,
@@ -33,16 +38,13 @@ pub fn host(directory: Option<&Path>) -> Result<Host, Usage> {
     })
 }
 
-/// Readies the process for a session.
-pub fn warm_up() {
-    // glibc grows a thread's heap one system call for each page, which slows the load of a log.
+/// glibc grows a thread's heap with a system call for each page, which slows the load of a log.
+pub fn pad_heaps() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: this sets a number that later allocations read, and no other thread runs yet.
     unsafe {
         libc::mallopt(libc::M_TOP_PAD, 2 << 20)
     };
-    // Finding the zone walks the system's database, which can go on while the config loads.
-    _ = std::thread::Builder::new().spawn(jiff::tz::TimeZone::system);
 }
 
 /// Where the debug log goes.

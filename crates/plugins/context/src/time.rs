@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::{fs, sync::Arc};
 
 use dsh_agent::{PerAgent, event::PreStep};
 use dsh_llm::Message;
-use dsh_runtime::{Ctx, Plugin, Result};
-use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use dsh_runtime::{Ctx, Host, Plugin, Result, Service};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime, tz::TimeZone};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -26,9 +26,11 @@ impl Default for TimeContext {
 
 impl Plugin for TimeContext {
     const NAME: &'static str = "time-context";
+    const INJECT: &'static [&'static str] = &[Host::NAME];
     type Config = Self;
 
     async fn apply(ctx: Ctx, config: Self) -> Result {
+        let is_overridden = ctx.require::<Host>()?.var("TZ").is_some();
         let interval = SignedDuration::from_millis(config.refresh_interval_ms.into());
         let readings = PerAgent::<Mutex<Option<Timestamp>>>::default();
         // Outermost, so that the time comes last in the step.
@@ -42,11 +44,20 @@ impl Plugin for TimeContext {
                     return Ok(admission);
                 }
                 *last = Some(now);
-                Ok(admission.with([reading(&ZonedDateTime::now(), elapsed)]))
+                let zone = machine_zone().filter(|_| !is_overridden);
+                let now = now.to_zoned_datetime(zone.unwrap_or_else(TimeZone::system));
+                Ok(admission.with([reading(&now, elapsed)]))
             }
         })?;
         Ok(())
     }
+}
+
+/// The usual case of [`TimeZone::system`], which first lists every zone: a tenth of a start.
+fn machine_zone() -> Option<TimeZone> {
+    let target = fs::read_link("/etc/localtime").ok()?;
+    let (_, name) = target.to_str()?.rsplit_once("zoneinfo/")?;
+    TimeZone::tzif(name, &fs::read("/etc/localtime").ok()?).ok()
 }
 
 fn reading(now: &ZonedDateTime, elapsed: Option<SignedDuration>) -> Arc<Message> {

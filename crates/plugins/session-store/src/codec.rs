@@ -67,7 +67,7 @@ impl Encoder {
 }
 
 /// A line whose envelope has been read.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Line<'a> {
     #[serde(rename = "type", borrow)]
@@ -96,11 +96,27 @@ impl<'a> Line<'a> {
         static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(DATA));
         let line = simdutf8::basic::from_utf8(line).ok()?;
         let (head, data) = line.split_at(FINDER.find(line.as_bytes())?);
+        let data = data[DATA.len()..].strip_suffix("}\n")?;
+        if let Some(plain) = Self::plain(head) {
+            return Some(Self { data, ..plain });
+        }
         envelope.clear();
         envelope.extend([head, "}"]);
         Some(Self {
-            data: data[DATA.len()..].strip_suffix("}\n")?,
+            data,
             ..serde_json::from_str(envelope).ok()?
+        })
+    }
+
+    /// Most envelopes have only a type, a seq and a time, and need no JSON parser.
+    fn plain(head: &'a str) -> Option<Self> {
+        let (kind, rest) = head.strip_prefix(r#"{"type":""#)?.split_once(['"', '\\'])?;
+        let (seq, rest) = rest.strip_prefix(r#","seq":"#)?.split_once(',')?;
+        Some(Self {
+            kind: kind.into(),
+            seq: seq.parse().ok()?,
+            time: rest.strip_prefix(r#""time":"#)?.parse().ok()?,
+            ..Self::default()
         })
     }
 
@@ -138,21 +154,10 @@ impl<'a> Line<'a> {
             }),
             None => return None,
         };
-        let Self {
-            seq,
-            time,
-            surface_op,
-            ..
-        } = *self;
-        let sources = self.source_event_seqs.clone();
         Some(data.map(|data| {
-            out.extend([Entry {
-                seq,
-                time,
-                data,
-                surface_op,
-                sources,
-            }])
+            let mut entry = Entry::new(self.seq, self.time, data);
+            (entry.surface_op, entry.sources) = (self.surface_op, self.source_event_seqs.clone());
+            out.extend([entry]);
         }))
     }
 
@@ -205,13 +210,7 @@ impl<'a> Line<'a> {
                 at: Step { turn, step },
                 chunk,
             });
-            out.extend([Entry {
-                seq,
-                time,
-                data,
-                surface_op: None,
-                sources: Sources::default(),
-            }]);
+            out.extend([Entry::new(seq, time, data)]);
         }
         Ok(())
     }

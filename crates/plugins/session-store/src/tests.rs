@@ -24,15 +24,7 @@ fn encode(entries: &[Entry]) -> Vec<u8> {
 }
 
 fn entry(seq: usize, time: i64, data: Arc<dyn Payload>) -> Entry {
-    let mut entry = Entry {
-        seq: seq as u64,
-        time,
-        data,
-        surface_op: None,
-        sources: Sources::default(),
-    };
-    entry.surface_op = entry.message().map(|_| SurfaceOp::Append);
-    entry
+    Entry::new(seq as u64, time, data)
 }
 
 /// Few kinds, so that runs form.

@@ -2,7 +2,7 @@ use std::sync::{Arc, Mutex};
 
 use dsh_agent::{Agent, Agents, Seed};
 use dsh_runtime::{Definition, Root};
-use dsh_session::{Entry, History, Sources, SurfaceOp, Vocabulary};
+use dsh_session::{Entry, History, SurfaceOp, Vocabulary};
 use serde_json::{Value, json};
 
 use crate::*;
@@ -299,15 +299,9 @@ fn load(log: &[Value]) -> Result<History, String> {
         let mut written = Vec::new();
         data.write_json(&mut written).unwrap();
         assert_eq!(written, event.to_string().as_bytes());
-        history
-            .push(&Entry {
-                seq,
-                time: 0,
-                data,
-                surface_op,
-                sources: Sources::default(),
-            })
-            .map_err(|error| error.to_string())?;
+        let mut entry = Entry::new(seq, 0, data);
+        entry.surface_op = surface_op;
+        history.push(&entry).map_err(|error| error.to_string())?;
     }
     Ok(history)
 }

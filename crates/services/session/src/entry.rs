@@ -1,4 +1,8 @@
-use std::{any::Any, ops::RangeInclusive, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    ops::RangeInclusive,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
@@ -35,17 +39,36 @@ pub struct Entry {
     /// Present exactly on messages and tool results.
     pub surface_op: Option<SurfaceOp>,
     pub sources: Sources,
+    /// That of `data`. Each fold asks every entry for it several times.
+    record: TypeId,
 }
 
 impl Entry {
+    /// An entry that cites nothing. A message goes to the end of the surface.
+    pub fn new(seq: Seq, time: i64, data: Arc<dyn Payload>) -> Self {
+        let mut entry = Self {
+            seq,
+            time,
+            record: (&*data as &dyn Any).type_id(),
+            data,
+            surface_op: None,
+            sources: Sources::default(),
+        };
+        entry.surface_op = entry.message().map(|_| SurfaceOp::Append);
+        entry
+    }
+
     /// The record, if it is an `R`.
+    #[inline]
     pub fn get<R: 'static>(&self) -> Option<&R> {
-        (&*self.data as &dyn Any).downcast_ref()
+        let data = self.is::<R>().then_some(&*self.data as &dyn Any)?;
+        data.downcast_ref()
     }
 
     /// Whether the record is an `R`.
+    #[inline]
     pub fn is<R: 'static>(&self) -> bool {
-        self.get::<R>().is_some()
+        self.record == TypeId::of::<R>()
     }
 }
 

@@ -215,18 +215,10 @@ impl Session {
             return Err(LogError::Unknown(data.kind().into()));
         }
         let seq = history.next_seq();
-        let mut entry = Entry {
-            seq,
-            time,
-            data,
-            surface_op,
-            sources,
-        };
+        let mut entry = Entry::new(seq, time, data);
+        (entry.surface_op, entry.sources) = (surface_op.or(entry.surface_op), sources);
         if is_too_deep(&entry) {
             return Err(LogError::TooDeep(entry.data.kind().into()));
-        }
-        if entry.message().is_some() {
-            entry.surface_op.get_or_insert(SurfaceOp::Append);
         }
         history.push(&entry)?;
         drop(history);

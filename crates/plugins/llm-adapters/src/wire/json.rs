@@ -1,30 +1,105 @@
-//! Writes a message's JSON. After a resume that is megabytes of text, so strings go through SIMD.
+//! The JSON of messages. A resume encodes megabytes of it at once, so unlike a [`Value`] it borrows
+//! its text, hashes no keys, and escapes with SIMD.
+
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use json_escape_simd::escape_into;
 use serde_json::Value;
 
+pub enum Json<'a> {
+    Text(Cow<'a, str>),
+    List(Vec<Self>),
+    Object(Vec<(Cow<'a, str>, Self)>),
+    /// A number, a boolean or null.
+    Scalar(Value),
+}
+
+/// An object without those of its fields that are `None` or empty lists.
+macro_rules! object {
+    ($($key:literal: $value:expr),+ $(,)?) => {
+        $crate::wire::json::Json::object(vec![$(($key.into(), $value.into())),+])
+    };
+}
+pub(super) use object;
+
 /// The items, each with a comma in front.
-pub fn items(items: &[Value]) -> Bytes {
-    let mut out = Vec::new();
+pub fn encode(items: &[Json]) -> Bytes {
+    let mut out = Vec::with_capacity(1024);
     for item in items {
         out.push(b',');
-        write(item, &mut out);
+        item.write(&mut out);
     }
     // Escaping reserves six times the text, and this is kept for as long as the message.
     Bytes::copy_from_slice(&out)
 }
 
-fn write(value: &Value, out: &mut Vec<u8>) {
-    match value {
-        Value::String(text) => escape_into(text, out),
-        Value::Array(items) => write_all(*b"[]", items, out, write),
-        Value::Object(fields) => write_all(*b"{}", fields, out, |(key, value), out| {
-            escape_into(key, out);
-            out.push(b':');
-            write(value, out);
-        }),
-        plain => serde_json::to_writer(out, plain).expect("writing JSON to memory"),
+impl<'a> Json<'a> {
+    /// See [`object`].
+    pub fn object(mut fields: Vec<(Cow<'a, str>, Self)>) -> Self {
+        fields.retain(|(_, value)| match value {
+            Self::Scalar(scalar) => !scalar.is_null(),
+            Self::List(items) => !items.is_empty(),
+            Self::Text(_) | Self::Object(_) => true,
+        });
+        Self::Object(fields)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Text(text) => escape_into(text, out),
+            Self::List(items) => write_all(*b"[]", items, out, Self::write),
+            Self::Object(fields) => write_all(*b"{}", fields, out, |(key, value), out| {
+                escape_into(key, out);
+                out.push(b':');
+                value.write(out);
+            }),
+            Self::Scalar(scalar) => out.extend(scalar.to_string().bytes()),
+        }
+    }
+}
+
+impl<'a> From<&'a str> for Json<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl<'a> From<Cow<'a, str>> for Json<'a> {
+    fn from(text: Cow<'a, str>) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<String> for Json<'_> {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Json<'_> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Scalar(Value::Null), T::into)
+    }
+}
+
+impl From<Value> for Json<'_> {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::String(text) => text.into(),
+            Value::Array(items) => items.into_iter().collect(),
+            Value::Object(fields) => {
+                let field = |(key, value): (String, Value)| (key.into(), value.into());
+                Self::Object(fields.into_iter().map(field).collect())
+            }
+            scalar => Self::Scalar(scalar),
+        }
+    }
+}
+
+impl<T: Into<Self>> FromIterator<T> for Json<'_> {
+    fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
+        Self::List(items.into_iter().map(T::into).collect())
     }
 }
 
@@ -54,6 +129,9 @@ fn the_bytes_are_those_that_serde_json_writes() {
         };
         let text = String::from_iter((0..length).map(pick));
         let value = serde_json::json!({ &text: [text, -1.5, null, true, [], {}], "n": length });
-        assert_eq!(items(&[value.clone(), 1.into()]), format!(",{value},1"));
+        assert_eq!(
+            encode(&[value.clone().into(), "".into()]),
+            format!(",{value},\"\"")
+        );
     }
 }

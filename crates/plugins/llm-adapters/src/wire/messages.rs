@@ -6,9 +6,8 @@ use dsh_llm::{Block, Failure, Header, Role, Usage, code};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments, without_nulls,
-};
+use super::json::{Json, object};
+use super::{Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments};
 use crate::config::Dialect;
 use crate::failure;
 use crate::reply::{Reply, Stop};
@@ -100,9 +99,9 @@ impl Wire for Messages {
     }
 }
 
-fn blocks(entry: &Entry) -> Vec<Value> {
+fn blocks<'a>(entry: &Entry<'a>) -> Vec<Json<'a>> {
     if entry.message.role == Role::Assistant {
-        return assistant(entry);
+        return assistant(entry).into_iter().map(Json::from).collect();
     }
     let results = entry.message.content.iter().filter_map(|block| {
         let Block::ToolResult {
@@ -113,15 +112,15 @@ fn blocks(entry: &Entry) -> Vec<Value> {
         else {
             return None;
         };
-        Some(without_nulls(json!({
+        Some(object! {
             "type": "tool_result",
             "tool_use_id": portable_id(tool_call_id),
-            "content": Vec::from_iter(entry.result(content).iter().map(part)),
-            "is_error": is_error.then_some(true),
-        })))
+            "content": Json::from_iter(entry.result(content).into_iter().map(part)),
+            "is_error": is_error.then_some(Value::Bool(true)),
+        })
     });
     results
-        .chain(entry.parts(&entry.message.content).iter().map(part))
+        .chain(entry.parts(&entry.message.content).into_iter().map(part))
         .collect()
 }
 
@@ -177,11 +176,12 @@ fn thinking(text: &str, signature: &str) -> Value {
     json!({"type": "thinking", "thinking": text, "signature": signature})
 }
 
-fn part(part: &Part) -> Value {
+fn part(part: Part) -> Json {
     match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Text(text) => object! {"type": "text", "text": text},
         Part::Image { media_type, base64 } => {
-            json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": base64}})
+            let source = object! {"type": "base64", "media_type": media_type, "data": base64};
+            object! {"type": "image", "source": source}
         }
     }
 }

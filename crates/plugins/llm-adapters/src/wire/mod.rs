@@ -6,6 +6,7 @@ mod json;
 mod messages;
 mod responses;
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::thread;
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 pub use self::body::Body;
+use self::json::Json;
 use crate::config::{Config, WireName};
 use crate::reply::{Reply, Sealed};
 
@@ -177,17 +179,17 @@ struct Entry<'a> {
 }
 
 /// What a user message or a tool result holds, ready for any wire.
-enum Part {
-    Text(String),
-    Image { media_type: String, base64: String },
+enum Part<'a> {
+    Text(Cow<'a, str>),
+    Image { media_type: &'a str, base64: String },
 }
 
 impl Entry<'_> {
     /// The message's items, joined by commas and with one in front. `variant` tells apart two
     /// encodings for the same model.
-    fn encoded(&self, variant: bool, items: impl FnOnce() -> Vec<Value>) -> Bytes {
+    fn encoded<'a>(&self, variant: bool, items: impl FnOnce() -> Vec<Json<'a>>) -> Bytes {
         self.message
-            .encoded(self.dialect ^ u64::from(variant), || json::items(&items()))
+            .encoded(self.dialect ^ u64::from(variant), || json::encode(&items()))
     }
 
     /// Whether the model of this call wrote the message.
@@ -213,16 +215,16 @@ impl Entry<'_> {
     }
 
     /// The text and images among `blocks`, with neighbouring text joined.
-    fn parts(&self, blocks: &[Block]) -> Vec<Part> {
+    fn parts<'a>(&self, blocks: &'a [Block]) -> Vec<Part<'a>> {
         let mut parts = Vec::new();
         for block in blocks {
             let part = match block {
-                Block::Text { text } => Part::Text(text.clone()),
+                Block::Text { text } => Part::Text(text.into()),
                 Block::Image { attachment } => self.image(attachment),
                 _ => continue,
             };
             match (parts.last_mut(), part) {
-                (Some(Part::Text(text)), Part::Text(more)) => *text += &more,
+                (Some(Part::Text(text)), Part::Text(more)) => *text += more,
                 (_, part) => parts.push(part),
             }
         }
@@ -231,7 +233,7 @@ impl Entry<'_> {
     }
 
     /// Like [`Entry::parts`], but never empty: some servers refuse an empty result.
-    fn result(&self, blocks: &[Block]) -> Vec<Part> {
+    fn result<'a>(&self, blocks: &'a [Block]) -> Vec<Part<'a>> {
         let parts = self.parts(blocks);
         if parts.is_empty() {
             vec![Part::Text("(no output)".into())]
@@ -240,7 +242,7 @@ impl Entry<'_> {
         }
     }
 
-    fn image(&self, image: &Attachment) -> Part {
+    fn image<'a>(&self, image: &'a Attachment) -> Part<'a> {
         let is_old = self
             .message
             .images()
@@ -253,17 +255,23 @@ impl Entry<'_> {
                 Some(bytes) => {
                     let base64 = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes);
                     return Part::Image {
-                        media_type: image.media_type.clone(),
+                        media_type: &image.media_type,
                         base64,
                     };
                 }
                 None => "its stored copy is gone",
             },
         };
-        Part::Text(format!(
-            "\n[{}x{} image left out: {why}]\n",
-            image.width, image.height
-        ))
+        let (width, height) = (image.width, image.height);
+        Part::Text(format!("\n[{width}x{height} image left out: {why}]\n").into())
+    }
+}
+
+/// A plain string if the parts are one text, since not every server takes a list.
+fn text_or_list<'a>(mut parts: Vec<Part<'a>>, encode: fn(Part<'a>) -> Json<'a>) -> Json<'a> {
+    match &mut parts[..] {
+        [Part::Text(text)] => std::mem::take(text).into(),
+        _ => parts.into_iter().map(encode).collect(),
     }
 }
 
@@ -284,7 +292,7 @@ fn is_object(json: &str) -> bool {
 }
 
 /// A call's id, or a digest of one that another provider made and this wire would refuse.
-fn portable_id(id: &str) -> String {
+fn portable_id(id: &str) -> Cow<'_, str> {
     use sha2::Digest;
     if id.len() <= 64
         && id
@@ -293,7 +301,7 @@ fn portable_id(id: &str) -> String {
     {
         return id.into();
     }
-    format!("call_{}", hex::encode(&sha2::Sha256::digest(id)[..12]))
+    format!("call_{}", hex::encode(&sha2::Sha256::digest(id)[..12])).into()
 }
 
 /// Settings that are not set are left out, never sent as null.

@@ -4,7 +4,10 @@ use dsh_llm::{Block, Failure, Header, Role, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, valid_arguments};
+use super::json::{Json, object};
+use super::{
+    Body, Call, Decoder, Entry, Part, Wire, parse, portable_id, text_or_list, valid_arguments,
+};
 use crate::failure;
 use crate::reply::{Reply, Stop};
 
@@ -66,34 +69,34 @@ impl Wire for Responses {
     }
 }
 
-fn assistant(entry: &Entry) -> Vec<Value> {
+fn assistant<'a>(entry: &Entry<'a>) -> Vec<Json<'a>> {
     let mut sealed = entry.sealed().into_iter().peekable();
     let mut items = Vec::new();
     for (at, block) in entry.message.content.iter().enumerate() {
         let item = match block {
             Block::Text { text } => {
-                let part = json!({"type": "output_text", "text": text});
-                json!({"type": "message", "role": "assistant", "content": [part]})
+                let part = object! {"type": "output_text", "text": &**text};
+                object! {"type": "message", "role": "assistant", "content": Json::List(vec![part])}
             }
-            Block::ToolCall(call) => json!({
+            Block::ToolCall(call) => object! {
                 "type": "function_call",
                 "call_id": portable_id(&call.id),
-                "name": call.name,
+                "name": &*call.name,
                 "arguments": valid_arguments(call),
-            }),
+            },
             _ => continue,
         };
         // Reasoning is accepted only in front of what it led to.
         items.extend(
             std::iter::from_fn(|| sealed.next_if(|sealed| sealed.at <= at))
-                .map(|sealed| sealed.item),
+                .map(|sealed| Json::from(sealed.item)),
         );
         items.push(item);
     }
     items
 }
 
-fn user(entry: &Entry) -> Vec<Value> {
+fn user<'a>(entry: &Entry<'a>) -> Vec<Json<'a>> {
     let results = entry.message.content.iter().filter_map(|block| {
         let Block::ToolResult {
             tool_call_id,
@@ -103,25 +106,26 @@ fn user(entry: &Entry) -> Vec<Value> {
         else {
             return None;
         };
-        let output: Value = match &entry.result(content)[..] {
-            [Part::Text(text)] => text.as_str().into(),
-            parts => parts.iter().map(part).collect(),
-        };
-        let id = portable_id(tool_call_id);
-        Some(json!({"type": "function_call_output", "call_id": id, "output": output}))
+        Some(object! {
+            "type": "function_call_output",
+            "call_id": portable_id(tool_call_id),
+            "output": text_or_list(entry.result(content), part),
+        })
     });
-    let content = Vec::from_iter(entry.parts(&entry.message.content).iter().map(part));
-    let message = (!content.is_empty())
-        .then(|| json!({"type": "message", "role": "user", "content": content}));
+    let parts = entry.parts(&entry.message.content);
+    let message = (!parts.is_empty()).then(|| {
+        let content = Json::from_iter(parts.into_iter().map(part));
+        object! {"type": "message", "role": "user", "content": content}
+    });
     results.chain(message).collect()
 }
 
-fn part(part: &Part) -> Value {
+fn part(part: Part) -> Json {
     match part {
-        Part::Text(text) => json!({"type": "input_text", "text": text}),
+        Part::Text(text) => object! {"type": "input_text", "text": text},
         Part::Image { media_type, base64 } => {
             let url = format!("data:{media_type};base64,{base64}");
-            json!({"type": "input_image", "image_url": url})
+            object! {"type": "input_image", "image_url": url}
         }
     }
 }

@@ -2,11 +2,14 @@
 
 mod decode;
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use dsh_llm::{Block, Header, Role};
 use serde_json::{Value, json};
 
-use super::{Body, Call, Decoder, Entry, Part, Wire, valid_arguments, without_nulls};
+use super::json::{Json, object};
+use super::{Body, Call, Decoder, Entry, Part, Wire, text_or_list, valid_arguments};
 use crate::config::{Dialect, Passback};
 
 /// Starts every user message. Its content follows, as a string or as a list of parts.
@@ -127,7 +130,7 @@ fn add_joined(messages: &mut Vec<Bytes>, body: &mut Body) {
     body.push(end);
 }
 
-fn assistant(entry: &Entry, pass_back: bool) -> Value {
+fn assistant<'a>(entry: &Entry<'a>, pass_back: bool) -> Json<'a> {
     let reasoning = entry
         .message
         .content
@@ -137,28 +140,19 @@ fn assistant(entry: &Entry, pass_back: bool) -> Value {
             _ => None,
         });
     let calls = entry.message.calls().map(|call| {
-        json!({
-            "id": call.id,
-            "type": "function",
-            "function": {"name": call.name, "arguments": valid_arguments(call)},
-        })
+        let function = object! {"name": &*call.name, "arguments": valid_arguments(call)};
+        object! {"id": &*call.id, "type": "function", "function": function}
     });
-    let details = entry.sealed().into_iter().map(|sealed| sealed.item);
-    // `json!` would copy each of these.
-    let fields: [(_, Value); _] = [
-        ("role", "assistant".into()),
-        ("content", entry.message.text().into()),
-        (
-            "reasoning_content",
-            pass_back.then(|| String::from_iter(reasoning)).into(),
-        ),
-        ("reasoning_details", details.collect()),
-        ("tool_calls", calls.collect()),
-    ];
-    without_nulls(Value::from_iter(fields))
+    object! {
+        "role": "assistant",
+        "content": entry.message.text(),
+        "reasoning_content": pass_back.then(|| String::from_iter(reasoning)),
+        "reasoning_details": Json::from_iter(entry.sealed().into_iter().map(|sealed| sealed.item)),
+        "tool_calls": Json::from_iter(calls),
+    }
 }
 
-fn user(entry: &Entry) -> Vec<Value> {
+fn user<'a>(entry: &Entry<'a>) -> Vec<Json<'a>> {
     let (mut items, mut parts) = (Vec::new(), Vec::new());
     for block in &entry.message.content {
         let Block::ToolResult {
@@ -169,12 +163,12 @@ fn user(entry: &Entry) -> Vec<Value> {
         else {
             continue;
         };
-        let mut text = String::new();
+        let mut text = Cow::from("");
         for part in entry.result(content) {
             match part {
-                Part::Text(more) => text += &more,
+                Part::Text(more) => text += more,
                 image => parts.extend([
-                    Part::Text(format!("Image from tool call {tool_call_id}:")),
+                    Part::Text(format!("Image from tool call {tool_call_id}:").into()),
                     image,
                 ]),
             }
@@ -184,24 +178,21 @@ fn user(entry: &Entry) -> Vec<Value> {
         } else {
             text
         };
-        items.push(json!({"role": "tool", "tool_call_id": tool_call_id, "content": text}));
+        items.push(object! {"role": "tool", "tool_call_id": &**tool_call_id, "content": text});
     }
     parts.extend(entry.parts(&entry.message.content));
-    let content: Value = match &parts[..] {
-        [] => return items,
-        [Part::Text(text)] => text.as_str().into(),
-        parts => parts.iter().map(part).collect(),
-    };
-    items.push(json!({"role": "user", "content": content}));
+    if !parts.is_empty() {
+        items.push(object! {"role": "user", "content": text_or_list(parts, part)});
+    }
     items
 }
 
-fn part(part: &Part) -> Value {
+fn part(part: Part) -> Json {
     match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Text(text) => object! {"type": "text", "text": text},
         Part::Image { media_type, base64 } => {
             let url = format!("data:{media_type};base64,{base64}");
-            json!({"type": "image_url", "image_url": {"url": url}})
+            object! {"type": "image_url", "image_url": object! {"url": url}}
         }
     }
 }
