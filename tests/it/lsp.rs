@@ -3,7 +3,10 @@
 use dsh_support::{Desk, Reply, json};
 use insta::assert_snapshot;
 
-use crate::{desk, files::shown};
+use crate::{
+    desk,
+    files::{shown, write},
+};
 
 /// Reports each word that starts with `bad`, and misbehaves as the open file tells it to.
 const SERVER: &str = r#"
@@ -49,10 +52,6 @@ fn ask(operation: &str, path: &str) -> Reply {
         "lsp",
         json!({"operation": operation, "file_path": path, "line": 1, "character": 3}),
     )
-}
-
-fn write(path: &str, content: &str) -> Reply {
-    Reply::call("write", json!({"file_path": path, "content": content}))
 }
 
 #[test]

@@ -1,0 +1,132 @@
+//! `bash`, with a fresh shell for each call.
+
+use dsh_support::{Reply, Signal, json, until};
+use insta::assert_snapshot;
+
+use super::{bash, is_gone};
+use crate::{
+    desk,
+    files::{saved, shown},
+};
+
+/// Holds a lock for as long as it lives, and ignores a polite request to stop.
+const STUBBORN: &str =
+    "flock lock bash -c 'trap \"\" TERM; echo partial; touch began; sleep 300' | cat";
+
+#[test]
+fn a_result_has_both_streams_and_how_the_command_ended() {
+    let desk = desk();
+    desk.put("sub/marker", "");
+    let results = desk.play([
+        Reply::bash("true"),
+        Reply::bash("printf out; echo err >&2; exit 3"),
+        Reply::bash("kill -KILL $$"),
+        Reply::bash("cat; printf '\\377 %s %s' $DSH_SHELL $TERM"),
+        bash("ls", json!({"workdir": "sub"})),
+        bash("ls", json!({"workdir": "nowhere"})),
+        Reply::bash("  "),
+        bash("true", json!({"timeoutMs": 0})),
+    ]);
+    assert_snapshot!(shown(&desk, &results), @r#"
+    (no output)
+    ---
+    out
+    [stderr]
+    err
+    [exit code: 3]
+    ---
+    (no output)
+    [killed by signal: SIGKILL]
+    ---
+    � 1 dumb
+    ---
+    marker
+
+    ---
+    Error: the command did not start: its working folder $WORK/nowhere does not exist
+    ---
+    Error: invalid arguments: command is blank
+    ---
+    Error: invalid arguments: timeoutMs: invalid value: integer `0`, expected a nonzero u64
+    "#);
+}
+
+#[test]
+fn the_log_holds_the_output_once_and_a_view_of_it() {
+    let desk = desk();
+    desk.play([Reply::bash("echo needle$((6 * 7)); exit 2")]);
+    assert_eq!(desk.read(desk.log_path()).matches("needle42").count(), 1);
+    assert_eq!(
+        desk.logged("tool/result")[0]["meta"],
+        json!({"view": "command", "exitCode": 2})
+    );
+}
+
+#[test]
+fn f12_a_child_left_in_the_background_does_not_hold_the_call() {
+    let desk = desk();
+    let results = desk.play([
+        Reply::bash("sleep 300 & echo started"),
+        Reply::bash("while echo . >&2; do sleep 0.01; done & echo started"),
+    ]);
+    assert!(
+        results.iter().all(|text| text.starts_with("started\n")),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn a_command_that_traps_the_signal_and_succeeds_still_shows_the_timeout() {
+    let results = desk().play([bash(
+        "trap 'echo bye; exit 0' TERM; sleep 300 & wait",
+        json!({"timeoutMs": 1000}),
+    )]);
+    assert_eq!(results, ["bye\n[timed out after 1000ms]"]);
+}
+
+#[test]
+fn f13_an_interrupt_ends_the_tree_and_keeps_the_output() {
+    let desk = desk();
+    desk.model.reply([Reply::bash(STUBBORN)]);
+    let running = desk.start(&["-p", "Go."]);
+    until("the command to begin", || desk.work.join("began").exists());
+    running.signal(Signal::SIGINT);
+    running.wait().exits(130);
+    until("the tree to end", || is_gone(&desk));
+    let result = &desk.play_with(&["-c"], [])[0];
+    assert!(
+        result.starts_with("Error: interrupted") && result.contains("partial"),
+        "{result}"
+    );
+}
+
+#[test]
+fn f14_a_flood_keeps_its_start_and_end_and_a_file_has_the_rest() {
+    let desk = desk();
+    let result = &desk.play([Reply::bash(
+        "echo START; yes 语 | head -n 100000 | tr -d '\\n'; echo END",
+    )])[0];
+    assert!(
+        result.starts_with("START\n语")
+            && result.contains("语END\n")
+            && result.contains(" bytes omitted]\n")
+    );
+    assert!(result.len() < 50_000 && !result.contains('\u{fffd}'));
+    assert_eq!(saved(result, "full output: ").len(), 300_010);
+}
+
+#[test]
+fn both_shells_blame_the_sandbox_for_a_denial_but_not_for_a_missing_execute_bit() {
+    for (preset, can_escalate) in [("standard", true), ("minimal", false)] {
+        let desk = desk();
+        desk.put("script", "true");
+        let commands = ["touch ../outside", "./script"];
+        let results = desk.play_with(&["--preset", preset], commands.map(Reply::bash));
+        assert!(
+            results[0].contains("[sandbox: file access denied") && results[0].contains("/allow"),
+            "{results:?}"
+        );
+        assert_eq!(results[0].contains("sandbox_permissions"), can_escalate);
+        assert!(results[1].ends_with("Permission denied\n[exit code: 126]"));
+    }
+}
