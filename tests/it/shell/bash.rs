@@ -116,6 +116,24 @@ fn f14_a_flood_keeps_its_start_and_end_and_a_file_has_the_rest() {
 }
 
 #[test]
+fn f14_an_endless_line_leaves_memory_flat_and_its_file_capped_and_can_be_stopped() {
+    const ENDLESS: &str = "tr '\\0' x < /dev/zero";
+    let desk = desk();
+    // The marker comes after the file's cap and several times the memory that is allowed.
+    let flood = format!("{ENDLESS} | head -c 200000000; touch past; {ENDLESS}");
+    desk.model
+        .reply([bash(ENDLESS, json!({"timeoutMs": 200})), Reply::bash(flood)]);
+    let running = desk.start(&["-p", "Go."]);
+    until("the flood", || desk.work.join("past").exists());
+    assert!(running.peak_mb() < 100.0, "{} MB", running.peak_mb());
+    running.signal(Signal::SIGINT);
+    running.wait().exits(130);
+    let results = desk.play_with(&["-c"], []);
+    assert!(results[0].contains("[timed out after 200ms]"));
+    assert_eq!(saved(&results[1], "first 64 MiB: ").len(), 64 << 20);
+}
+
+#[test]
 fn both_shells_blame_the_sandbox_for_a_denial_but_not_for_a_missing_execute_bit() {
     for (preset, can_escalate) in [("standard", true), ("minimal", false)] {
         let desk = desk();

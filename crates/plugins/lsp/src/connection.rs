@@ -3,9 +3,8 @@
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use dsh_agent::CancellationToken;
-use dsh_jobs::Backlog;
 use dsh_runtime::Ctx;
-use dsh_world::Child;
+use dsh_world::{Capture, Child};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,6 +17,7 @@ use crate::LspError;
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_HEADER_BYTES: u64 = 8192;
+const MAX_COMPLAINT_BYTES: usize = 600;
 /// A server that leaves this many messages unread is taken for dead.
 const MAX_UNSENT: usize = 256;
 /// How long a server that has hung up gets to say why.
@@ -140,7 +140,7 @@ impl Shared {
         let Child {
             mut stdin,
             stdout,
-            mut stderr,
+            stderr,
             control,
             ..
         } = child;
@@ -180,19 +180,20 @@ impl Shared {
                 (_, Ok(())) => "it closed its output".into(),
             }
         };
-        let complaints = Backlog::new(0, 600);
+        let mut complaints = Capture::new(0, MAX_COMPLAINT_BYTES);
         let listening = async {
-            let mut chunk = vec![0; 8192];
-            while let Ok(size @ 1..) = stderr.read(&mut chunk).await {
-                complaints.push(&chunk[..size]);
-            }
+            complaints.read(stderr).await;
             std::future::pending().await
         };
         let why: String =
             tokio::select! { biased; never = listening => never, why = talking => why };
 
         let mut state = self.state.lock();
-        state.ended = Some(format!("{why}\n{}", complaints.take()).trim_end().into());
+        state.ended = Some(
+            format!("{why}\n{}", complaints.take_text())
+                .trim_end()
+                .into(),
+        );
         state.pending.clear();
         self.close.cancel();
     }

@@ -1,6 +1,7 @@
 //! One connection to the far end.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::io;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use std::time::Duration;
 
 use dsh_interaction::Notice;
 use dsh_runtime::Ctx;
-use dsh_world::{Breach, LiveOutput, ProcessError, frame};
+use dsh_world::{Breach, Capture, LiveOutput, ProcessError, frame};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -76,14 +77,15 @@ impl Link {
         ) else {
             unreachable!("all three streams are piped");
         };
-        let (mut stdout, mut complaint) = (BufReader::new(stdout), Vec::new());
+        let mut stdout = BufReader::new(stdout);
+        let mut complaint = Capture::new(0, MAX_COMPLAINT_BYTES);
         let greeting = tokio::select! {
             greeting = timeout(CONNECT_TIMEOUT, greeting(&mut stdout)) => greeting.ok().flatten(),
-            () = async { keep_tail(&mut stderr, &mut complaint).await; std::future::pending().await } => None,
+            never = listen(&mut stderr, &mut complaint) => match never {},
         };
         if greeting.as_deref() != Some(VERSION) {
             let _ = carrier.start_kill();
-            let _ = timeout(LAST_WORDS, keep_tail(&mut stderr, &mut complaint)).await;
+            let _ = timeout(LAST_WORDS, complaint.read(&mut stderr)).await;
             return Err(match greeting {
                 Some(version) => format!(
                     "{name} has dsh {version}, and this is dsh {VERSION}; install the same version on both"
@@ -107,11 +109,11 @@ impl Link {
         let (served, notices) = (link.clone(), ctx.clone());
         // When this task is dropped, the far end sees its input close, ends its processes and exits.
         let serving = async move {
-            complaint.clear();
+            complaint.take_text();
             tokio::select! {
                 _ = send(stdin, queued) => {}
                 _ = served.receive(stdout, &notices, &breaches) => {}
-                () = async { keep_tail(&mut stderr, &mut complaint).await; std::future::pending().await } => {}
+                never = listen(&mut stderr, &mut complaint) => match never {},
             }
             served.waiting.lock().take();
             let _ = carrier.start_kill();
@@ -251,14 +253,14 @@ async fn send(
     }
 }
 
-async fn keep_tail(stderr: &mut ChildStderr, tail: &mut Vec<u8>) {
-    while let Ok(1..) = stderr.read_buf(tail).await {
-        tail.drain(..tail.len().saturating_sub(MAX_COMPLAINT_BYTES));
-    }
+/// Hears what the carrier says, for as long as this is polled.
+async fn listen(stderr: &mut ChildStderr, complaint: &mut Capture) -> Infallible {
+    complaint.read(stderr).await;
+    std::future::pending().await
 }
 
-fn quoted(complaint: &[u8]) -> String {
-    match String::from_utf8_lossy(complaint).trim() {
+fn quoted(complaint: &Capture) -> String {
+    match complaint.captured().text().trim() {
         "" => ".".into(),
         text => format!(": {text}"),
     }

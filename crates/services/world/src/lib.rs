@@ -5,6 +5,7 @@
 //! the work happens; file operations check it in process, and commands get it from the kernel.
 
 mod access;
+mod capture;
 mod denial;
 mod environment;
 pub mod frame;
@@ -17,6 +18,7 @@ mod process;
 pub mod snapshot;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
+pub use capture::{Capture, Captured};
 pub use denial::DenialSigns;
 pub use environment::scrubbed;
 pub use fs::{Fs, FsError};
@@ -24,6 +26,6 @@ pub use machine::{Machine, Remote};
 pub use paths::real_path;
 pub use policy::{Mode, Policy};
 pub use process::{
-    Breach, Captured, Child, Command, Confinement, Control, Ending, Enforcement, Exit,
-    HostProcesses, Io, Limits, LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
+    Breach, Child, Command, Confinement, Control, Ending, Enforcement, Exit, HostProcesses, Io,
+    Limits, LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
 };

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
-use crate::{DenialSigns, Policy};
+use crate::{Captured, DenialSigns, Policy};
 
 /// Starts processes in the execution world. None of them outlives dsh.
 ///
@@ -180,33 +180,6 @@ impl fmt::Display for Exit {
             Self::Code(code) => write!(f, "exit code: {code}"),
             Self::Signal(name) => write!(f, "killed by signal: {name}"),
         }
-    }
-}
-
-/// The start and end of a stream. If nothing was omitted, all of it is in `head`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Captured {
-    /// The first bytes.
-    pub head: Vec<u8>,
-    /// How many bytes lay between the two parts. No cut splits a UTF-8 character.
-    pub omitted: u64,
-    /// The last bytes.
-    pub tail: Vec<u8>,
-    /// The file in the world that holds the stream, if it was cut and could be saved.
-    pub spill: Option<PathBuf>,
-}
-
-impl Captured {
-    /// The stream as text, with a line in place of what was cut.
-    pub fn text(&self) -> String {
-        let (head, omitted) = (String::from_utf8_lossy(&self.head), self.omitted);
-        if omitted == 0 {
-            return head.into_owned();
-        }
-        format!(
-            "{head}\n[{omitted} bytes omitted]\n{}",
-            String::from_utf8_lossy(&self.tail)
-        )
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use dsh_agent::Agent;
 use dsh_jobs::Backlog;
 use dsh_tools::ToolError;
-use dsh_world::{Child, Control, Exit};
+use dsh_world::{Capture, Child, Control, Exit};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
@@ -207,11 +207,11 @@ async fn record(
     let reading = async {
         let mut chunk = vec![0; CHUNK];
         // It holds back a character that a read has split.
-        let characters = Backlog::new(2 * CHUNK, 0);
+        let mut characters = Capture::new(2 * CHUNK, 0);
         let mut filter = dsh_text::Filter::default();
         while let Ok(size @ 1..) = output.read(&mut chunk).await {
             characters.push(&chunk[..size]);
-            let text = filter.clean(&characters.take());
+            let text = filter.clean(&characters.take_text());
             unread.lock().push(text.as_bytes());
             screen.send_modify(|screen| screen.print(&text));
         }

@@ -1,9 +1,9 @@
 //! The process seam on this machine.
 
 mod caches;
-mod capture;
 mod input;
 mod pool;
+mod recorder;
 mod terminal;
 mod tripwire;
 
@@ -26,9 +26,9 @@ use tokio::net::unix::pipe;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use capture::Capture;
 use input::Input;
 use pool::{Pool, Sandbox, Supervised};
+use recorder::Recorder;
 use tripwire::{Tripwires, Watch};
 
 use crate::supervisor::{Attach, Process, Start};
@@ -154,7 +154,7 @@ impl LocalProcesses {
         let collect = |pipe, stream| {
             let live = live.clone();
             let show = move |bytes: &[u8]| live.iter().for_each(|live| live(stream, bytes));
-            self.collect(pipe, Capture::new(limits, &spill_dir), show, &exited)
+            self.collect(pipe, Recorder::new(limits, &spill_dir), show, &exited)
         };
         let (stdout, stderr) = (
             collect(stdout, Stream::Stdout),
@@ -184,7 +184,7 @@ impl LocalProcesses {
     async fn collect(
         &self,
         mut pipe: pipe::Receiver,
-        mut capture: Capture<'_>,
+        mut recorder: Recorder<'_>,
         show: impl Fn(&[u8]),
         exited: &CancellationToken,
     ) -> Captured {
@@ -200,12 +200,12 @@ impl LocalProcesses {
                 biased;
                 read = pipe.read_buf(&mut chunk) => match read {
                     Ok(1..) => {}
-                    Ok(0) | Err(_) => return capture.finish(),
+                    Ok(0) | Err(_) => return recorder.finish(),
                 },
                 () = &mut lingered => break,
             }
             show(&chunk);
-            capture.push(&chunk);
+            recorder.push(&chunk);
             if exited.is_cancelled() {
                 after_exit += chunk.len();
             }
@@ -218,7 +218,7 @@ impl LocalProcesses {
                 sleep(Duration::from_millis(10)).await;
             }
         });
-        capture.finish()
+        recorder.finish()
     }
 }
 
