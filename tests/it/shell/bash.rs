@@ -1,6 +1,6 @@
 //! `bash`, with a fresh shell for each call.
 
-use dsh_support::{Reply, Signal, json, until};
+use dsh_support::{KEY, Reply, Signal, json, until};
 use insta::assert_snapshot;
 
 use super::{bash, is_gone};
@@ -131,6 +131,32 @@ fn f14_an_endless_line_leaves_memory_flat_and_its_file_capped_and_can_be_stopped
     let results = desk.play_with(&["-c"], []);
     assert!(results[0].contains("[timed out after 200ms]"));
     assert_eq!(saved(&results[1], "first 64 MiB: ").len(), 64 << 20);
+}
+
+#[test]
+fn no_piece_of_a_key_is_left_at_a_cut_or_in_the_saved_output() {
+    let desk = desk();
+    desk.put("key", KEY);
+    let pad = |bytes: usize| format!("printf '%0{bytes}d' 0");
+    let script = format!("{}; cat key; {}; printf sk-", pad(15_990), pad(40_000));
+    let result = &desk.play([Reply::bash(script)])[0];
+    let whole = saved(result, "full output: ");
+    assert!(whole.contains("0[key hidden by dsh]0") && whole.ends_with("0sk-"));
+    assert!(!desk.read(desk.log_path()).contains(&KEY[..8]));
+}
+
+#[test]
+fn a_key_that_the_users_own_command_prints_reaches_neither_the_model_nor_the_log() {
+    let desk = desk();
+    desk.put("key", format!("is {KEY}"));
+    let window = desk.window((100, 30), &["Go."]);
+    desk.model.wait_for(1);
+    window.submit("!cat key");
+    window.shows("ok    $ cat key").submit("Well?");
+    until("the output to be sent", || {
+        desk.model.last().said().contains("is [key hidden by dsh]")
+    });
+    assert!(!desk.read(desk.log_path()).contains(KEY));
 }
 
 #[test]

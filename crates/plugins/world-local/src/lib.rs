@@ -14,7 +14,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use dsh_interaction::Notice;
 use dsh_runtime::{Catalog, Ctx, Host, NoConfig, Plugin, Result, Service};
 use dsh_world::fs::{FsReply, FsRequest};
 use dsh_world::{Fs, FsError, HostProcesses, Machine, Processes};
@@ -74,9 +73,6 @@ impl Config {
     }
 }
 
-/// Tells the user of a problem.
-type Warn = Box<dyn Fn(String) + Send + Sync>;
-
 struct LocalWorld {
     fs: LocalFs,
     processes: Arc<LocalProcesses>,
@@ -128,9 +124,12 @@ fn start(ctx: &Ctx, config: Config) -> Result<(Arc<Machine>, Arc<LocalProcesses>
     let machine = Arc::new(Machine::new(&host.user_home, &host.home, |name| {
         host.var(name).map(PathBuf::from)
     }));
-    let notices = ctx.clone();
-    let warn = Box::new(move |text| Notice::warn(&notices, text));
-    let processes = Arc::new(LocalProcesses::new(host, machine.clone(), config, warn));
+    let processes = Arc::new(LocalProcesses::new(
+        ctx.clone(),
+        host,
+        machine.clone(),
+        config,
+    ));
     let ending = processes.clone();
     ctx.effect(async move { ending.shut_down().await })?;
     Ok((machine, processes))

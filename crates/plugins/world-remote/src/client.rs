@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
+use dsh_credentials::Credentials;
 use dsh_runtime::{Ctx, Result};
 use dsh_world::fs::{FsReply, FsRequest};
 use dsh_world::{
@@ -131,11 +132,19 @@ impl Processes for RemoteWorld {
                 pending.reply().await
             }
         };
-        if let Reply::Ran(outcome) = reply? {
-            Ok(outcome)
-        } else {
-            Err(mismatch())
+        let Reply::Ran(mut outcome) = reply? else {
+            return Err(mismatch());
+        };
+        // The far end is never told our keys, so it cannot mask them.
+        if let Some(credentials) = self.ctx.get::<Credentials>() {
+            let streams = [&mut outcome.stdout, &mut outcome.stderr].into_iter();
+            for part in streams.flat_map(|it| [&mut it.head, &mut it.tail]) {
+                let mut keys = credentials.filter();
+                keys.mask(part);
+                part.extend(keys.finish());
+            }
         }
+        Ok(outcome)
     }
 
     async fn spawn(&self, mut command: Command, io: Io) -> Result<Child, ProcessError> {

@@ -5,6 +5,7 @@
 //! name alone, and nothing from any file enters the environment. No error quotes a value.
 
 mod file;
+mod filter;
 
 use std::borrow::Borrow;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::{fmt, fs, io};
 
 use dsh_runtime::{Catalog, Ctx, Host, NoConfig, Plugin, Result, Service};
+pub use filter::KeyFilter;
 use schemars::JsonSchema;
 pub use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};

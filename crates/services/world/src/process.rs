@@ -22,7 +22,8 @@ pub trait Processes: Send + Sync {
     /// Runs a command until it exits, times out or is cancelled.
     ///
     /// What it leaves in the background after exiting lives on and does not hold the call. A
-    /// timeout, `cancel` or dropping the future ends its whole tree.
+    /// timeout, `cancel` or dropping the future ends its whole tree. dsh's keys are masked in its
+    /// output.
     async fn run(
         &self,
         command: Command,

@@ -15,7 +15,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use dsh_runtime::Host;
+use dsh_credentials::Credentials;
+use dsh_runtime::{Ctx, Host};
 use dsh_world::{
     Access, Breach, Captured, Child, Command, Confinement, Control, DenialSigns, Ending, Exit, Io,
     Limits, LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream,
@@ -31,8 +32,8 @@ use pool::{Pool, Sandbox, Supervised};
 use recorder::Recorder;
 use tripwire::{Tripwires, Watch};
 
+use crate::Config;
 use crate::supervisor::{Attach, Process, Start};
-use crate::{Config, Warn};
 
 const CHUNK: usize = 64 << 10;
 /// How long output is still collected after a command has exited, if something holds its pipes.
@@ -50,9 +51,9 @@ pub struct LocalProcesses {
 
 impl LocalProcesses {
     /// Starts nothing until the first command.
-    pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
+    pub fn new(ctx: Ctx, host: Arc<Host>, machine: Arc<Machine>, config: Config) -> Self {
         Self {
-            pool: Pool::new(host, machine, config, warn),
+            pool: Pool::new(ctx, host, machine, config),
             tripwires: Arc::default(),
             stirred: Arc::default(),
         }
@@ -193,31 +194,45 @@ impl LocalProcesses {
             sleep(LINGER).await;
         };
         tokio::pin!(lingered);
+        // Masked before anything is cut, shown or saved, so that no piece of a key gets further.
+        let credentials = self.pool.ctx.get::<Credentials>();
+        let mut keys = credentials.map(|it| it.filter()).unwrap_or_default();
+        let mut keep = |bytes: &[u8]| {
+            if !bytes.is_empty() {
+                show(bytes);
+                recorder.push(bytes);
+            }
+        };
         let (mut chunk, mut after_exit) = (Vec::with_capacity(CHUNK), 0);
-        while after_exit <= PIPE_BYTES {
+        let is_held_open = loop {
             chunk.clear();
-            tokio::select! {
+            let size = tokio::select! {
                 biased;
                 read = pipe.read_buf(&mut chunk) => match read {
-                    Ok(1..) => {}
-                    Ok(0) | Err(_) => return recorder.finish(),
+                    Ok(size @ 1..) => size,
+                    Ok(0) | Err(_) => break false,
                 },
-                () = &mut lingered => break,
-            }
-            show(&chunk);
-            recorder.push(&chunk);
+                () = &mut lingered => break true,
+            };
+            keys.mask(&mut chunk);
+            keep(&chunk);
             if exited.is_cancelled() {
-                after_exit += chunk.len();
+                after_exit += size;
             }
+            if after_exit > PIPE_BYTES {
+                break true;
+            }
+        };
+        keep(&keys.finish());
+        if is_held_open {
+            // Closing the pipe would kill a server in the background at its next line of output.
+            self.pool.lifetime.spawn(async move {
+                chunk.resize(CHUNK, 0);
+                while let Ok(1..) = pipe.read(&mut chunk).await {
+                    sleep(Duration::from_millis(10)).await;
+                }
+            });
         }
-        // Closing the pipe would kill a server in the background at its next line of output.
-        self.pool.lifetime.spawn(async move {
-            chunk.clear();
-            while let Ok(1..) = pipe.read_buf(&mut chunk).await {
-                chunk.clear();
-                sleep(Duration::from_millis(10)).await;
-            }
-        });
         recorder.finish()
     }
 }

@@ -7,7 +7,8 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use dsh_runtime::Host;
+use dsh_interaction::Notice;
+use dsh_runtime::{Ctx, Host};
 use dsh_world::{
     Access, Confinement, DenialSigns, Enforcement, Guard, Machine, Mode, Policy, ProcessError,
     Right,
@@ -16,17 +17,17 @@ use dsh_world::{
 use super::caches;
 use crate::confine::{Backend, Layout, Runner, own_program};
 use crate::supervisor::{Lifetime, Supervisor};
-use crate::{Config, SUPERVISOR_ARG, Warn};
+use crate::{Config, SUPERVISOR_ARG};
 
 /// Older supervisors are retired: each lives on only as long as its processes.
 const MAX_SUPERVISORS: usize = 16;
 
 pub struct Pool {
-    pub host: Arc<Host>,
+    pub ctx: Ctx,
+    host: Arc<Host>,
     pub machine: Arc<Machine>,
     pub lifetime: Lifetime,
     config: Config,
-    warn: Warn,
     state: tokio::sync::Mutex<State>,
 }
 
@@ -53,12 +54,12 @@ pub struct Sandbox {
 }
 
 impl Pool {
-    pub fn new(host: Arc<Host>, machine: Arc<Machine>, config: Config, warn: Warn) -> Self {
+    pub fn new(ctx: Ctx, host: Arc<Host>, machine: Arc<Machine>, config: Config) -> Self {
         Self {
+            ctx,
             host,
             machine,
             config,
-            warn,
             lifetime: Lifetime::default(),
             state: Default::default(),
         }
@@ -158,10 +159,13 @@ impl Pool {
             let error = match started.await {
                 Ok(supervisor) => {
                     if chosen.replace(backend).is_none() && backend == Backend::Landlock {
-                        (self.warn)(format!(
-                            "The sandbox is partial here (Landlock alone): {}.",
-                            runner.gaps().join("; ")
-                        ));
+                        Notice::warn(
+                            &self.ctx,
+                            format!(
+                                "The sandbox is partial here (Landlock alone): {}.",
+                                runner.gaps().join("; ")
+                            ),
+                        );
                     }
                     let sandbox = Sandbox {
                         backend,
@@ -236,10 +240,13 @@ impl Pool {
         let root = self.machine.cache_dir(&policy.workspace);
         caches::prepare(&root, access, policy.network, &self.host, &self.machine).unwrap_or_else(
             |error| {
-                (self.warn)(format!(
-                    "Commands have no package caches: {}: {error}.",
-                    root.display()
-                ));
+                Notice::warn(
+                    &self.ctx,
+                    format!(
+                        "Commands have no package caches: {}: {error}.",
+                        root.display()
+                    ),
+                );
                 Vec::new()
             },
         )
