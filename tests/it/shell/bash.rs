@@ -58,8 +58,19 @@ fn the_log_holds_the_output_once_and_a_view_of_it() {
     assert_eq!(desk.read(desk.log_path()).matches("needle42").count(), 1);
     assert_eq!(
         desk.logged("tool/result")[0]["meta"],
-        json!({"view": "command", "exitCode": 2})
+        json!({"view": "command", "exitCode": 2, "notes": ["[exit code: 2]"]})
     );
+}
+
+#[test]
+fn a_card_leaves_out_the_notes_for_the_model_but_not_output_that_looks_like_one() {
+    let desk = desk();
+    desk.model.reply([Reply::bash(
+        "echo \"[timed out $((6 * 7))]\" >&2; exit $((1 + 2))",
+    )]);
+    let window = desk.window((100, 30), &["Go."]);
+    window.shows("exit 3").shows("[timed out 42]");
+    window.hides("[exit code: 3]").hides("[stderr]");
 }
 
 #[test]

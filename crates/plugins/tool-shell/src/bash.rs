@@ -12,14 +12,14 @@ use dsh_agent::CancellationToken;
 use dsh_jobs::{Backlog, Finish, JobId, Jobs, Lifespan, Spec};
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_sandbox::Escalation;
-use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools, View};
+use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools};
 use dsh_world::{Captured, Ending, Exit, Limits, LiveOutput, Mode, Outcome, ProcessError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_command};
+use crate::shell::{self, Live, Report, Shells, explain, push_line, require_command};
 
 /// What is kept of each stream. One stream and its notes fit in a result without being spilled.
 const HEAD_BYTES: usize = 16_000;
@@ -258,24 +258,19 @@ fn job_result(text: String, id: JobId) -> Output {
     Output::text(text).with_value(json!({"kind": "background", "jobId": id}))
 }
 
-/// A command that fails is still a result, not an error.
 fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
     let (stdout, stderr) = (outcome.stdout.text(), outcome.stderr.text());
-    let mut text = stdout.clone();
-    if !stderr.is_empty() {
-        push_line(&mut text, &format!("[stderr]\n{stderr}"));
-    } else if text.is_empty() {
-        text += "(no output)";
-    }
-    push_notes(&mut text, outcome, mode);
+    let mut report = Report::default();
+    report.output(&stdout, &stderr);
+    add_remarks(&mut report, outcome, mode);
     if outcome.ending == Ending::Cancelled {
-        return interrupted(&text);
+        return report.interrupted();
     }
     let timed_out =
         (outcome.ending == Ending::TimedOut).then(|| format!("timed out after {timeout_ms}ms"));
     let failure = (outcome.exit != Exit::Code(0)).then(|| outcome.exit.to_string());
     for note in timed_out.iter().chain(&failure) {
-        push_line(&mut text, &format!("[{note}]"));
+        report.note(format!("[{note}]"));
     }
 
     let (exit_code, signal) = match &outcome.exit {
@@ -295,9 +290,7 @@ fn report(outcome: &Outcome, mode: Mode, timeout_ms: u64) -> Output {
     });
     let denied = outcome.denied.then(|| "denied by the sandbox".into());
     let trouble = timed_out.or(denied).or(signal.and(failure));
-    Output::text(text)
-        .with_value(value)
-        .with_view(View::Command { exit_code, trouble })
+    report.finish(exit_code, trouble).with_value(value)
 }
 
 fn stream(text: String, captured: &Captured) -> Value {
@@ -317,8 +310,8 @@ fn finish(outcome: Result<Outcome, ProcessError>, mode: Mode) -> Finish {
             };
         }
     };
-    let mut result = String::new();
-    push_notes(&mut result, &outcome, mode);
+    let mut report = Report::default();
+    add_remarks(&mut report, &outcome, mode);
     let detail = match outcome.exit {
         Exit::Code(code) => format!("exit code: {code}"),
         Exit::Signal(name) => format!("signal: {name}"),
@@ -326,12 +319,12 @@ fn finish(outcome: Result<Outcome, ProcessError>, mode: Mode) -> Finish {
     Finish {
         failed: false,
         detail: Some(detail),
-        result,
+        result: report.text,
     }
 }
 
 /// Says where cut output is, and whether the sandbox got in the way.
-fn push_notes(text: &mut String, outcome: &Outcome, mode: Mode) {
+fn add_remarks(report: &mut Report, outcome: &Outcome, mode: Mode) {
     for (name, stream) in [("output", &outcome.stdout), ("stderr", &outcome.stderr)] {
         let Some(path) = &stream.spill else { continue };
         let size = (stream.head.len() + stream.tail.len()) as u64 + stream.omitted;
@@ -340,12 +333,10 @@ fn push_notes(text: &mut String, outcome: &Outcome, mode: Mode) {
         } else {
             format!("full {name}")
         };
-        push_line(
-            text,
-            &format!("[{name} truncated; {part}: {}]", path.display()),
-        );
+        let line = format!("[{name} truncated; {part}: {}]", path.display());
+        push_line(&mut report.text, &line);
     }
     if outcome.denied {
-        push_line(text, &dsh_sandbox::denial_note(mode));
+        report.note(dsh_sandbox::denial_note(mode));
     }
 }

@@ -9,7 +9,7 @@ use dsh_agent::PerAgent;
 use dsh_jobs::Backlog;
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_sandbox::final_denial_note;
-use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools, View};
+use dsh_tools::{Action, Call, Output, Preview, Tool, ToolError, Tools};
 use dsh_world::{Control, DenialSigns, Exit, Io, Policy};
 use memchr::{memchr, memmem, memrchr};
 use schemars::JsonSchema;
@@ -19,7 +19,7 @@ use tokio::{
     sync::{Mutex, mpsc},
 };
 
-use crate::shell::{self, Live, Shells, explain, interrupted, push_line, require_command};
+use crate::shell::{self, Live, Report, Shells, explain, push_line, require_command};
 
 /// Marks go to a descriptor of their own, which a command's `exec >file` leaves alone.
 const START: &str = "exec bash -s 2>&1 99>&1";
@@ -101,12 +101,15 @@ impl Tool for PersistentBash {
         let policy = self.shells.sandbox.policy(&call.agent);
         let slot = self.open.get(&call.agent);
         let mut slot = slot.lock().await;
-        let (mut shell, mut text) = match slot.take() {
-            Some(shell) if shell.policy == policy && !shell.statuses.is_closed() => {
-                (shell, String::new())
+        let mut report = Report::default();
+        let mut shell = match slot.take() {
+            Some(shell) if shell.policy == policy && !shell.statuses.is_closed() => shell,
+            stale => {
+                if stale.is_some() {
+                    report.text = format!("{RESET}\n");
+                }
+                self.start(call, policy).await?
             }
-            Some(_) => (self.start(call, policy).await?, format!("{RESET}\n")),
-            None => (self.start(call, policy).await?, String::new()),
         };
 
         let (live, control) = (shell.live.clone(), shell.control.clone());
@@ -127,20 +130,16 @@ impl Tool for PersistentBash {
         }
         live.0.take();
         let printed = shell.output.take();
-        text += if printed.is_empty() {
-            "(no output)"
-        } else {
-            &printed
-        };
+        report.output(&printed, "");
 
         let (exit_code, trouble) = match end {
             End::Status(status) => {
                 if shell.denial_signs.explain(status, &printed) {
-                    push_line(&mut text, &final_denial_note(shell.policy.mode));
+                    report.note(final_denial_note(shell.policy.mode));
                 }
                 *slot = Some(shell);
                 if status != 0 {
-                    push_line(&mut text, &format!("[{}]", Exit::Code(status)));
+                    report.note(format!("[{}]", Exit::Code(status)));
                 }
                 (Some(status), None)
             }
@@ -155,14 +154,14 @@ impl Tool for PersistentBash {
                 Some(format!("timed out after {}ms", self.config.timeout_ms)),
             ),
             End::Interrupted => {
-                push_line(&mut text, RESET);
-                return Ok(interrupted(&text));
+                push_line(&mut report.text, RESET);
+                return Ok(report.interrupted());
             }
         };
         if let Some(trouble) = &trouble {
-            push_line(&mut text, &format!("[{trouble}]\n{RESET}"));
+            push_line(&mut report.text, &format!("[{trouble}]\n{RESET}"));
         }
-        Ok(Output::text(text).with_view(View::Command { exit_code, trouble }))
+        Ok(report.finish(exit_code, trouble))
     }
 }
 

@@ -78,16 +78,54 @@ pub fn push_line(text: &mut String, line: &str) {
     text.push_str(line);
 }
 
-/// The result of a command that was interrupted, with what it had printed.
-pub fn interrupted(printed: &str) -> Output {
-    let error = ToolError::new(
-        "ABORTED",
-        format!("interrupted; the command was killed. Its output so far:\n{printed}"),
-    );
-    Output::from(error).with_view(View::Command {
-        exit_code: None,
-        trouble: Some("interrupted".into()),
-    })
+/// A command's result. Front ends show its notes in their own way, so the view names them.
+#[derive(Default)]
+pub struct Report {
+    pub text: String,
+    notes: Vec<String>,
+}
+
+impl Report {
+    /// Adds what the command printed.
+    pub fn output(&mut self, stdout: &str, stderr: &str) {
+        const STDERR: &str = "[stderr]\n";
+        self.text += stdout;
+        match (stdout, stderr) {
+            ("", "") => self.note("(no output)"),
+            (_, "") => {}
+            ("", _) => self.note(STDERR),
+            _ => push_line(&mut self.text, STDERR),
+        }
+        self.text += stderr;
+    }
+
+    /// Adds a line that is for the model alone.
+    pub fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        push_line(&mut self.text, &note);
+        self.notes.push(note);
+    }
+
+    /// A command that fails is still a result, not an error.
+    pub fn finish(self, exit_code: Option<i32>, trouble: Option<String>) -> Output {
+        Output::text(self.text).with_view(View::Command {
+            exit_code,
+            trouble,
+            notes: self.notes,
+        })
+    }
+
+    /// The result of a command that was killed at the user's wish.
+    pub fn interrupted(mut self) -> Output {
+        const LEAD: &str = "interrupted; the command was killed. Its output so far:";
+        self.notes.push(format!("Error: {LEAD}"));
+        let error = ToolError::new("ABORTED", format!("{LEAD}\n{}", self.text));
+        Output::from(error).with_view(View::Command {
+            exit_code: None,
+            trouble: Some("interrupted".into()),
+            notes: self.notes,
+        })
+    }
 }
 
 pub fn explain(error: ProcessError) -> ToolError {

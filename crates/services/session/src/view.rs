@@ -14,6 +14,9 @@ pub enum View {
         /// A timeout, a signal or a denial by the sandbox, in a few words.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         trouble: Option<String>,
+        /// What was put around its output to tell the model the same, from the inside out.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<String>,
     },
     Diff(FileDiff),
     Search {

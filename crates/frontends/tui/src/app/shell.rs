@@ -81,7 +81,14 @@ impl App {
                 "the model sees the output of: {}",
                 dsh_text::one_line(&script)
             );
-            finish(text, Some(View::Command { exit_code, trouble }));
+            finish(
+                text,
+                Some(View::Command {
+                    exit_code,
+                    trouble,
+                    notes: Vec::new(),
+                }),
+            );
             Ok(agent.inject(Message::notice("tui", summary, report))?)
         });
         Ok(())

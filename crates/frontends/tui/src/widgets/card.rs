@@ -18,14 +18,6 @@ const TYPED_LINES: usize = 40;
 const TITLE_ROWS: usize = 2;
 /// The rows that one long line of a failure's output may take.
 const ROWS_PER_LINE: usize = 6;
-/// How the closing lines begin that tell the model what the header tells the user.
-const NOTES: [&str; 5] = [
-    "(no output)",
-    "[exit code: ",
-    "[killed by ",
-    "[timed out ",
-    "[sandbox: ",
-];
 
 #[derive(Debug, Clone)]
 pub struct Card {
@@ -162,7 +154,9 @@ impl Card {
     /// What the header says after the title.
     fn facts(&self, result: &Finish) -> Vec<Line<'static>> {
         let mut facts = match &result.view {
-            Some(View::Command { exit_code, trouble }) => {
+            Some(View::Command {
+                exit_code, trouble, ..
+            }) => {
                 let exit = exit_code
                     .filter(|code| *code != 0)
                     .map(|code| format!("exit {code}"));
@@ -211,23 +205,22 @@ impl Finish {
     /// The text. In brief, a command's is left without the notes that were added for the model.
     fn output(&self, detail: Detail) -> &str {
         let mut text = self.text.trim_end();
-        if detail == Detail::Full || !matches!(self.view, Some(View::Command { .. })) {
-            return text;
-        }
-        if text.starts_with("Error: interrupted;") {
-            text = text.split_once('\n').map_or(text, |(_, output)| output);
-        }
-        loop {
-            let (rest, last) = text.rsplit_once('\n').unwrap_or(("", text));
-            if !NOTES.iter().any(|note| last.starts_with(note)) {
-                return text.strip_prefix("[stderr]\n").unwrap_or(text);
+        if let Some(View::Command { notes, .. }) = &self.view
+            && detail != Detail::Full
+        {
+            for note in notes.iter().rev() {
+                let rest = text.strip_suffix(note).or(text.strip_prefix(note));
+                text = rest.map_or(text, |rest| rest.trim_matches('\n'));
             }
-            text = rest;
         }
+        text
     }
 
     fn failed(&self) -> bool {
-        let Some(View::Command { exit_code, trouble }) = &self.view else {
+        let Some(View::Command {
+            exit_code, trouble, ..
+        }) = &self.view
+        else {
             return self.is_error;
         };
         self.is_error || exit_code.is_some_and(|code| code != 0) || trouble.is_some()
