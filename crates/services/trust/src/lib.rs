@@ -46,6 +46,8 @@ pub struct Trust {
     home: PathBuf,
     /// Script digests, so that a large program is hashed again only after it changes.
     digests: Mutex<HashMap<PathBuf, (Stamp, String)>>,
+    /// The root that each working folder was first found trusted under. It no longer moves.
+    roots: Mutex<HashMap<PathBuf, PathBuf>>,
 }
 
 impl Service for Trust {
@@ -64,7 +66,8 @@ impl Emit for TrustChanged {}
 /// A project's active files as they were at one moment.
 #[derive(Debug)]
 pub struct Project {
-    /// The nearest folder with a `.git`, else the working directory.
+    /// The nearest folder with a `.git`, else the working directory. If it has no active file, a
+    /// trusted repository around it takes its place.
     pub root: PathBuf,
     pub status: Status,
     files: BTreeMap<&'static str, Vec<u8>>,
@@ -99,23 +102,46 @@ impl Trust {
         Self {
             home: host.home.clone(),
             digests: Mutex::default(),
+            roots: Mutex::default(),
         }
     }
 
     /// Looks at the project around `cwd` now. This is cheap: ask again right before running
     /// anything of the project's, because the agent may have edited a script since.
     pub fn project(&self, cwd: &Path) -> Project {
-        let root = cwd
-            .ancestors()
-            .find(|folder| folder.join(".git").exists())
-            .unwrap_or(cwd)
-            .to_owned();
+        if let Some(root) = self.roots.lock().get(cwd) {
+            return self.project_at(root);
+        }
+        // The agent can make a `.git`, and that must not rid it of a trusted project's guards.
+        let is_known = |root: &&Path| self.record_of(root).exists();
+        let mut checkouts = cwd.ancestors().filter(|it| it.join(".git").exists());
+        let nearest = checkouts.next().unwrap_or(cwd);
+        let here = Some(cwd).filter(|cwd| *cwd != nearest && is_known(cwd));
+        let roots = here
+            .into_iter()
+            .chain([nearest])
+            .chain(checkouts.filter(is_known));
+        let mut projects = roots.map(|root| self.project_at(root));
+        let Some(project) = projects.find(|it| it.status != Status::Plain) else {
+            return Project {
+                root: nearest.to_owned(),
+                status: Status::Plain,
+                files: BTreeMap::new(),
+            };
+        };
+        if project.status == Status::Trusted {
+            self.roots.lock().insert(cwd.into(), project.root.clone());
+        }
+        project
+    }
+
+    fn project_at(&self, root: &Path) -> Project {
         let names = [CONFIG, MCP].into_iter().chain(HOOKS);
         let files = names
-            .filter_map(|name| Some((name, self.read_active(&root, name)?)))
+            .filter_map(|name| Some((name, self.read_active(root, name)?)))
             .collect();
         let mut project = Project {
-            root,
+            root: root.to_owned(),
             status: Status::Plain,
             files,
         };
@@ -152,7 +178,11 @@ impl Trust {
 
     /// The file that holds the user's word on this project.
     pub fn record_path(&self, project: &Project) -> PathBuf {
-        let name = hex::encode(Sha256::digest(project.root.as_os_str().as_encoded_bytes()));
+        self.record_of(&project.root)
+    }
+
+    fn record_of(&self, root: &Path) -> PathBuf {
+        let name = hex::encode(Sha256::digest(root.as_os_str().as_encoded_bytes()));
         self.home.join("trust").join(name).with_extension("json")
     }
 

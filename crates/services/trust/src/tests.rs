@@ -26,7 +26,11 @@ impl Desk {
     }
 
     fn hook(&self, command: &str) {
-        self.put(HOOKS[1], json!({ "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": command }] }] } }));
+        let hooks = json!([{ "type": "command", "command": command }]);
+        self.put(
+            HOOKS[1],
+            json!({ "hooks": { "Stop": [{ "hooks": hooks }] } }),
+        );
     }
 
     fn project(&self) -> Project {
@@ -64,6 +68,31 @@ fn trust_covers_exact_bytes_and_lapses_with_a_script() {
 }
 
 #[test]
+fn a_new_git_folder_does_not_take_a_folder_out_of_its_trusted_project() {
+    let desk = Desk::new();
+    let work = desk.folder.path().join("work");
+    let after_restart = |cwd: &str| {
+        desk.trust.roots.lock().clear();
+        let Project { root, status, .. } = desk.trust.project(&work.join(cwd));
+        (root, status)
+    };
+    desk.hook("true");
+    desk.put("src/.git", "");
+    assert_eq!(after_restart("src"), (work.join("src"), Status::Plain));
+
+    desk.trust.grant(&desk.trust.project(&work)).unwrap();
+    assert_eq!(after_restart("src"), (work.clone(), Status::Trusted));
+
+    desk.put("src/.mcp.json", "{}");
+    assert_eq!(desk.project().root, work);
+    assert_eq!(after_restart("src"), (work.join("src"), Status::Untrusted));
+
+    fs::rename(work.join(".git"), work.join("../.git")).unwrap();
+    desk.put("../.mcp.json", "{}");
+    assert_eq!(desk.trust.project(&work).status, Status::Trusted);
+}
+
+#[test]
 fn scripts_are_found_however_a_command_spells_them() {
     let desk = Desk::new();
     let check = |command: &str, script: &str| {
@@ -95,10 +124,8 @@ fn scripts_are_found_however_a_command_spells_them() {
 fn plugin_files_and_server_arguments_are_scripts_too() {
     let desk = Desk::new();
     desk.put(CONFIG, "\u{feff}- insert:\r\n  - name: ./plugin.js\r\n");
-    desk.put(
-        MCP,
-        json!({ "mcpServers": { "s": { "args": ["serve"], "command": "python3", "cwd": "tools" } } }),
-    );
+    let server = json!({ "args": ["serve"], "command": "python3", "cwd": "tools" });
+    desk.put(MCP, json!({ "mcpServers": { "s": server } }));
     desk.put(".dsh/plugin.js", "");
     desk.put("tools/serve", "");
     assert_eq!(
