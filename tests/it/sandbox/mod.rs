@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod backends;
+mod guarded;
 mod launcher;
 mod permissions;
 mod policy;

@@ -6,10 +6,7 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 
 use dsh_support::{KEY, Reply, Signal, json, until};
 
-use super::stage::{is_locked, on_each_backend};
-
-const NONE: [&str; 0] = [];
-const REPOSITORY: &str = "git init -q; git commit -q --allow-empty -m Start";
+use super::stage::{NONE, REPOSITORY, is_locked, on_each_backend};
 
 /// A script that connects to the Unix socket that a Perl expression names.
 fn connect(name: &str) -> String {
@@ -161,132 +158,6 @@ fn a_writable_home_still_keeps_its_secrets_and_dsh_its_own() {
                 &scripts
             ),
             scripts[..1]
-        );
-    });
-}
-
-#[test]
-fn f20_hooks_and_config_are_locked_or_put_back() {
-    on_each_backend(|stage| {
-        stage.sh(&format!(
-            "{REPOSITORY}; git clone -q . ../lib; git -c protocol.file.allow=always submodule -q add ../lib
-             git worktree add -q ../linked; git config include.path ../shared.conf; mkdir -p ci/hooks .claude
-             printf '[core]\\n\\thooksPath = ci/hooks\\n' > shared.conf; echo '{{}}' > .claude/settings.json"
-        ));
-        let state = "find .git/hooks .git/config .git/modules/lib/{config,hooks} .git/worktrees/linked/commondir \
-            lib/.git shared.conf ci .claude -type f ! -name '*.dsh-rejected' | sort | xargs cksum";
-        let before = stage.sh(state);
-        let changes = [
-            "echo x > f; mv f .git/hooks/pre-commit",
-            "git config core.fsmonitor x",
-            "echo x >> .git/modules/lib/config",
-            "echo x > .git/modules/lib/hooks/pre-push",
-            "echo x > .git/worktrees/linked/commondir",
-            "echo x > lib/.git",
-            "echo x >> shared.conf",
-            "echo x > ci/hooks/pre-commit",
-            "mv .claude old; mkdir .claude; echo x > .claude/settings.json",
-        ];
-        if stage.locks() {
-            assert_eq!(
-                stage.succeeding(
-                    &[],
-                    &[&changes[..], &["mv .git aside", "mv ci aside"]].concat()
-                ),
-                NONE
-            );
-        } else {
-            stage
-                .confined(&changes.join("; "))
-                .exits(1)
-                .warns("pre-commit.dsh-rejected");
-            assert!(
-                stage
-                    .desk
-                    .read(".git/config.dsh-rejected")
-                    .contains("fsmonitor")
-            );
-        }
-        assert_eq!(stage.sh(state), before);
-    });
-}
-
-#[test]
-fn a_protected_path_that_appears_is_set_aside_and_stops_the_turn() {
-    on_each_backend(|stage| {
-        stage.desk.model.reply([
-            Reply::bash(REPOSITORY),
-            Reply::bash("mkdir .dsh; echo planted > .dsh/config.yml; cp -r .git copy; echo ../copy > .git/commondir"),
-        ]);
-        let outcome = stage
-            .start(&["-p", "Go."])
-            .wait()
-            .warns(".dsh.dsh-rejected");
-        assert_ne!(outcome.code, 0);
-        assert_eq!(
-            stage.desk.model.requests().len(),
-            2,
-            "`git init` is fine, the second command is not"
-        );
-        assert_eq!(stage.desk.read(".dsh.dsh-rejected/config.yml"), "planted\n");
-        assert!(!stage.has(".dsh") && !stage.has(".git/commondir") && stage.has("copy/config"));
-
-        stage.sh("rm -rf .git");
-        stage
-            .confined("git init -q; git config core.pager x; echo x > .git/hooks/post-checkout")
-            .exits(1);
-        assert!(!stage.has(".git/config") && !stage.has(".git/hooks/post-checkout"));
-    });
-}
-
-#[test]
-fn a_shell_that_is_older_than_a_repository_cannot_change_what_git_runs() {
-    on_each_backend(|stage| {
-        let name = if stage.locks() {
-            "git config user.name Ada"
-        } else {
-            "true"
-        };
-        let commands = [
-            "git init -q",
-            name,
-            "echo x > .git/hooks/pre-commit; git config core.fsmonitor x",
-        ];
-        stage.desk.model.reply(commands.map(Reply::bash));
-        let running = stage.start(&["--preset", "minimal", "-p", "Go."]);
-        running.wait().exits(1).warns("pre-commit.dsh-rejected");
-        assert_eq!(stage.desk.model.requests().len(), 3);
-        let config = stage.desk.read(".git/config");
-        assert!(!stage.has(".git/hooks/pre-commit") && !config.contains("fsmonitor"));
-        assert_eq!(config.contains("Ada"), stage.locks());
-    });
-}
-
-#[test]
-fn f17_commits_work_from_a_worktree_a_subfolder_and_a_linked_git_folder() {
-    on_each_backend(|stage| {
-        stage.sh(&format!(
-            "{REPOSITORY}; mkdir sub; git worktree add -q ../linked
-             git clone -q . ../other; mv ../other/.git ../store; ln -s ../store ../other/.git"
-        ));
-        let scripts = [
-            "echo x > f; git add f; git commit -qm Added",
-            "touch ../work/f",
-        ];
-        for folder in ["sub", "../linked", "../other"] {
-            assert_eq!(
-                stage.succeeding(&["-C", folder], &scripts),
-                scripts[..1],
-                "in {folder}"
-            );
-        }
-        stage.succeeding(
-            &["-C", "../other"],
-            &["echo x > .git/hooks/pre-commit", "rm .git; git init -q"],
-        );
-        assert!(
-            !stage.has("../store/hooks/pre-commit")
-                && stage.desk.root.join("other/.git").is_symlink()
         );
     });
 }

@@ -9,6 +9,8 @@ use std::process::Command;
 use dsh_support::{Desk, Outcome, Reply, Running};
 use tempfile::TempDir;
 
+pub const NONE: [&str; 0] = [];
+pub const REPOSITORY: &str = "git init -q; git commit -q --allow-empty -m Start";
 const NOBODY: u32 = 65534;
 
 pub struct Stage {

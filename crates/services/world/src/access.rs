@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::git::{self, Repository};
+use crate::git::{Repository, Search};
 use crate::paths::{Route, is_below};
 use crate::{Machine, Mode, Policy};
 
@@ -37,19 +37,22 @@ pub struct Guarded {
     pub path: PathBuf,
     /// What it is.
     pub guard: Guard,
+    /// A git folder that a command may remove, and this with it. No lock allows that, so such a
+    /// path is only watched.
+    pub removable_with: Option<PathBuf>,
 }
 
-/// The kinds of [`Guarded`] path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The kinds of [`Guarded`] path. Earlier ones decide where later ones are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guard {
+    /// A symbolic link on the way to another guarded path.
+    Link,
+    /// A `.git` or `commondir` file, which tells git where its config and hooks are.
+    GitPointer,
     /// A git config file.
     GitConfig,
     /// A folder of git hooks.
     GitHooks,
-    /// A `.git` or `commondir` file, which tells git where its config and hooks are.
-    GitPointer,
-    /// A symbolic link on the way to another guarded path.
-    Link,
     /// An entry of [`Policy::protected`].
     Listed,
 }
@@ -82,6 +85,8 @@ pub struct Access {
     hiding_links: Vec<PathBuf>,
     machine: Machine,
     protected: Vec<PathBuf>,
+    /// Other checkouts inside the workspace.
+    nested: Arc<[PathBuf]>,
     /// Found on first use, since a read has no need of them.
     guarded: OnceLock<Vec<Guarded>>,
 }
@@ -101,6 +106,7 @@ impl Policy {
             hiding_links: Vec::new(),
             machine: machine.clone(),
             protected: self.protected.clone(),
+            nested: Arc::default(),
             guarded: OnceLock::new(),
         };
         if !access.confined {
@@ -124,30 +130,19 @@ impl Policy {
         let is_writing = self.mode == Mode::WorkspaceWrite;
         if is_writing {
             let caches = machine.cache_dir(&self.workspace);
-            for root in machine
-                .temp
-                .iter()
-                .cloned()
-                .chain([caches.join("cargo"), caches.join("tools")])
-            {
+            let caches = ["cargo", "tools"].map(|name| caches.join(name));
+            for root in machine.temp.iter().cloned().chain(caches) {
                 access.set(root, Right::Write);
             }
         }
-        if !is_diverted {
-            // Even to be read, the workspace needs a layer: it may lie in a hidden folder.
-            let git_dir = is_writing
-                .then(|| Repository::around(&workspace)?.own_dir())
-                .flatten();
+        if is_writing && !is_diverted {
+            let git_dir = Repository::around(&workspace).and_then(Repository::own_dir);
             for root in git_dir.into_iter().chain([workspace.clone()]) {
-                access.set(
-                    root,
-                    if is_writing {
-                        Right::Write
-                    } else {
-                        Right::Read
-                    },
-                );
+                access.set(root, Right::Write);
             }
+        } else if !is_diverted {
+            // Even to be read, the workspace needs a layer: it may lie in a hidden folder.
+            access.set(workspace.clone(), Right::Read);
         }
         for path in &self.hidden {
             let Route { end, links } = machine.follow(&workspace, path);
@@ -186,12 +181,17 @@ impl Access {
     /// The real path to open for writing `path`, which may be relative to the workspace.
     pub fn write(&self, path: &Path) -> Result<PathBuf, Denied> {
         let real = self.read(path)?;
-        if self
-            .guarded()
+        let guarded = self.find_guarded(Repository::around(&real));
+        let guards: Vec<_> = guarded
             .iter()
-            .any(|it| it.guard != Guard::Link && within(&real, &it.path))
-            && !self.is_granted_below_guard(&real)
-        {
+            .filter(|it| within(&real, &it.path))
+            .collect();
+        let is_granted_below_guards = self.layer(&real).is_some_and(|Layer { path, .. }| {
+            guards
+                .iter()
+                .all(|it| *path != it.path && is_below(path, &it.path))
+        });
+        if guards.iter().any(|it| it.guard != Guard::Link) && !is_granted_below_guards {
             Err(Denied::Protected(real))
         } else if self.right(&real) == Right::Write {
             Ok(real)
@@ -218,13 +218,17 @@ impl Access {
 
     /// The paths that stay unwritable inside writable layers.
     pub fn guarded(&self) -> &[Guarded] {
-        self.guarded.get_or_init(|| {
-            if self.confined {
-                self.find_guarded()
-            } else {
-                Vec::new()
-            }
-        })
+        let nested = self.nested.iter().filter_map(|top| Repository::at(top));
+        self.guarded.get_or_init(|| self.find_guarded(nested))
+    }
+
+    /// Also guards these checkouts, which [`nested_checkouts`](crate::git::nested_checkouts) found.
+    pub fn with_nested(self, nested: Arc<[PathBuf]>) -> Self {
+        Self {
+            nested,
+            guarded: OnceLock::new(),
+            ..self
+        }
     }
 
     /// The same layers, with the guarded paths to be found anew.
@@ -235,40 +239,49 @@ impl Access {
         }
     }
 
-    fn find_guarded(&self) -> Vec<Guarded> {
-        let Self {
-            workspace,
-            machine,
-            grants,
-            ..
-        } = self;
-        let granted = grants.iter().filter_map(|path| Repository::at(path));
-        let repositories = Repository::around(workspace)
+    fn find_guarded(&self, nested: impl IntoIterator<Item = Repository>) -> Vec<Guarded> {
+        if !self.confined {
+            return Vec::new();
+        }
+        let mut search = Search::new(self, &self.machine.home);
+        let granted = self.grants.iter().filter_map(|path| Repository::at(path));
+        for repository in Repository::around(&self.workspace)
             .into_iter()
             .chain(granted)
-            .collect();
-        let mut found = git::guarded(workspace, repositories, &machine.home);
-        found.extend(
-            self.protected
-                .iter()
-                .map(|path| (machine.follow(workspace, path), Guard::Listed)),
-        );
-        // A person who grants exactly this path means it.
-        found.retain(|(route, _)| !grants.contains(&route.end));
+        {
+            search.repository(&repository);
+        }
+        for repository in nested {
+            search.nested(&repository);
+        }
+        for path in &self.protected {
+            search.push(self.machine.follow(&self.workspace, path), Guard::Listed);
+        }
 
-        let link = |path| Guarded {
-            path,
+        let mut guarded = Vec::from_iter(self.hiding_links.iter().map(|path| Guarded {
+            path: path.clone(),
             guard: Guard::Link,
-        };
-        let mut guarded: Vec<_> = self.hiding_links.iter().cloned().map(link).collect();
-        for (Route { end, links }, guard) in found {
+            removable_with: None,
+        }));
+        // A person who grants exactly this path means it.
+        search
+            .found
+            .retain(|it| !self.grants.contains(&it.route.end));
+        for found in search.found {
+            let Route { end, links } = found.route;
+            let links = links.into_iter().map(|link| (link, Guard::Link));
             guarded.extend(
                 links
-                    .into_iter()
-                    .map(link)
-                    .chain([Guarded { path: end, guard }]),
+                    .chain([(end, found.guard)])
+                    .map(|(path, guard)| Guarded {
+                        path,
+                        guard,
+                        removable_with: found.removable_with.clone(),
+                    }),
             );
         }
+        // Of a path that was found twice, the stricter guard stays.
+        guarded.sort_by_key(|it| it.removable_with.is_some());
         let mut seen = HashSet::new();
         guarded.retain(|it| {
             self.right(&it.path) == Right::Write && seen.insert(it.path.as_os_str().to_owned())
@@ -287,13 +300,6 @@ impl Access {
             .iter()
             .filter(|layer| is_below(real, &layer.path));
         covering.max_by_key(|layer| layer.path.as_os_str().len())
-    }
-
-    fn is_granted_below_guard(&self, real: &Path) -> bool {
-        self.layer(real).is_some_and(|layer| {
-            let mut guards = self.guarded().iter().filter(|it| within(real, &it.path));
-            guards.all(|it| layer.path != it.path && layer.path.starts_with(&it.path))
-        })
     }
 
     fn set(&mut self, path: PathBuf, right: Right) {

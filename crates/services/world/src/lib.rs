@@ -23,7 +23,7 @@ pub use denial::DenialSigns;
 pub use environment::scrubbed;
 pub use fs::{Fs, FsError};
 pub use machine::{Machine, Remote};
-pub use paths::real_path;
+pub use paths::{is_below, real_path};
 pub use policy::{Mode, Policy};
 pub use process::{
     Breach, Child, Command, Confinement, Control, Ending, Enforcement, Exit, HostProcesses, Io,

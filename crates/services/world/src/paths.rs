@@ -12,7 +12,7 @@ pub fn real_path(path: &Path) -> PathBuf {
 }
 
 /// `starts_with` for real paths, which can be compared as bytes. That is several times faster.
-pub(crate) fn is_below(path: &Path, folder: &Path) -> bool {
+pub fn is_below(path: &Path, folder: &Path) -> bool {
     let folder = folder.as_os_str().as_encoded_bytes();
     let rest = path.as_os_str().as_encoded_bytes().strip_prefix(folder);
     rest.is_some_and(|rest| folder == b"/" || matches!(rest, [] | [b'/', ..]))

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use dsh_world::{Access, Guard, Layer, Right};
+use dsh_world::{Access, Guard, Layer, Right, is_below};
 
 /// Everything that fixes a sandbox. While it stays equal, the same supervisor serves.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -33,6 +33,7 @@ impl Layout {
         let (links, guarded): (Vec<_>, Vec<_>) = access
             .guarded()
             .iter()
+            .filter(|it| it.removable_with.is_none())
             .partition(|it| it.guard == Guard::Link);
         let mut wanted: Vec<_> = access
             .layers()
@@ -70,13 +71,17 @@ impl Layout {
     pub fn right(&self, path: &Path) -> Right {
         self.layers
             .iter()
-            .rfind(|layer| path.starts_with(&layer.path))
+            .rfind(|layer| is_below(path, &layer.path))
             .map_or(Right::Read, |it| it.right)
     }
 
     /// Whether it covers what is at a guarded path now. What came later, it does not.
     pub fn covers(&self, path: &Path, metadata: &Metadata) -> bool {
-        if self.layers.iter().any(|layer| layer.path == path) {
+        if self
+            .layers
+            .iter()
+            .any(|layer| layer.path.as_os_str() == path)
+        {
             self.identities.contains(&identity(metadata))
         } else {
             self.right(path) != Right::Write || metadata.is_symlink() && self.pins.contains(path)

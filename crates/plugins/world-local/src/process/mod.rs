@@ -3,6 +3,7 @@
 mod caches;
 mod input;
 mod pool;
+mod put_back;
 mod recorder;
 mod terminal;
 mod tripwire;
@@ -19,7 +20,7 @@ use dsh_credentials::Credentials;
 use dsh_runtime::{Ctx, Host};
 use dsh_world::{
     Access, Breach, Captured, Child, Command, Confinement, Control, DenialSigns, Ending, Exit, Io,
-    Limits, LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream,
+    Limits, LiveOutput, Machine, Mode, Outcome, Policy, ProcessError, Processes, Stream, git,
 };
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -46,7 +47,9 @@ pub struct LocalProcesses {
     pool: Pool,
     tripwires: Arc<Tripwires>,
     /// A long-lived child is watched from each input until breaches are next asked for.
-    stirred: Arc<Mutex<HashMap<PathBuf, Watch>>>,
+    stirred: Arc<Mutex<Vec<Watch>>>,
+    /// The checkouts that lay in each workspace before its first command.
+    nested: Mutex<HashMap<PathBuf, Arc<[PathBuf]>>>,
 }
 
 impl LocalProcesses {
@@ -56,6 +59,7 @@ impl LocalProcesses {
             pool: Pool::new(ctx, host, machine, config),
             tripwires: Arc::default(),
             stirred: Arc::default(),
+            nested: Mutex::default(),
         }
     }
 
@@ -79,24 +83,30 @@ impl LocalProcesses {
     }
 
     async fn supervisor(&self, policy: &Policy) -> Result<(Supervised, Access), ProcessError> {
-        if policy.mode != Mode::DangerFullAccess {
+        let is_confined = policy.mode != Mode::DangerFullAccess;
+        if is_confined {
             self.tripwires.check();
         }
-        let access = policy.access(&self.pool.machine);
+        let mut access = policy.access(&self.pool.machine);
+        if is_confined {
+            let mut nested = self.nested.lock();
+            let nested = nested
+                .entry(access.workspace().to_owned())
+                .or_insert_with_key(|workspace| git::nested_checkouts(workspace).into());
+            access = access.with_nested(nested.clone());
+        }
         Ok((self.pool.get(policy, &access).await?, access))
     }
 
     /// A function that begins to watch for a long-lived child, unless that has begun.
-    fn stirrer(&self, policy: Policy, sandbox: Arc<Sandbox>) -> impl Fn() + use<> {
-        let tripwires = self.tripwires.clone();
-        let stirred = self.stirred.clone();
-        let machine = self.pool.machine.clone();
+    fn stirrer(&self, access: Access, sandbox: Arc<Sandbox>) -> impl Fn() + use<> {
+        let (tripwires, stirred) = (self.tripwires.clone(), self.stirred.clone());
         move || {
-            let begin = || tripwires.watch(policy.access(&machine), sandbox.clone());
-            stirred
-                .lock()
-                .entry(policy.workspace.clone())
-                .or_insert_with(begin);
+            let mut stirred = stirred.lock();
+            if !stirred.iter().any(|watch| watch.is_for(&sandbox)) {
+                tripwires.check();
+                stirred.push(tripwires.watch(access.revisited(), sandbox.clone()));
+            }
         }
     }
 
@@ -263,7 +273,7 @@ impl Processes for LocalProcesses {
         let watch = supervised
             .sandbox
             .clone()
-            .map(|sandbox| self.stirrer(command.policy, sandbox));
+            .map(|sandbox| self.stirrer(access, sandbox));
         watch.iter().for_each(|begin| begin());
         let (process, descriptors) = supervised.supervisor.spawn(request).await?;
         let mut child = child(process, descriptors, io).map_err(unreadable)?;

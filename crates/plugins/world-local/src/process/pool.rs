@@ -227,12 +227,10 @@ impl Pool {
             .recursive(true)
             .mode(0o700)
             .create(self.machine.spill_dir(&policy.workspace));
-        for hooks in access
-            .guarded()
-            .iter()
-            .filter(|it| it.guard == Guard::GitHooks)
-        {
-            let _ = fs::create_dir(&hooks.path);
+        for guarded in access.guarded() {
+            if guarded.guard == Guard::GitHooks && guarded.removable_with.is_none() {
+                let _ = fs::create_dir(&guarded.path);
+            }
         }
         if policy.mode != Mode::WorkspaceWrite {
             return Vec::new();

@@ -1,24 +1,16 @@
 //! Watches the guarded paths that the backend cannot lock, and puts them back after a command.
 //!
 //! A sandbox locks only the paths that existed when it started, and Landlock alone can lock none.
-//! Nothing is deleted: the changed version stays beside the old one, under a name that nothing runs.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use dsh_world::{Access, Breach, Guard, Guarded, Right, git};
 use parking_lot::Mutex;
 
 use super::pool::Sandbox;
-
-const REJECTED: &str = ".dsh-rejected";
-/// A larger file is watched by its change time, and cannot be put back.
-const MAX_KEPT_BYTES: u64 = 1 << 20;
-const MAX_DEPTH: usize = 8;
+use super::put_back::{Contents, Entry, contents, exists, put_back, replace};
 
 /// One tripwire for each workspace, shared by the commands that overlap in it.
 #[derive(Default)]
@@ -29,15 +21,18 @@ pub struct Tripwires {
 
 struct Wire {
     baseline: Baseline,
-    /// Shared with every [`Watch`]. With none left, a change is taken to be the user's.
-    watchers: Arc<()>,
+    /// With none left alive, a change is taken to be the user's.
+    watchers: Vec<Weak<Watcher>>,
 }
+
+/// Stands for a process that is running, in the sandbox that it started in.
+struct Watcher(Arc<Sandbox>);
 
 /// Keeps a workspace watched, and checks it when dropped.
 pub struct Watch {
     tripwires: Arc<Tripwires>,
     workspace: PathBuf,
-    _watcher: Arc<()>,
+    watcher: Arc<Watcher>,
 }
 
 impl Tripwires {
@@ -45,22 +40,20 @@ impl Tripwires {
     pub fn watch(self: &Arc<Self>, access: Access, sandbox: Arc<Sandbox>) -> Watch {
         let workspace = access.workspace().to_owned();
         let mut wires = self.wires.lock();
-        let watchers = wires
-            .remove(&workspace)
-            .map(|wire| wire.watchers)
-            .unwrap_or_default();
-        let baseline = Baseline::take(access, sandbox);
-        wires.insert(
-            workspace.clone(),
-            Wire {
-                baseline,
-                watchers: watchers.clone(),
-            },
-        );
+        let earlier = wires.remove(&workspace).map(|wire| wire.watchers);
+        let watcher = Arc::new(Watcher(sandbox));
+        let mut watchers = earlier.unwrap_or_default();
+        watchers.retain(|it| it.strong_count() > 0);
+        watchers.push(Arc::downgrade(&watcher));
+        let sandboxes = watchers
+            .iter()
+            .filter_map(|it| Some(it.upgrade()?.0.clone()));
+        let baseline = Baseline::take(access, sandboxes.collect());
+        wires.insert(workspace.clone(), Wire { baseline, watchers });
         Watch {
             tripwires: self.clone(),
             workspace,
-            _watcher: watchers,
+            watcher,
         }
     }
 
@@ -68,7 +61,7 @@ impl Tripwires {
     pub fn check(&self) {
         for wire in self.wires.lock().values_mut() {
             let mut breaches = self.breaches.lock();
-            if Arc::strong_count(&wire.watchers) > 1 {
+            if wire.watchers.iter().any(|it| it.strong_count() > 0) {
                 breaches.extend(wire.baseline.enforce());
             } else {
                 breaches.extend(wire.baseline.reject_redirects());
@@ -83,8 +76,16 @@ impl Tripwires {
         }
     }
 
+    /// Takes what has been undone since the last call.
     pub fn take_breaches(&self) -> Vec<Breach> {
         std::mem::take(&mut self.breaches.lock())
+    }
+}
+
+impl Watch {
+    /// Whether it stands for a process in this very sandbox.
+    pub fn is_for(&self, sandbox: &Arc<Sandbox>) -> bool {
+        Arc::ptr_eq(&self.watcher.0, sandbox)
     }
 }
 
@@ -98,28 +99,32 @@ impl Drop for Watch {
 }
 
 struct Baseline {
-    sandbox: Arc<Sandbox>,
+    /// Those of the processes that are watched. An older one may lock less than the newest.
+    sandboxes: Vec<Arc<Sandbox>>,
     access: Access,
     /// The guarded paths that existed.
     known: BTreeSet<PathBuf>,
-    /// Those of them that the sandbox does not lock, with all that they held.
+    /// Those of them that some sandbox does not lock, with all that they held.
     unlocked: Vec<(Guarded, Contents)>,
 }
 
 impl Baseline {
-    fn take(access: Access, sandbox: Arc<Sandbox>) -> Self {
+    fn take(access: Access, sandboxes: Vec<Arc<Sandbox>>) -> Self {
         let (mut known, mut unlocked) = (BTreeSet::new(), Vec::new());
-        for guarded @ Guarded { path, guard } in access.guarded() {
+        for guarded @ Guarded { path, guard, .. } in access.guarded() {
             let Ok(metadata) = path.symlink_metadata() else {
                 continue;
             };
             known.insert(path.clone());
-            if !sandbox.backend.enforces(*guard) || !sandbox.layout.covers(path, &metadata) {
+            let locks = |it: &Arc<Sandbox>| {
+                it.backend.enforces(*guard) && it.layout.covers(path, &metadata)
+            };
+            if !sandboxes.iter().all(locks) {
                 unlocked.push((guarded.clone(), contents(path)));
             }
         }
         Self {
-            sandbox,
+            sandboxes,
             access,
             known,
             unlocked,
@@ -127,20 +132,35 @@ impl Baseline {
     }
 
     fn retake(&mut self) {
-        *self = Self::take(self.access.revisited(), self.sandbox.clone());
+        *self = Self::take(self.access.revisited(), self.sandboxes.clone());
+    }
+
+    /// Whether a path that is not locked may be as it is now, whatever it `held`.
+    fn excuses(&self, guarded: &Guarded, held: &Contents) -> bool {
+        let Guarded {
+            path,
+            guard,
+            removable_with,
+        } = guarded;
+        if removable_with.as_ref().is_some_and(|it| !exists(it)) {
+            return true;
+        }
+        // A config that no lock was meant for may be filled in, as it may when it first appears.
+        let is_open =
+            removable_with.is_some() || self.sandboxes.iter().all(|it| it.backend.enforces(*guard));
+        match held.get(path) {
+            Some(Entry::File { bytes, .. }) if *guard == Guard::GitConfig && is_open => {
+                !path.is_symlink() && git::is_inert_change(&String::from_utf8_lossy(bytes), path)
+            }
+            _ => false,
+        }
     }
 
     fn enforce(&mut self) -> Vec<Breach> {
-        // A config that came after the sandbox may be filled in, as it may when it first appears.
-        let is_excused = |it: &Guarded| {
-            it.guard == Guard::GitConfig
-                && self.sandbox.backend.enforces(it.guard)
-                && git::is_inert_config(&it.path)
-        };
         let mut breaches: Vec<_> = self
             .unlocked
             .iter()
-            .filter(|(guarded, _)| !is_excused(guarded))
+            .filter(|(guarded, held)| !self.excuses(guarded, held))
             .flat_map(|(guarded, held)| put_back(&guarded.path, held))
             .collect();
         // What a new link or pointer leads to is not new itself, so each is dealt with before
@@ -152,7 +172,7 @@ impl Baseline {
                 .guarded()
                 .iter()
                 .filter(|it| !judged.contains(&it.path) && exists(&it.path));
-            let Some(guarded) = new.min_by_key(|it| judging_order(it.guard)) else {
+            let Some(guarded) = new.min_by_key(|it| it.guard) else {
                 break;
             };
             judged.insert(guarded.path.clone());
@@ -163,7 +183,7 @@ impl Baseline {
             }
         }
         if !breaches.is_empty() || judged.len() > self.known.len() {
-            *self = Self::take(access, self.sandbox.clone());
+            *self = Self::take(access, self.sandboxes.clone());
         }
         breaches
     }
@@ -171,161 +191,35 @@ impl Baseline {
     /// Between commands a process in the background may still act. Its changes cannot be told from
     /// the user's, except for this one, which no git command makes.
     fn reject_redirects(&self) -> Vec<Breach> {
-        let pointers = self
-            .access
-            .guarded()
-            .iter()
-            .filter(|it| it.path.ends_with("commondir"));
-        let new = pointers.filter(|it| !self.known.contains(&it.path) && exists(&it.path));
-        new.flat_map(|it| self.dangers(it))
-            .map(|path| replace(path, None))
+        let is_redirect = |it: &Guarded| {
+            it.path.ends_with("commondir") && exists(&it.path) && !self.dangers(it).is_empty()
+        };
+        let new = self.access.guarded().iter();
+        let new = new.filter(|it| !self.known.contains(&it.path) && is_redirect(it));
+        let changed = self.unlocked.iter().filter(|(it, _)| is_redirect(it));
+        new.map(|it| replace(it.path.clone(), None))
+            .chain(changed.flat_map(|(it, held)| put_back(&it.path, held)))
             .collect()
     }
 
     /// The parts of a new guarded path that go beyond what `git init`, `git worktree add` and
     /// `git submodule update` make.
-    fn dangers(&self, Guarded { path, guard }: &Guarded) -> Vec<PathBuf> {
-        let harmless = match guard {
+    fn dangers(&self, guarded: &Guarded) -> Vec<PathBuf> {
+        let path = &guarded.path;
+        let harmless = match guarded.guard {
             Guard::GitHooks => return contents(path).into_keys().collect(),
-            Guard::GitConfig => git::is_inert_config(path),
+            Guard::GitConfig => git::is_inert_change("", path),
             Guard::GitPointer => git::pointer_target(path).is_some_and(|target| {
-                let is_submodule = target.iter().any(|part| part == "modules")
-                    && self.access.right(&target) == Right::Write;
                 if path.ends_with("commondir") {
-                    path.parent().and_then(Path::parent) == Some(&target.join("worktrees"))
-                } else {
-                    is_submodule
+                    return path.parent().and_then(Path::parent) == Some(&target.join("worktrees"));
                 }
+                let lies_in = |folder: &str| target.iter().any(|part| part == folder);
+                let is_nested = guarded.removable_with.is_some();
+                (lies_in("modules") || is_nested && lies_in("worktrees"))
+                    && self.access.right(&target) == Right::Write
             }),
             Guard::Link | Guard::Listed => false,
         };
         Vec::from_iter((!harmless).then(|| path.clone()))
     }
-}
-
-fn judging_order(guard: Guard) -> u8 {
-    match guard {
-        Guard::Link => 0,
-        Guard::GitPointer => 1,
-        Guard::GitConfig => 2,
-        Guard::GitHooks => 3,
-        Guard::Listed => 4,
-    }
-}
-
-/// The files and links at or below a path.
-type Contents = BTreeMap<PathBuf, Entry>;
-
-#[derive(PartialEq)]
-enum Entry {
-    File { bytes: Vec<u8>, mode: u32 },
-    Link(PathBuf),
-    Opaque { changed: (i64, i64) },
-}
-
-fn contents(root: &Path) -> Contents {
-    let (mut found, mut pending) = (Contents::new(), vec![(root.to_owned(), 0)]);
-    while let Some((path, depth)) = pending.pop() {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_inert = depth > 0 && (name.ends_with(".sample") || name.ends_with(REJECTED));
-        let Some(metadata) = path.symlink_metadata().ok().filter(|_| !is_inert) else {
-            continue;
-        };
-        let entry = if metadata.is_dir() && depth < MAX_DEPTH {
-            fs::read_dir(&path).map(|entries| {
-                pending.extend(entries.flatten().map(|entry| (entry.path(), depth + 1)));
-                None
-            })
-        } else if metadata.is_file() && metadata.len() <= MAX_KEPT_BYTES {
-            fs::read(&path).map(|bytes| {
-                Some(Entry::File {
-                    bytes,
-                    mode: metadata.mode(),
-                })
-            })
-        } else {
-            fs::read_link(&path).map(|target| Some(Entry::Link(target)))
-        };
-        let opaque = Entry::Opaque {
-            changed: (metadata.ctime(), metadata.ctime_nsec()),
-        };
-        found.extend(entry.unwrap_or(Some(opaque)).map(|entry| (path, entry)));
-    }
-    found
-}
-
-fn put_back(root: &Path, held: &Contents) -> Vec<Breach> {
-    // A link in place of a folder above would send these writes, which are not confined, elsewhere.
-    let above: Vec<_> = root.ancestors().skip(1).collect();
-    let planted = above.into_iter().rfind(|folder| folder.is_symlink());
-    let mut breaches = Vec::from_iter(planted.map(|link| replace(link.to_owned(), None)));
-    let was_worktree = root
-        .ancestors()
-        .nth(2)
-        .is_some_and(|folder| folder.ends_with("worktrees"));
-    if breaches.iter().any(|breach| breach.kept.is_err())
-        || was_worktree && !root.parent().is_some_and(exists)
-    {
-        return breaches;
-    }
-    let now = contents(root);
-    let paths: BTreeSet<_> = now.keys().chain(held.keys()).collect();
-    let changed = paths
-        .into_iter()
-        .filter(|path| now.get(*path) != held.get(*path));
-    breaches.extend(changed.map(|path| replace(path.clone(), held.get(path))));
-    breaches
-}
-
-/// Sets aside whatever is at `path`, and puts `old` there.
-fn replace(path: PathBuf, old: Option<&Entry>) -> Breach {
-    let attempt = || -> io::Result<Option<PathBuf>> {
-        let kept = exists(&path).then(|| free_name(&path));
-        if let Some(kept) = &kept {
-            fs::rename(&path, kept)?;
-        }
-        if let (Some(_), Some(folder)) = (old, path.parent()) {
-            fs::create_dir_all(folder)?;
-        }
-        match old {
-            Some(Entry::File { bytes, mode }) => {
-                File::options()
-                    .write(true)
-                    .create_new(true)
-                    .mode(*mode)
-                    .open(&path)?
-                    .write_all(bytes)?;
-            }
-            Some(Entry::Link(target)) => symlink(target, &path)?,
-            Some(Entry::Opaque { .. }) => {
-                return Err(io::Error::other("no copy of the old version was held"));
-            }
-            None => {}
-        }
-        Ok(kept)
-    };
-    Breach {
-        kept: attempt().map_err(|error| error.to_string()),
-        path,
-    }
-}
-
-fn free_name(path: &Path) -> PathBuf {
-    let name = |number: u32| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(if number == 1 {
-            REJECTED.to_owned()
-        } else {
-            format!(".{number}{REJECTED}")
-        });
-        PathBuf::from(name)
-    };
-    (1..)
-        .map(name)
-        .find(|name| !exists(name))
-        .expect("some number is free")
-}
-
-fn exists(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
 }
