@@ -92,6 +92,48 @@ fn f9_bytes_that_are_not_utf8_are_kept_and_never_replaced() {
 }
 
 #[test]
+fn f9_utf16_is_read_and_changed_as_text_and_stays_utf16() {
+    let desk = desk();
+    let encoded = |text: &str, pair: fn(u16) -> [u8; 2]| -> Vec<u8> {
+        let marked = format!("\u{feff}{text}");
+        marked.encode_utf16().flat_map(pair).collect()
+    };
+    let (little, big) = (u16::to_le_bytes, u16::to_be_bytes);
+    let edited = desk.put("edited", encoded("中😀\r\nold\r\n", little));
+    let rewritten = desk.put("rewritten", encoded("语文", big));
+    desk.put("torn", b"\xff\xfe\x2d\x4e\x3d\xd8");
+    let results = desk.play([
+        read("edited"),
+        edit("edited", " old", "x"),
+        edit("edited", "old", "new\né"),
+        read("torn"),
+        read("rewritten"),
+        write("rewritten", "a\n"),
+    ]);
+    assert_snapshot!(shown(&desk, &results[..4]), @r#"
+    <path>$WORK/edited</path>
+    <type>file</type>
+    <content>
+    1: 中😀
+    2: old
+
+    (The file is UTF-16. edit and write keep it so; shell tools need iconv.)
+    (End of file - total 2 lines)
+    </content>
+    ---
+    Error: the text to replace is not in "$WORK/edited". These lines are closest; copy from them exactly, minding tabs and spaces:
+    2: old
+    ---
+    Edited $WORK/edited
+    ---
+    Error: "$WORK/torn" starts like UTF-16 text, but is damaged or over 16 MiB; inspect or convert it with a shell command
+    "#);
+    let expected = encoded("中😀\r\nnew\r\né\r\n", little);
+    assert_eq!(fs::read(edited).unwrap(), expected);
+    assert_eq!(fs::read(rewritten).unwrap(), encoded("a\n", big));
+}
+
+#[test]
 fn f10_modes_and_links_survive() {
     let desk = desk();
     desk.sh("for f in script private target first; do echo old > $f; done

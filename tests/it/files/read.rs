@@ -78,7 +78,7 @@ fn read_refuses_what_is_not_a_text_file() {
     ---
     Error: "/dev/zero" is a pipe, socket or device, not a regular file
     ---
-    Error: "$WORK/binary" holds NUL bytes: it is binary, or text in UTF-16; inspect or convert it with a shell command
+    Error: "$WORK/binary" holds NUL bytes: it is binary, or UTF-16 with no byte order mark; inspect or convert it with a shell command
     ---
     Error: loop passes through too many symbolic links
     "#);

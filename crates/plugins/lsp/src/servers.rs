@@ -9,7 +9,7 @@ use std::{
 use dsh_agent::Agent;
 use dsh_runtime::{Ctx, Result};
 use dsh_sandbox::Sandbox;
-use dsh_world::{Command, Fs, Io, Policy, Processes};
+use dsh_world::{Command, Fs, Io, Policy, Processes, Utf16};
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard};
 
 use crate::{
@@ -82,7 +82,9 @@ impl Servers {
         } else if file.truncated {
             return Err(LspError::TooLarge);
         }
-        let text = without_bom(&String::from_utf8_lossy(&file.bytes)).into();
+        let converted = Utf16::of(&file.bytes).and_then(|it| it.decode(&file.bytes));
+        let text = converted.map_or_else(|| String::from_utf8_lossy(&file.bytes), Into::into);
+        let text = without_bom(&text).into();
         Ok(Subject {
             name,
             config,

@@ -84,8 +84,8 @@ impl Files {
         Ok(read)
     }
 
-    /// Creates a file, or replaces one that the agent has seen as it is now. The BOM and CRLF
-    /// endings that reading hid are kept; the second result says whether there were any.
+    /// Creates a file, or replaces one that the agent has seen as it is now. The encoding, BOM and
+    /// CRLF endings that reading hid are kept; the second result says whether there were any.
     pub async fn write(
         &self,
         call: &Call,
@@ -118,7 +118,11 @@ impl Files {
         }
         let adapted = text.len() != given;
         let expect = seen.map_or(Expect::Absent, |seen| Expect::Version(seen.version));
-        let changed = self.fs.write(policy, path, text.into(), expect).await;
+        let bytes = match quirks.utf16 {
+            Some(encoding) => encoding.encode(&text),
+            None => text.into(),
+        };
+        let changed = self.fs.write(policy, path, bytes.into(), expect).await;
         quirks.lossy = false;
         Ok((self.remember(call, policy, changed, quirks)?, adapted))
     }
@@ -239,7 +243,9 @@ pub fn explain(error: FsError) -> ToolError {
             message = format!("{path:?} exists and you have not read it; read it first, then retry")
         }
         FsError::Stale(_) => message += "; read it again, then retry",
-        FsError::NotText(_) => message += "; inspect or convert it with a shell command",
+        FsError::NotText(_) | FsError::BadUtf16(_) => {
+            message += "; inspect or convert it with a shell command"
+        }
         FsError::NoMatch { closest, .. } if closest.is_empty() => {
             message += "; read the file and copy the text exactly"
         }

@@ -88,6 +88,9 @@ fn body(read: &Lines, window: Window) -> String {
     if read.quirks.lossy {
         body += "(Not UTF-8: \u{fffd} stands for other bytes. Edits keep them, but cannot match them.)\n";
     }
+    if read.quirks.utf16.is_some() {
+        body += "(The file is UTF-16. edit and write keep it so; shell tools need iconv.)\n";
+    }
     let (first, last) = (
         window.first,
         read.lines.last().map_or(0, |line| line.number),

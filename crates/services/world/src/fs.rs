@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::snapshot::{Difference, Quota, Revert, Reverted, SnapshotId, Span};
-use crate::{Denied, Policy};
+use crate::{Denied, Policy, Utf16};
 
 /// The files of the machine where the agent works.
 #[async_trait]
@@ -175,12 +175,14 @@ pub struct Line {
 /// What the lines that were read hold on disk, yet do not show.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quirks {
-    /// The file starts with a UTF-8 byte order mark.
+    /// The file starts with a byte order mark.
     pub bom: bool,
     /// Every line ending was CRLF.
     pub crlf: bool,
     /// Some bytes were not UTF-8, and became U+FFFD.
     pub lossy: bool,
+    /// The file is in this encoding, and not in UTF-8.
+    pub utf16: Option<Utf16>,
 }
 
 /// What must be at a path for a change to go ahead.
@@ -253,8 +255,10 @@ pub enum FsError {
     IsFolder(PathBuf),
     #[error("{0:?} is a pipe, socket or device, not a regular file")]
     NotRegular(PathBuf),
-    #[error("{0:?} holds NUL bytes: it is binary, or text in UTF-16")]
+    #[error("{0:?} holds NUL bytes: it is binary, or UTF-16 with no byte order mark")]
     NotText(PathBuf),
+    #[error("{0:?} starts like UTF-16 text, but is damaged or over 16 MiB")]
+    BadUtf16(PathBuf),
     #[error(transparent)]
     Denied(#[from] Denied),
     #[error("{0:?} already exists")]
@@ -291,7 +295,7 @@ impl FsError {
         match self {
             Self::NotFound(_) | Self::PastEnd { .. } => "FS_NOT_FOUND",
             Self::IsFolder(_) | Self::NotRegular(_) => "FS_NOT_REGULAR_FILE",
-            Self::NotText(_) => "FS_NOT_TEXT",
+            Self::NotText(_) | Self::BadUtf16(_) => "FS_NOT_TEXT",
             Self::Denied(_) => "FS_SANDBOX_DENIED",
             Self::Exists(_) => "FS_NOT_OBSERVED",
             Self::Stale(_) => "FS_STALE_VERSION",

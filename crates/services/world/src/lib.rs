@@ -16,6 +16,7 @@ mod paths;
 mod policy;
 mod process;
 pub mod snapshot;
+mod utf16;
 
 pub use access::{Access, Denied, Guard, Guarded, Layer, Right};
 pub use capture::{Capture, Captured};
@@ -29,3 +30,4 @@ pub use process::{
     Breach, Child, Command, Confinement, Control, Ending, Enforcement, Exit, HostProcesses, Io,
     Limits, LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
 };
+pub use utf16::Utf16;

@@ -1,10 +1,12 @@
 //! Writes and edits: compare, then swap, keeping the file's mode, owner, links and attributes.
 
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::Path;
 
+use dsh_world::Utf16;
 use dsh_world::fs::{Changed, Edit, Expect, FsError};
 use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::Mode;
@@ -14,7 +16,7 @@ use xattr::FileExt;
 
 use super::splice::{self, Replacement};
 use super::target::{At, Target};
-use super::{CHUNK, SMALL_FILE, closest::closest, version};
+use super::{CHUNK, SMALL_FILE, closest::closest, utf16_text, version};
 
 /// Makes the comparison and the swap one step for every agent in this process.
 static CHANGING: Mutex<()> = Mutex::new(());
@@ -34,50 +36,67 @@ pub fn write(target: &Target, bytes: &[u8], expect: Expect) -> Result<Changed, F
 
 pub fn edit(target: &Target, edit: &Edit, expect: Expect) -> Result<Changed, FsError> {
     let _changing = CHANGING.lock();
-    let path = target.real.clone();
-    replace(
-        target,
-        target.open(OFlag::O_RDWR),
-        expect,
-        |file, out| match edit {
-            Edit::Insert { after, text } => {
-                match splice::insert(BufReader::new(file), out, *after, text).at(&path)? {
-                    Ok(()) => Ok(1),
-                    Err(total) => Err(FsError::PastEnd { path, total }),
-                }
+    let (path, opened) = (&target.real, target.open(OFlag::O_RDWR));
+    replace(target, opened, expect, |file, out| {
+        let mut edited = match utf16_text(file, path)? {
+            None => apply(edit, path, BufReader::new(file), out),
+            Some((encoding, text)) => {
+                let mut new = Vec::new();
+                let edited = apply(edit, path, text.as_bytes(), &mut new);
+                let new = encoding.encode(&String::from_utf8_lossy(&new));
+                out.write_all(&new).at(path).and(edited)
             }
-            Edit::Replace { old, .. } if old.is_empty() => Err(FsError::NoMatch {
-                path,
-                closest: Vec::new(),
-            }),
-            Edit::Replace { old, new, all } => {
-                let found = Replacement {
-                    old,
-                    new,
-                    all: *all,
-                }
-                .apply(file, out, CHUNK)
-                .at(&path)?;
-                match found.count {
-                    0 => {
-                        let text = whole_text(file, MAX_HINT_BYTES)
-                            .at(&path)?
-                            .unwrap_or_default();
-                        Err(FsError::NoMatch {
-                            path,
-                            closest: closest(&text, old),
-                        })
-                    }
-                    count @ 2.. if !all => Err(FsError::Ambiguous {
-                        path,
-                        count,
-                        lines: found.first_lines,
-                    }),
-                    count => Ok(count),
-                }
+        };
+        if let Err(FsError::NoMatch { closest: hint, .. }) = &mut edited
+            && let Edit::Replace { old, .. } = edit
+            && let Some(text) = whole_text(file, MAX_HINT_BYTES).at(path)?
+        {
+            *hint = closest(&text, old);
+        }
+        edited
+    })
+}
+
+/// Copies `source` to `out` with the edit made, and counts the places that it changed.
+fn apply(
+    edit: &Edit,
+    path: &Path,
+    source: impl BufRead,
+    out: &mut impl Write,
+) -> Result<u64, FsError> {
+    let missed = || FsError::NoMatch {
+        path: path.into(),
+        closest: Vec::new(),
+    };
+    match *edit {
+        Edit::Insert { after, ref text } => {
+            match splice::insert(source, out, after, text).at(path)? {
+                Ok(()) => Ok(1),
+                Err(total) => Err(FsError::PastEnd {
+                    path: path.into(),
+                    total,
+                }),
             }
-        },
-    )
+        }
+        Edit::Replace { ref old, .. } if old.is_empty() => Err(missed()),
+        Edit::Replace {
+            ref old,
+            ref new,
+            all,
+        } => {
+            let replacement = Replacement { old, new, all };
+            let found = replacement.apply(source, out, CHUNK).at(path)?;
+            match found.count {
+                0 => Err(missed()),
+                count @ 2.. if !all => Err(FsError::Ambiguous {
+                    path: path.into(),
+                    count,
+                    lines: found.first_lines,
+                }),
+                count => Ok(count),
+            }
+        }
+    }
 }
 
 fn create(target: &Target, bytes: &[u8]) -> Result<Changed, FsError> {
@@ -209,7 +228,8 @@ fn whole_text(mut file: &File, max_bytes: u64) -> io::Result<Option<String>> {
     let mut bytes = Vec::new();
     file.take(max_bytes).read_to_end(&mut bytes)?;
     file.rewind()?;
-    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+    let converted = Utf16::of(&bytes).and_then(|encoding| encoding.decode(&bytes));
+    Ok(converted.or_else(|| Some(String::from_utf8_lossy(&bytes).into_owned())))
 }
 
 /// A file that did not exist before, and is removed again unless it is kept.

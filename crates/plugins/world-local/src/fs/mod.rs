@@ -12,16 +12,16 @@ mod target;
 use std::fs::{self, File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use dsh_world::Machine;
 use dsh_world::fs::{
     Contents, DirEntry, FileKind, FileVersion, Fs, FsError, FsOp, FsReply, FsRequest, Line, Lines,
-    Stat, Window,
+    Quirks, Stat, Window,
 };
+use dsh_world::{Machine, Utf16};
 use nix::fcntl::OFlag;
 use tokio_util::sync::CancellationToken;
 
@@ -179,7 +179,12 @@ fn read_lines(
 ) -> Result<Lines, FsError> {
     let (file, real) = (target.open(OFlag::O_RDONLY)?, target.real);
     let version = version(&file).at(&real)?;
-    let mut reader = BufReader::with_capacity(CHUNK, Cancellable(&file, cancel));
+    let (utf16, text) = utf16_text(&file, &real)?.unzip();
+    let source: &mut dyn Read = match &text {
+        Some(text) => &mut text.as_bytes(),
+        None => &mut Cancellable(&file, cancel),
+    };
+    let mut reader = BufReader::with_capacity(CHUNK, source);
     let start = reader.fill_buf().at(&real)?;
     if start[..start.len().min(SNIFFED_BYTES)].contains(&0) {
         return Err(FsError::NotText(real));
@@ -190,8 +195,25 @@ fn read_lines(
         version,
         lines,
         total,
-        quirks,
+        quirks: Quirks { utf16, ..quirks },
     })
+}
+
+/// The whole text of a file that is in UTF-16. It does not move the file's position.
+fn utf16_text(file: &File, path: &Path) -> Result<Option<(Utf16, String)>, FsError> {
+    let mut bytes = vec![0; 2];
+    let Some(encoding) = file.read_at(&mut bytes, 0).ok().and(Utf16::of(&bytes)) else {
+        return Ok(None);
+    };
+    let unusable = || FsError::BadUtf16(path.into());
+    let size = file.metadata().at(path)?.len();
+    if size > Utf16::MAX_BYTES {
+        return Err(unusable());
+    }
+    bytes.resize(size as usize, 0);
+    file.read_exact_at(&mut bytes, 0).at(path)?;
+    let text = encoding.decode(&bytes).ok_or_else(unusable)?;
+    Ok(Some((encoding, text)))
 }
 
 /// Small files go by their contents, so that `chmod`, `touch` or a formatter with nothing to do
