@@ -30,7 +30,7 @@ while read -r _ length && read -r _; do
       [[ $ASK_ME ]] || say "{\"method\":\"textDocument/publishDiagnostics\",\"params\":{\"uri\":\"$(field uri)\",\"diagnostics\":[${found#,}]}}" ;;
     */definition) answer "{\"uri\":\"$(field uri)\",\"range\":$(at $(field line) $(field character))}" ;;
     */diagnostic) answer "{\"kind\":\"full\",\"items\":[${found#,}]}" ;;
-    */references) answer '"nonsense"' ;;
+    */references) [[ $text == deep ]] && answer "$(printf '[%.0s' {1..500}; printf ']%.0s' {1..500})" || answer '"nonsense"' ;;
     */hover) answer '{"contents":["a word",{"language":"toy","value":"its type"}]}' ;;
   esac
 done
@@ -139,6 +139,14 @@ fn a_server_that_waits_to_be_asked_for_diagnostics_is_asked() {
         results[0].ends_with("from toy:\n1:5 error: badWord"),
         "{results:?}"
     );
+}
+
+#[test]
+fn an_answer_is_not_parsed_beyond_what_is_needed_of_it() {
+    let desk = configured("diagnosticsTimeoutMs: 0");
+    desk.put("a.toy", "deep");
+    let results = desk.play([ask("findReferences", "a.toy")]);
+    assert!(results[0].contains("makes no sense"), "{results:?}");
 }
 
 #[test]

@@ -223,6 +223,15 @@ fn a_missing_or_mismatched_far_end_is_named_before_any_request() {
 }
 
 #[test]
+fn a_far_end_that_floods_the_link_with_noise_is_dropped_at_once() {
+    let desk = desk();
+    let script = format!("echo dsh-world {}; yes", env!("CARGO_PKG_VERSION"));
+    let noisy = desk.put("../noisy", script);
+    desk.run(&["--remote", &format!("sh {}", noisy.display()), "-p", "Go."])
+        .warns("dropped (a message is larger than 64 MiB)");
+}
+
+#[test]
 fn a_goals_check_and_language_servers_run_over_there() {
     let near = desk();
     let far = Far::serve(&near);

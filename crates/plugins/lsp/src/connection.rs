@@ -7,7 +7,7 @@ use dsh_runtime::Ctx;
 use dsh_world::{Capture, Child};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     sync::{mpsc, oneshot},
@@ -23,8 +23,11 @@ const MAX_UNSENT: usize = 256;
 /// How long a server that has hung up gets to say why.
 const LAST_WORDS: Duration = Duration::from_millis(300);
 
+/// What a server sent, not yet parsed. As a tree of values it could take forty times its size.
+pub type Json = Box<RawValue>;
+
 /// Hears a server's notifications and requests. `None` is for a method that it does not know.
-pub type Handler = Box<dyn Fn(&str, Value) -> Option<Value> + Send + Sync>;
+pub type Handler = Box<dyn Fn(&str, &RawValue) -> Option<Value> + Send + Sync>;
 
 /// Dropping it ends the server.
 pub struct Connection(Arc<Shared>);
@@ -38,7 +41,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     last_id: u64,
-    pending: HashMap<u64, oneshot::Sender<Result<Value, LspError>>>,
+    pending: HashMap<u64, oneshot::Sender<Result<Json, LspError>>>,
     /// Why it ended.
     ended: Option<String>,
 }
@@ -48,9 +51,9 @@ struct Incoming {
     id: Option<Value>,
     method: Option<String>,
     #[serde(default)]
-    params: Value,
+    params: Json,
     #[serde(default)]
-    result: Value,
+    result: Json,
     error: Option<Refusal>,
 }
 
@@ -82,7 +85,7 @@ impl Connection {
         &self,
         method: &str,
         params: Value,
-    ) -> impl Future<Output = Result<Value, LspError>> + use<> {
+    ) -> impl Future<Output = Result<Json, LspError>> + use<> {
         let (answer, answered) = oneshot::channel();
         let shared = self.0.clone();
         let mut state = self.0.state.lock();
@@ -200,11 +203,11 @@ impl Shared {
 
     fn receive(&self, message: Incoming, handler: &Handler) {
         match (message.id, message.method) {
-            (Some(id), Some(method)) => self.send(match handler(&method, message.params) {
+            (Some(id), Some(method)) => self.send(match handler(&method, &message.params) {
                 Some(result) => json!({"id": id, "result": result}),
                 None => json!({"id": id, "error": {"code": -32601, "message": "method not found"}}),
             }),
-            (None, Some(method)) => drop(handler(&method, message.params)),
+            (None, Some(method)) => drop(handler(&method, &message.params)),
             (id, None) => {
                 if let Some(waiting) =
                     id.and_then(|id| self.state.lock().pending.remove(&id.as_u64()?))

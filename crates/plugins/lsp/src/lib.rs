@@ -18,7 +18,7 @@ use dsh_tools::{ToolError, Tools};
 use dsh_world::{Fs, FsError, Processes};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use servers::Servers;
 
@@ -106,8 +106,10 @@ enum LspError {
     Unsupported,
     #[error("the language server refused: {0}")]
     Refused(String),
-    #[error("the language server's answer makes no sense: {0}")]
-    Malformed(String),
+    #[error(
+        "the language server's answer makes no sense: it is not in a form that the protocol allows"
+    )]
+    Malformed,
     #[error("the file is outside the workspace, which is all that the language server knows")]
     Outside,
     #[error("the file is over 4 MB, too large for the language server")]
@@ -125,7 +127,7 @@ impl From<LspError> for ToolError {
             | LspError::TooLarge => "LSP_UNAVAILABLE",
             LspError::Unsupported => "LSP_UNSUPPORTED_OPERATION",
             LspError::Refused(_) => "LSP_REQUEST_FAILED",
-            LspError::Malformed(_) => "LSP_MALFORMED_RESPONSE",
+            LspError::Malformed => "LSP_MALFORMED_RESPONSE",
             LspError::Outside => "LSP_WORKSPACE_REQUIRED",
             LspError::File(error) => error.code(),
         };
@@ -134,6 +136,9 @@ impl From<LspError> for ToolError {
 }
 
 /// Checks the shape of what a server sent.
-fn parse<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, LspError> {
-    serde_json::from_value(value).map_err(|error| LspError::Malformed(error.to_string()))
+fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<T, LspError> {
+    serde_json::from_str(json.get()).map_err(|error| {
+        tracing::debug!("a language server sent the wrong shape: {error}");
+        LspError::Malformed
+    })
 }

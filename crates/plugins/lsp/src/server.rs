@@ -5,6 +5,7 @@
 //! way: the next call goes on from there.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -14,11 +15,16 @@ use dsh_runtime::Ctx;
 use dsh_world::{Child, Policy};
 use futures::{FutureExt, future::BoxFuture};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 use tokio::sync::watch;
 use url::Url;
 
-use crate::{LspError, ServerConfig, connection::Connection, diagnostics::Diagnostic, parse};
+use crate::{
+    LspError, ServerConfig,
+    connection::{Connection, Json},
+    diagnostics::Diagnostic,
+    parse,
+};
 
 /// Some servers publish syntax errors first, and the rest a moment later.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -32,8 +38,8 @@ pub struct Server {
 }
 
 enum Handshake {
-    Begun(BoxFuture<'static, Result<Value, LspError>>),
-    Done { capabilities: Value },
+    Begun(BoxFuture<'static, Result<Json, LspError>>),
+    Done(Greeting),
     Failed(LspError),
 }
 
@@ -50,6 +56,22 @@ pub struct Source<'a> {
     pub uri: Url,
     pub language: &'a str,
     pub text: String,
+}
+
+#[derive(Deserialize)]
+struct Greeting {
+    #[serde(default)]
+    capabilities: HashMap<String, Json>,
+}
+
+#[derive(Deserialize)]
+struct Items<T> {
+    items: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct Section {
+    section: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -72,17 +94,19 @@ impl Server {
         let open = Arc::new(watch::Sender::new(None));
         let (document, settings, known_folders) =
             (open.clone(), config.configuration.clone(), folders.clone());
-        let handler = move |method: &str, params: Value| match method {
+        let handler = move |method: &str, params: &RawValue| match method {
             "textDocument/publishDiagnostics" => parse(params)
                 .ok()
                 .map(|published| record(&document, published).into()),
-            "workspace/configuration" => Some(
-                params["items"]
-                    .as_array()?
-                    .iter()
-                    .map(|item| setting(&settings, item))
-                    .collect(),
-            ),
+            "workspace/configuration" => {
+                let wanted = parse::<Items<Section>>(params).ok()?.items;
+                Some(
+                    wanted
+                        .into_iter()
+                        .map(|it| setting(&settings, it))
+                        .collect(),
+                )
+            }
             "workspace/workspaceFolders" => Some(known_folders.clone()),
             "client/registerCapability"
             | "window/workDoneProgress/create"
@@ -119,19 +143,18 @@ impl Server {
     pub async fn offers(&mut self, capability: &str) -> Result<bool, LspError> {
         loop {
             self.handshake = match &mut self.handshake {
-                Handshake::Done { capabilities } => {
-                    return Ok(!matches!(
-                        capabilities[capability],
-                        Value::Null | Value::Bool(false)
-                    ));
+                Handshake::Done(Greeting { capabilities }) => {
+                    let offer = capabilities.get(capability);
+                    return Ok(offer.is_some_and(|it| !matches!(it.get(), "null" | "false")));
                 }
                 Handshake::Failed(error) => return Err(error.clone()),
-                Handshake::Begun(answer) => answer.await.map_or_else(Handshake::Failed, |answer| {
-                    self.connection.notify("initialized", json!({}));
-                    Handshake::Done {
-                        capabilities: answer["capabilities"].clone(),
+                Handshake::Begun(answer) => match answer.await.and_then(|json| parse(&json)) {
+                    Ok(greeting) => {
+                        self.connection.notify("initialized", json!({}));
+                        Handshake::Done(greeting)
                     }
-                }),
+                    Err(error) => Handshake::Failed(error),
+                },
             }
         }
     }
@@ -143,7 +166,10 @@ impl Server {
         let mut diagnostics = None;
         match earlier {
             Some(earlier) if earlier.uri == source.uri => {
-                let change = json!({"textDocument": {"uri": uri, "version": version}, "contentChanges": [{"text": text}]});
+                let change = json!({
+                    "textDocument": {"uri": uri, "version": version},
+                    "contentChanges": [{"text": text}],
+                });
                 self.connection.notify("textDocument/didChange", change);
                 // A server need not speak again about the same text.
                 diagnostics = earlier.diagnostics.filter(|_| earlier.text == text);
@@ -155,7 +181,12 @@ impl Server {
                         json!({"textDocument": {"uri": other.uri.as_str()}}),
                     );
                 }
-                let document = json!({"uri": uri, "languageId": source.language, "version": version, "text": text});
+                let document = json!({
+                    "uri": uri,
+                    "languageId": source.language,
+                    "version": version,
+                    "text": text,
+                });
                 self.connection
                     .notify("textDocument/didOpen", json!({"textDocument": document}));
             }
@@ -188,7 +219,7 @@ impl Server {
                 "textDocument/diagnostic",
                 json!({"textDocument": {"uri": source.uri.as_str()}}),
             );
-            return parse(report.await?["items"].clone());
+            return Ok(parse::<Items<_>>(&report.await?)?.items);
         }
         let known = |open: &Option<Document>| open.as_ref()?.diagnostics.clone();
         if known(&open.borrow()).is_none() {
@@ -227,8 +258,8 @@ fn record(open: &watch::Sender<Option<Document>>, published: Published) -> bool 
 }
 
 /// The part of the settings that a server asks for, such as `python.analysis`.
-fn setting(settings: &Value, item: &Value) -> Value {
-    let section = item["section"].as_str().unwrap_or_default();
+fn setting(settings: &Value, Section { section }: Section) -> Value {
+    let section = section.as_deref().unwrap_or_default();
     let nested = || {
         section
             .split_terminator('.')

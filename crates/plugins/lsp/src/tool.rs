@@ -12,10 +12,12 @@ use std::{
 use dsh_tools::{Action, Call, Conduct, Output, Preview, Tool, ToolError, View};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{json, value::RawValue};
 
 use crate::{
-    LspError, parse, server,
+    LspError,
+    connection::Json,
+    parse, server,
     servers::{Servers, Subject},
 };
 
@@ -107,16 +109,16 @@ impl Tool for Navigate {
         let answer = match self.ask(&subject, &args).await {
             Err(LspError::Stopped(_)) => self.ask(&subject, &args).await,
             answer => answer,
-        };
+        }?;
         Ok(match args.operation {
-            Operation::Hover => hover(parse(answer?)?),
-            _ => locations(parse(answer?)?, &subject.policy.workspace),
+            Operation::Hover => hover(&answer)?,
+            _ => locations(list(&answer)?, &subject.policy.workspace),
         })
     }
 }
 
 impl Navigate {
-    async fn ask(&self, subject: &Subject<'_>, args: &Args) -> Result<Value, LspError> {
+    async fn ask(&self, subject: &Subject<'_>, args: &Args) -> Result<Json, LspError> {
         let (mut server, source, name) = (
             self.0.borrow(subject).await?,
             &subject.source,
@@ -140,19 +142,12 @@ impl Navigate {
     }
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "it is not in a form that the protocol allows")]
-enum OneOrMany<T> {
-    Many(Vec<T>),
-    One(T),
-}
-
-impl<T> OneOrMany<T> {
-    fn into_vec(self) -> Vec<T> {
-        match self {
-            Self::Many(many) => many,
-            Self::One(one) => vec![one],
-        }
+/// Wherever the protocol has a list, it also allows a single item or none.
+fn list<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Result<Vec<T>, LspError> {
+    if json.get().starts_with('[') {
+        parse(json)
+    } else {
+        parse::<Option<T>>(json).map(Vec::from_iter)
     }
 }
 
@@ -187,7 +182,7 @@ impl fmt::Display for Position {
     }
 }
 
-fn locations(answer: Option<OneOrMany<Location>>, workspace: &Path) -> Output {
+fn locations(answer: Vec<Location>, workspace: &Path) -> Output {
     let place = |Location { uri, range }| {
         let path = server::path(&uri).map(|path| {
             path.strip_prefix(workspace)
@@ -197,11 +192,7 @@ fn locations(answer: Option<OneOrMany<Location>>, workspace: &Path) -> Output {
         });
         (path.unwrap_or(uri), range.start)
     };
-    let places: BTreeSet<_> = answer
-        .into_iter()
-        .flat_map(OneOrMany::into_vec)
-        .map(place)
-        .collect();
+    let places: BTreeSet<_> = answer.into_iter().map(place).collect();
     let mut lines: Vec<_> = places
         .iter()
         .take(MAX_LOCATIONS)
@@ -221,8 +212,9 @@ fn locations(answer: Option<OneOrMany<Location>>, workspace: &Path) -> Output {
 }
 
 #[derive(Deserialize)]
-struct Hover {
-    contents: OneOrMany<Markup>,
+struct Hover<'a> {
+    #[serde(borrow)]
+    contents: &'a RawValue,
 }
 
 #[derive(Deserialize)]
@@ -232,18 +224,20 @@ enum Markup {
     Marked { value: String },
 }
 
-fn hover(answer: Option<Hover>) -> Output {
-    let parts = answer
-        .into_iter()
-        .flat_map(|hover| hover.contents.into_vec());
+fn hover(answer: &RawValue) -> Result<Output, LspError> {
+    let parts = match parse(answer)? {
+        Some(Hover { contents }) => list(contents)?,
+        None => Vec::new(),
+    };
     let parts: Vec<_> = parts
+        .into_iter()
         .map(|(Markup::Plain(value) | Markup::Marked { value })| value)
         .collect();
-    Output::text(match parts.join("\n\n").trim() {
+    Ok(Output::text(match parts.join("\n\n").trim() {
         "" => "No hover information.".into(),
         text if text.chars().count() > MAX_HOVER_CHARS => {
             format!("{text:.MAX_HOVER_CHARS$}\n(truncated)")
         }
         text => text.into(),
-    })
+    }))
 }

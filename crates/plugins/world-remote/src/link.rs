@@ -110,15 +110,15 @@ impl Link {
         // When this task is dropped, the far end sees its input close, ends its processes and exits.
         let serving = async move {
             complaint.take_text();
-            tokio::select! {
-                _ = send(stdin, queued) => {}
-                _ = served.receive(stdout, &notices, &breaches) => {}
+            let Err(fault) = tokio::select! {
+                ended = send(stdin, queued) => ended,
+                ended = served.receive(stdout, &notices, &breaches) => ended,
                 never = listen(&mut stderr, &mut complaint) => match never {},
-            }
+            };
             served.waiting.lock().take();
             let _ = carrier.start_kill();
             let news = format!(
-                "The link to {} dropped, and its processes end. The next operation reconnects",
+                "The link to {} dropped ({fault}), and its processes end. The next operation reconnects",
                 served.name
             );
             Notice::warn(&notices, news + &quoted(&complaint));
@@ -172,7 +172,7 @@ impl Link {
         mut stdout: BufReader<ChildStdout>,
         ctx: &Ctx,
         breaches: &Mutex<Vec<Breach>>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Infallible> {
         let mut received = Vec::new();
         loop {
             match protocol::receive(&mut stdout, &mut received).await? {
@@ -241,7 +241,7 @@ async fn greeting(stdout: &mut BufReader<ChildStdout>) -> Option<String> {
 async fn send(
     mut stdin: ChildStdin,
     mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
-) -> io::Result<()> {
+) -> io::Result<Infallible> {
     let mut heartbeat =
         tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
     loop {

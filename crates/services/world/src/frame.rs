@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The largest message.
-pub const MAX_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 64 << 20;
 const HEADER: usize = size_of::<u32>();
 
 /// The bytes to send for `message`.

@@ -14,7 +14,6 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
     for word in words(wanted) {
         *lacking.entry(word).or_default() += 1;
     }
-    let lines: Vec<&str> = text.lines().collect();
     let wanted = wanted.trim();
     let (height, top, bottom) = (
         wanted.lines().count().max(1),
@@ -22,18 +21,16 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
         wanted.lines().last().unwrap_or_default(),
     );
     let (mut shared, mut best) = (0, ((0, 0), 0));
-    for (last, line) in lines.iter().enumerate() {
+    // From the first line of the run that ends at `line`.
+    let mut run = text.lines().peekable();
+    for (last, line) in text.lines().enumerate() {
         for word in words(line) {
             if let Some(lack) = lacking.get_mut(word) {
                 shared += usize::from(*lack > 0);
                 *lack -= 1;
             }
         }
-        for word in last
-            .checked_sub(height)
-            .into_iter()
-            .flat_map(|gone| words(lines[gone]))
-        {
+        for word in words(run.next_if(|_| last >= height).unwrap_or_default()) {
             if let Some(lack) = lacking.get_mut(word) {
                 *lack += 1;
                 shared -= usize::from(*lack > 0);
@@ -41,7 +38,7 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
         }
         // Words have no order, so among equals take the run that starts and ends in the same way.
         let first = (last + 1).saturating_sub(height);
-        let ends = [(lines[first], top), (*line, bottom)].into_iter();
+        let ends = [(*run.peek().unwrap_or(&line), top), (line, bottom)].into_iter();
         let score = (shared, ends.filter(|(a, b)| words(a).eq(words(b))).count());
         if score > best.0 {
             best = (score, first);
@@ -51,7 +48,10 @@ pub fn closest(text: &str, wanted: &str) -> Vec<Line> {
     if shared == 0 || 2 * shared < words(wanted).count() {
         return Vec::new();
     }
-    let run = (1..).zip(lines).skip(first).take(height.min(MAX_LINES));
+    let run = (1..)
+        .zip(text.lines())
+        .skip(first)
+        .take(height.min(MAX_LINES));
     run.map(|(number, text)| super::cut_line(number, text, MAX_LINE_BYTES))
         .collect()
 }

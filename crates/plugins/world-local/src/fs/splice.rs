@@ -5,6 +5,7 @@ use std::io::{self, BufRead, Read, Write};
 
 use memchr::{memchr_iter, memmem, memrchr};
 
+use super::CHUNK;
 use super::lines::BOM;
 
 /// How far past a change to look for the ending of its line.
@@ -118,13 +119,25 @@ pub fn insert(
     let (mut line, mut ending) = (Vec::new(), &b"\n"[..]);
     for number in 0..after {
         line.clear();
-        if source.read_until(b'\n', &mut line)? == 0 {
-            return Ok(Err(number));
+        // A long line goes through in pieces, each of which follows the last byte of the one before.
+        while !line.ends_with(b"\n") {
+            line.drain(..line.len().saturating_sub(1));
+            let start = line.len();
+            if source
+                .by_ref()
+                .take(CHUNK as u64)
+                .read_until(b'\n', &mut line)?
+                == 0
+            {
+                break;
+            }
+            out.write_all(&line[start..])?;
         }
-        if line.ends_with(b"\n") {
-            ending = ending_at(&line, line.len() - 1);
+        match line.last() {
+            None => return Ok(Err(number)),
+            Some(b'\n') => ending = ending_at(&line, line.len() - 1),
+            Some(_) => {}
         }
-        out.write_all(&line)?;
     }
     let text = text.strip_suffix('\n').unwrap_or(text);
     let unfinished = !line.is_empty() && !line.ends_with(b"\n");
@@ -270,12 +283,14 @@ mod tests {
 
     #[test]
     fn inserted_text_becomes_whole_lines() {
+        let long = "a".repeat(2 * CHUNK - 1) + "\r\n";
         for (text, after, expected) in [
             ("", 0, Ok("x\n")),
             ("\u{feff}a\r\n", 0, Ok("\u{feff}x\r\na\r\n")),
             ("a\nb\n", 1, Ok("a\nx\nb\n")),
             ("a\r\nb", 2, Ok("a\r\nb\r\nx")),
             ("a\nb\n", 3, Err(2)),
+            (&*long, 1, Ok(&*format!("{long}x\r\n"))),
         ] {
             let mut out = Vec::new();
             let result = insert(text.as_bytes(), &mut out, after, "x").unwrap();
