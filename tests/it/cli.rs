@@ -78,3 +78,29 @@ fn the_debug_log_goes_to_stderr_and_holds_no_key() {
     let outcome = desk.run(&["-p", "Go."]).ok().warns("mounted");
     assert!(outcome.out == "DONE\n" && !outcome.err.contains(dsh_support::KEY));
 }
+
+#[test]
+fn the_terminal_keeps_its_debug_log_in_a_private_file() {
+    let mut desk = desk();
+    desk.set_env("DSH_LOG", "debug");
+    let window = desk.window((80, 24), &["Go."]);
+    assert!(!window.shows("DONE").text().contains("mounted"));
+    assert!(
+        desk.read(desk.dsh_home.join("debug.log"))
+            .contains("mounted")
+    );
+    assert_eq!(
+        desk.sh("find $DSH_HOME/debug.log -perm 600 | wc -l").trim(),
+        "1"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_folder_whose_name_is_not_utf8_is_refused_at_once() {
+    let desk = desk();
+    desk.sh(r"mkdir $'caf\xe9'; ln -s caf* link");
+    desk.run(&["-C", "link", "-p", "Go."])
+        .exits(2)
+        .warns("rename the folder");
+}

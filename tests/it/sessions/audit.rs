@@ -216,3 +216,82 @@ fn delete_takes_subagents_spills_and_snapshots_but_not_what_a_fork_needs() {
         [0; 3]
     );
 }
+
+#[test]
+fn show_and_export_tell_how_each_turn_ended_and_what_was_taken_back() {
+    let desk = desk();
+    let cut = Reply {
+        truncated: true,
+        ..Reply::text("And so")
+    };
+    desk.model.reply([cut, Reply::error(401, "bad key")]);
+    desk.run(&["-p", "One."]);
+    say(&desk, "Two.").exits(1);
+    say(&desk, "Three.").ok();
+    for command in ["/undo", "/redo", "/undo", "Four."] {
+        say(&desk, command).ok();
+    }
+    let shown = sessions(&desk, &["show"]);
+    let turns = shown
+        .lines()
+        .filter(|line| line.starts_with("    ") && line.ends_with('.'));
+    assert_eq!(
+        Vec::from_iter(turns.filter_map(|line| line.split_whitespace().nth_back(1))),
+        ["max-tokens", "error", "completed", "completed"]
+    );
+    assert!(
+        shown.ends_with("(turn 4): the conversation was rewound\n"),
+        "{shown}"
+    );
+
+    sessions(&desk, &["export", "-o", "notes.md"]);
+    let markdown = desk.read("notes.md");
+    let notes = markdown
+        .lines()
+        .filter(|line| line.starts_with('*') && !line.starts_with("**"));
+    assert_eq!(
+        Vec::from_iter(notes.filter_map(|note| note[1..].split([':', '.']).next())),
+        [
+            "Cut at the output limit",
+            "Failed",
+            "Taken back",
+            "Brought back",
+            "Taken back"
+        ]
+    );
+}
+
+#[test]
+fn a_request_can_be_shown_in_the_logs_own_terms_and_junk_is_counted() {
+    let desk = desk();
+    desk.play([]);
+    let neutral: Value = sessions(&desk, &["show", "--request", "1", "--neutral"])
+        .parse()
+        .unwrap();
+    assert_eq!(
+        neutral["header"],
+        desk.logged("request/header")[0]["header"]
+    );
+    assert_eq!(neutral["messages"], json!(desk.logged("user/message")));
+
+    desk.put(desk.log_path(), desk.read(desk.log_path()) + "junk");
+    assert!(sessions(&desk, &["verify"]).ends_with("4 bytes of the file hold no event.\n"));
+}
+
+#[test]
+fn an_id_must_name_one_session() {
+    let desk = desk();
+    assert_eq!(
+        sessions(&desk, &["list", "--all"]),
+        "There are no sessions.\n"
+    );
+    desk.play([]);
+    let id = desk.session_id();
+    desk.sh(&format!(
+        "cd $DSH_HOME/sessions/*; cp -r {id} f{}",
+        &id[1..]
+    ));
+    desk.run(&["sessions", "show", &id[30..]])
+        .exits(1)
+        .warns("give more of the id");
+}

@@ -331,6 +331,37 @@ fn junk_with_blank_lines_in_it_is_set_aside_as_one_piece() {
 }
 
 #[test]
+fn a_log_of_many_batches_reads_in_order_wherever_it_ends() {
+    let log = Log::new();
+    let said = |seq: usize| {
+        let message = Message::human("é\n".repeat(seq * seq % 3001));
+        entry(seq, 0, Arc::new(UserMessage(message)))
+    };
+    let whole = [
+        log.whole.as_bytes(),
+        &encode(&Vec::from_iter((13..200).map(said))),
+    ]
+    .concat();
+    let first_batch = log.whole.find('\n').unwrap() + 1 + (64 << 10);
+    let ends = (first_batch - 1..=first_batch + 1).chain((100_000..whole.len()).step_by(77_777));
+    for end in ends.chain([whole.len()]) {
+        let kept = whole[..end]
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .unwrap()
+            + 1;
+        let later_lines = whole[log.whole.len()..kept]
+            .iter()
+            .filter(|byte| **byte == b'\n');
+        let Recovered { reader, length, .. } = log.open_as(&whole[..end]).unwrap();
+        assert_eq!(
+            (reader.history.next_seq(), length),
+            (13 + later_lines.count() as u64, kept as u64)
+        );
+    }
+}
+
+#[test]
 fn a_line_with_no_end_stops_the_load() {
     let log = Log::new();
     drop(log.open_as(&log.whole));

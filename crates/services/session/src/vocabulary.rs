@@ -35,11 +35,6 @@ impl Vocabulary {
         self.records.get(kind).map(|decode| decode(data))
     }
 
-    /// Every known type, sorted.
-    pub fn kinds(&self) -> impl Iterator<Item = &'static str> {
-        self.records.keys().copied()
-    }
-
     pub(crate) fn knows(&self, kind: &str) -> bool {
         self.records.contains_key(kind)
     }
