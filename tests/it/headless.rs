@@ -265,3 +265,18 @@ fn f37_a_reply_with_only_reasoning_is_no_success() {
     desk.model.reply([Reply::text("").thinking("Hm.")]);
     desk.run(&["-p", "Go."]).exits(1).warns("EMPTY_RESPONSE");
 }
+
+#[test]
+fn a_person_at_the_terminal_sees_each_call_and_what_went_wrong() {
+    let desk = desk();
+    let slow = json!({ "command": "sleep 300", "description": "d", "timeoutMs": 1 });
+    desk.model.reply([
+        Reply::bash(format!("exit 3 # {}", "x".repeat(200))),
+        Reply::call("bash", slow),
+        Reply::call("read", json!({ "file_path": "gone" })),
+    ]);
+    desk.window((200, 20), &["-p", "Go."])
+        .shows("x…\n✗ exit code 3\n• bash sleep 300\n✗ timed out")
+        .shows("• read gone\n✗ Error")
+        .shows("DONE");
+}

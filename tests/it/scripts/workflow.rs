@@ -136,3 +136,27 @@ fn an_endless_loop_can_be_interrupted() {
         r#"Error: workflow "w" failed (CANCELLED) after 1 agent: interrupted"#
     );
 }
+
+#[test]
+fn json_tells_of_each_agent() {
+    let desk = desk();
+    let script = "await agent('Look.', { label: 'Scout' }); await agent('Fail.'); return 1";
+    desk.model.reply([
+        workflow(script),
+        Reply::text("Seen."),
+        Reply::error(400, "no"),
+    ]);
+    let events = desk.run(&["--json", "-p", "Go."]).ok().events();
+    let of = |kind| Vec::from_iter(events.iter().filter(|event| event["type"] == kind));
+    let [start, end, _, failure] = of("subagent")[..] else {
+        panic!("{events:?}");
+    };
+    assert_eq!(start["label"], "Scout");
+    assert_eq!(start["callId"], of("tool_call")[0]["callId"]);
+    assert_eq!(start["parentSessionId"], events[0]["sessionId"]);
+    assert_eq!(
+        *end,
+        json!({ "type": "subagent", "event": "end", "id": start["id"], "reason": "completed" })
+    );
+    assert_eq!(failure["reason"], "error");
+}

@@ -2,7 +2,10 @@
 
 use std::{
     io::{self, IsTerminal, Write},
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use dsh_frontend::CancellationToken;
@@ -17,6 +20,8 @@ pub struct Console {
     pub failure: OnceLock<io::Error>,
     /// Cancelled when it does.
     pub closed: CancellationToken,
+    /// Whether the `final` event is out. Work that is stopped after it goes unreported.
+    is_final: AtomicBool,
 }
 
 impl Console {
@@ -25,6 +30,7 @@ impl Console {
             shows_progress: io::stderr().is_terminal(),
             failure: OnceLock::new(),
             closed: CancellationToken::new(),
+            is_final: false.into(),
         }
     }
 
@@ -33,7 +39,12 @@ impl Console {
     }
 
     pub fn json(&self, event: &Event) {
-        self.out(&serde_json::to_string(event).expect("an event has only string keys"));
+        if !self
+            .is_final
+            .fetch_or(matches!(event, Event::Final { .. }), Relaxed)
+        {
+            self.out(&serde_json::to_string(event).expect("an event has only string keys"));
+        }
     }
 
     pub fn warn(&self, text: &str) {

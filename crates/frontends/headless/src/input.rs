@@ -54,14 +54,14 @@ fn offered(console: &Console) -> Result<String> {
         return Ok(String::new());
     }
     // An error here is a signal, which ends the run anyway.
-    if poll(
-        &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
-        PATIENCE_MS,
-    ) != Ok(0)
-    {
+    let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+    if poll(&mut watched, PATIENCE_MS) != Ok(0) {
         return all();
     }
-    console.warn("stdin was silent for 2 s and is ignored; use </dev/null to skip the wait, or `-` as the task to wait for it");
+    console.warn(
+        "stdin was silent for 2 s and is ignored; \
+         use </dev/null to skip the wait, or `-` as the task to wait for it",
+    );
     Ok(String::new())
 }
 

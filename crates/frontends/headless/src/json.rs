@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use dsh_delegation::{SubagentEnded, SubagentId, SubagentStarted};
 use dsh_frontend::Activity;
 use dsh_llm::{Block, CallId, Failure, SessionId, Usage, code, text_of};
 use dsh_runtime::{Fault, describe};
@@ -45,6 +46,7 @@ pub enum Event<'a> {
         meta: Option<&'a View>,
     },
     Goal(crate::goal::Event<'a>),
+    Subagent(Subagent<'a>),
     Error {
         code: String,
         message: String,
@@ -73,6 +75,48 @@ pub enum Status<'a> {
         turn: u32,
         reason: &'a Ending,
     },
+}
+
+#[derive(Serialize)]
+#[serde(
+    tag = "event",
+    rename_all = "snake_case",
+    rename_all_fields = "camelCase"
+)]
+pub enum Subagent<'a> {
+    Start {
+        id: &'a SubagentId,
+        label: &'a str,
+        provider: &'a str,
+        call_id: Option<&'a CallId>,
+        /// Null for another product.
+        session_id: Option<&'a SessionId>,
+        parent_session_id: &'a SessionId,
+    },
+    End {
+        id: &'a SubagentId,
+        reason: String,
+    },
+}
+
+impl<'a> From<&'a SubagentStarted> for Event<'a> {
+    fn from(started: &'a SubagentStarted) -> Self {
+        Self::Subagent(Subagent::Start {
+            id: &started.id,
+            label: &started.label,
+            provider: &started.provider,
+            call_id: started.call_id.as_ref(),
+            session_id: started.child.as_ref().map(|child| child.id()),
+            parent_session_id: started.agent.id(),
+        })
+    }
+}
+
+impl<'a> From<&'a SubagentEnded> for Event<'a> {
+    fn from(SubagentEnded { id, stop, .. }: &'a SubagentEnded) -> Self {
+        let reason = stop.to_string();
+        Self::Subagent(Subagent::End { id, reason })
+    }
 }
 
 impl Event<'_> {

@@ -15,6 +15,7 @@ use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 use dsh_agent::{Agent, Agents};
+use dsh_delegation::{SubagentEnded, SubagentStarted};
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_goal::{Goals, RoundEnded};
 use dsh_interaction::{Commands, Notice, parse_command};
@@ -200,6 +201,13 @@ impl Headless {
             Mutex::new(json::Translator::default()),
         );
         let driven = self.driven.clone();
+        if json {
+            let (starts, ends) = (console.clone(), console.clone());
+            self.ctx
+                .on(move |started: &SubagentStarted| starts.json(&started.into()))?;
+            self.ctx
+                .on(move |ended: &SubagentEnded| ends.json(&ended.into()))?;
+        }
         self.ctx.on(move |Appended { session, entry }: &Appended| {
             progress::report_warning(&console, entry);
             let Some(agent) = agent
