@@ -285,3 +285,75 @@ fn a_message_with_no_end_is_refused() {
     let said = desk.sh(&script);
     assert!(said.contains("max line length"), "{said}");
 }
+
+#[test]
+fn a_turn_that_ends_early_gives_its_reason() {
+    let desk = desk();
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    desk.model.reply([Reply {
+        truncated: true,
+        ..Reply::text("Half")
+    }]);
+    assert_eq!(editor.prompt(&session, "Go."), "max_tokens");
+
+    let hook = json!({ "hooks": [{ "command": "echo not-today >&2; exit 2" }] });
+    let hooks = json!({ "UserPromptSubmit": [hook] }).to_string();
+    desk.put(desk.dsh_home.join("hooks.json"), hooks);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    assert_eq!(editor.prompt(&session, "Go."), "end_turn");
+    assert!(editor.text("agent_message_chunk").contains("not-today"));
+}
+
+#[test]
+fn a_picture_reaches_the_model_and_a_broken_one_is_refused() {
+    const GIF: &str = "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=";
+    let desk = desk();
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    let mut show = |data| {
+        let picture = json!({ "type": "image", "mimeType": "image/gif", "data": data });
+        editor.call(
+            "session/prompt",
+            json!({ "sessionId": session, "prompt": [picture] }),
+        )
+    };
+    assert!(show("?").to_string().contains("an image is not base64"));
+    assert_eq!(show(GIF)["result"]["stopReason"], "end_turn");
+    assert!(desk.model.last().body().to_string().contains("data:image/"));
+}
+
+#[test]
+fn a_closed_session_resumes_in_silence_and_loads_with_its_plan() {
+    let desk = desk();
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    desk.model.reply([Reply::call(
+        "exit_plan_mode",
+        json!({ "plan": "# The plan" }),
+    )]);
+    editor.begin(&session, "/plan Go.");
+    let request = editor.next_message();
+    let outcome = json!({ "outcome": "selected", "optionId": "Approve" });
+    editor.send(json!({ "id": request["id"], "result": { "outcome": outcome } }));
+    editor.next_message();
+
+    let place = json!({ "sessionId": session, "cwd": desk.work, "mcpServers": [] });
+    let mut reopen = |method| {
+        assert_eq!(
+            editor.call("session/close", place.clone())["result"],
+            json!({})
+        );
+        editor.updates.clear();
+        assert_eq!(editor.call(method, place.clone())["result"], json!({}));
+        ["user_message_chunk", "agent_message_chunk"].map(|kind| editor.text(kind))
+    };
+    assert_eq!(reopen("session/resume"), ["", ""]);
+    let [user, agent] = reopen("session/load");
+    assert!(
+        user.starts_with("/plan Go.") && user.ends_with("Approve"),
+        "{user}"
+    );
+    assert!(agent.contains("# The plan"), "{agent}");
+}

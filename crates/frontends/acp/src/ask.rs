@@ -63,16 +63,12 @@ async fn approve(updates: Arc<Updates>, request: ApprovalRequest) -> Result<Appr
         PermissionOption::new(ALLOW, "Allow once", PermissionOptionKind::AllowOnce),
         PermissionOption::new("reject-once", "Reject", PermissionOptionKind::RejectOnce),
     ];
-    Ok(
-        match choose(&updates, wire::ToolCallUpdate::new(id, fields), options)
-            .await?
-            .as_deref()
-        {
-            Some(ALLOW) => Approval::AllowedOnce,
-            Some(_) => Approval::Rejected,
-            None => Approval::Cancelled,
-        },
-    )
+    let chosen = choose(&updates, wire::ToolCallUpdate::new(id, fields), options).await?;
+    Ok(match chosen.as_deref() {
+        Some(ALLOW) => Approval::AllowedOnce,
+        Some(_) => Approval::Rejected,
+        None => Approval::Cancelled,
+    })
 }
 
 /// A question is shown as a call of its own, with a button for each option.
@@ -117,18 +113,9 @@ async fn choose(
     options: Vec<PermissionOption>,
 ) -> Result<Option<String>> {
     let request = wire::RequestPermissionRequest::new(updates.id.clone(), call, options);
-    Ok(
-        match updates
-            .client
-            .send_request(request)
-            .block_task()
-            .await?
-            .outcome
-        {
-            wire::RequestPermissionOutcome::Selected(selected) => {
-                Some(selected.option_id.to_string())
-            }
-            _ => None,
-        },
-    )
+    let response = updates.client.send_request(request).block_task().await?;
+    Ok(match response.outcome {
+        wire::RequestPermissionOutcome::Selected(selected) => Some(selected.option_id.to_string()),
+        _ => None,
+    })
 }

@@ -23,14 +23,14 @@ use dsh_agent::Agents;
 use dsh_frontend::{CancellationToken, Exit, Frontend, Launch};
 use dsh_interaction::{Commands, Notice};
 use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result, Service};
+use dsh_tools::Tools;
+use dsh_trust::Trust;
 use futures::{Sink, SinkExt, Stream, TryStreamExt};
 use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
-const MAX_MESSAGE_BYTES: usize = 128 << 20;
-use dsh_tools::Tools;
-use dsh_trust::Trust;
-
 use crate::server::Server;
+
+const MAX_MESSAGE_BYTES: usize = 128 << 20;
 
 type Client = ConnectionTo<acp::Client>;
 

@@ -62,7 +62,9 @@ impl Conversation {
     }
 
     pub fn cancel(&self) {
-        self.running.lock().as_ref().inspect(|token| token.cancel());
+        if let Some(prompt) = &*self.running.lock() {
+            prompt.cancel();
+        }
         self.agent.cancel(Cause::User);
     }
 }

@@ -74,7 +74,9 @@ impl Server {
             let mut opened = None;
             responder.respond_with_result(this.answer(request, &client, &mut opened).await)?;
             // A client learns of a session from the response, and drops what comes before it.
-            opened.inspect(|conversation| this.greet(conversation));
+            if let Some(conversation) = opened {
+                this.greet(&conversation);
+            }
             Ok(())
         })
     }

@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::{
 use dsh_agent::Agent;
 use dsh_frontend::Activity;
 use dsh_goal::{Report, RoundEnded};
-use dsh_interaction::CommandRun;
+use dsh_interaction::{CommandRun, DocumentShown, QuestionsAnswered, Response};
 use dsh_llm::{Block, CallId, Chunk, SessionId, text_of};
 use dsh_plan::{Progress, Todo, TodosWritten};
 use dsh_runtime::Result;
@@ -51,10 +51,11 @@ impl Updates {
                     this.text(SessionUpdate::AgentThoughtChunk, text)
                 }
                 Some(_) => {}
-                None => weak
-                    .upgrade()
-                    .iter()
-                    .for_each(|agent| this.report_work(agent, entry)),
+                None => {
+                    if let Some(agent) = weak.upgrade() {
+                        this.report_work(&agent, entry);
+                    }
+                }
             }
         })?;
         Ok(())
@@ -119,6 +120,13 @@ impl Updates {
             entry.get().filter(|it: &&UserMessage| it.0.is_human())
         {
             self.text(SessionUpdate::UserMessageChunk, &message.text());
+        } else if let Some(DocumentShown { markdown }) = entry.get() {
+            self.text(SessionUpdate::AgentMessageChunk, &format!("\n\n{markdown}"));
+        } else if let Some(QuestionsAnswered { answers }) = entry.get() {
+            self.text(
+                SessionUpdate::UserMessageChunk,
+                &Response::in_words(answers),
+            );
         } else if let Some(AssistantMessage { message, .. }) = entry.get() {
             for block in &message.content {
                 match block {
@@ -163,16 +171,13 @@ impl Updates {
                 };
                 let file = matches!(preview.action, Action::Read | Action::Edit)
                     .then(|| agent.cwd().join(&preview.subject));
+                let source = preview.source.iter();
+                let source = source.map(|source| fenced(&dsh_text::reveal(source)).into());
+                let diff = preview.diff.iter().flat_map(|diff| changes(agent, diff));
                 let call = wire::ToolCall::new(id.to_string(), dsh_text::reveal(&title))
                     .kind(kind(preview.action))
                     .status(ToolCallStatus::InProgress)
-                    .content(
-                        preview
-                            .diff
-                            .iter()
-                            .flat_map(|diff| changes(agent, diff))
-                            .collect(),
-                    )
+                    .content(source.chain(diff).collect())
                     .locations(file.into_iter().map(wire::ToolCallLocation::new).collect())
                     .raw_input(serde_json::from_str::<serde_json::Value>(&arguments).ok());
                 self.running.lock().insert(id.clone(), call.clone());
