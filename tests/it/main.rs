@@ -4,6 +4,7 @@ mod acp;
 mod cli;
 mod config;
 mod context;
+mod doctor;
 mod files;
 mod goals;
 mod headless;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use dsh_config::Layers;
+use dsh_frontend::Locale;
 use dsh_runtime::{Ctx, Host};
 use dsh_trust::{Status, Trust};
 use nix::unistd::{AccessFlags, access};
@@ -15,7 +16,10 @@ use crate::{Finding, broken, good, weak};
 
 pub fn check(ctx: &Ctx, host: &Host) -> Vec<Finding> {
     let mut findings = vec![home(&host.home)];
-    findings.extend(ctx.get::<Layers>().map(|layers| config(&layers)));
+    findings.extend(
+        ctx.get::<Layers>()
+            .map(|layers| config(&layers, &host.home)),
+    );
     findings.extend(ctx.get::<Trust>().map(|trust| project(&trust, &host.cwd)));
     findings.extend([git(host), terminal(host)]);
     findings
@@ -35,7 +39,12 @@ fn home(home: &Path) -> Finding {
 }
 
 /// A broken layer never gets this far: it stops the start, with its file and line.
-fn config(layers: &Layers) -> Finding {
+fn config(layers: &Layers, home: &Path) -> Finding {
+    let misnamed = home.join("config.yaml");
+    if misnamed.exists() {
+        let text = format!("{} is not read", misnamed.display());
+        return weak("config", text, "name it config.yml");
+    }
     let labels = layers.stack().labels().join(", ");
     good(
         "config",
@@ -86,25 +95,21 @@ fn terminal(host: &Host) -> Finding {
             "for the interface, run dsh in a terminal, with no pipe",
         );
     }
-    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
-        .into_iter()
-        .find_map(|name| host.var(name))
-        .unwrap_or("C");
+    let locale @ Locale(name) = Locale::of(host);
     match host.var("TERM") {
         None | Some("dumb") => weak(
             "terminal",
             "TERM names no screen to draw on",
             "export TERM=xterm-256color",
         ),
-        Some(_) if !locale.to_lowercase().replace('-', "").contains("utf8") => weak(
+        Some(_) if !locale.is_utf8() => weak(
             "terminal",
-            format!("the locale {locale} is not UTF-8"),
+            format!("the locale {name} is not UTF-8"),
             "export LC_ALL=C.UTF-8",
         ),
-        Some(term) if host.var("NO_COLOR").is_some() => good(
-            "terminal",
-            format!("{term}, {locale}, no colour (NO_COLOR)"),
-        ),
-        Some(term) => good("terminal", format!("{term}, {locale}")),
+        Some(term) if host.var("NO_COLOR").is_some() => {
+            good("terminal", format!("{term}, {name}, no colour (NO_COLOR)"))
+        }
+        Some(term) => good("terminal", format!("{term}, {name}")),
     }
 }

@@ -86,6 +86,7 @@ async fn endpoint(adapter: &dyn Adapter, url: &str, key: Option<SecretString>) -
     let Some(key) = key else {
         return match adapter.models().await.len() {
             0 => broken("endpoint", format!("{url} lists no models"), UNREACHABLE),
+            1 => good("endpoint", format!("{url}, 1 model")),
             count => good("endpoint", format!("{url}, {count} models")),
         };
     };
@@ -94,7 +95,7 @@ async fn endpoint(adapter: &dyn Adapter, url: &str, key: Option<SecretString>) -
     };
     let fix = match &*failure.code {
         code::AUTH => "run `dsh login` with a valid key",
-        "QUOTA" => "add credit to the account",
+        code::QUOTA => "add credit to the account",
         _ => UNREACHABLE,
     };
     broken("endpoint", format!("{url}: {failure}"), fix)

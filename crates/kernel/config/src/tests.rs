@@ -161,6 +161,8 @@ fn faults_name_the_file_the_line_and_the_way_out() {
         "- id: model\n  insert: [{id: x}]",
         "- id: planning\n  config: {}",
         "[]\n---\n[]",
+        "- id: [model]",
+        "- model",
         "- id:\u{a0}model\n  disabled: true",
     ];
     insta::assert_snapshot!(faults.map(|text| compose(text).unwrap_err().to_string()).join("\n"), @"
@@ -177,6 +179,8 @@ fn faults_name_the_file_the_line_and_the_way_out() {
     mine.yml:1: `model` is not a group; leave out `id` to insert at the top level
     mine.yml:2: `planning` is a group; patch its rows by their ids
     mine.yml:3: a second YAML document starts here; remove the `---`
+    mine.yml:1: `id` must be text
+    mine.yml:1: a patch must be a mapping of `key: value` lines
     mine.yml:2: invalid YAML: mapping values are not allowed in this context; line 1 has a no-break space, so retype it
     ");
 }
@@ -204,6 +208,13 @@ fn variables_are_replaced_once_and_typed_only_when_bare() {
     let expected =
         json!({ "a": 42, "b": "42", "c": "x", "e": "${N} $N", "f": "${N}", "g": "no", "h": "007" });
     assert_eq!(evaluate(text), Ok(expected));
+    for malformed in ["${N", "${}", "${N-1}", "${A:-${N}}"] {
+        assert!(
+            evaluate(malformed)
+                .unwrap_err()
+                .contains("write a variable as")
+        );
+    }
     assert_eq!(
         evaluate("\na: ${NONE}").unwrap_err(),
         "f:2: the variable NONE is empty or not set; set it, or write ${NONE:-default}"
@@ -235,8 +246,8 @@ fn input_past_a_limit_is_refused() {
             .contains("16 levels")
     );
     assert_eq!(
-        evaluate("a: &x [1]\nb: *x"),
-        Ok(json!({ "a": [1], "b": [1] }))
+        evaluate("a: &x [{c: 1}]\nb: *x"),
+        Ok(json!({ "a": [{ "c": 1 }], "b": [{ "c": 1 }] }))
     );
 }
 

@@ -6,6 +6,7 @@
 mod activity;
 mod answer;
 mod launch;
+mod locale;
 mod open;
 
 pub use activity::Activity;
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 pub use dsh_agent::CancellationToken;
 use dsh_runtime::{Result, Service};
 pub use launch::{Launch, Opening};
+pub use locale::Locale;
 
 /// A way to use dsh: one-shot, a terminal interface, an editor's protocol.
 /// It runs on the main thread, so what it holds need not be `Send`.
