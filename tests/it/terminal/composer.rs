@@ -148,3 +148,12 @@ fn the_editor_gets_the_draft_and_a_cooked_terminal() {
     window.press("\x07");
     assert!(!window.shows("› a final draft").is_cooked());
 }
+
+#[test]
+fn a_paste_past_the_limit_is_refused_and_the_draft_stays() {
+    let desk = desk();
+    let window = open(&desk, WIDE);
+    window.paste("a draft");
+    window.paste(&"0123456789abcde\n".repeat(5 << 16));
+    window.shows("over 4 MiB").shows("› a draft\n");
+}

@@ -1,5 +1,6 @@
 //! The terminal interface, in a pseudo-terminal with an emulator behind it.
 
+mod commands;
 mod composer;
 mod prompts;
 mod restore;

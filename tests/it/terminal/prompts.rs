@@ -143,3 +143,78 @@ fn the_first_run_checks_a_masked_key_and_stores_it_privately() {
     let received = window.received();
     assert!(!received.contains("wrong-secret") && !received.contains("right-secret"));
 }
+
+#[test]
+fn several_options_can_be_ticked_and_a_question_dismissed() {
+    let desk = desk();
+    let options = ["Red", "Green", "Blue"].map(|label| json!({ "label": label }));
+    let ask = |question| Reply::call("ask_user_question", json!({ "questions": [question] }));
+    desk.model.reply([
+        ask(json!({ "id": "a", "question": "Which?", "options": options, "multi_select": true })),
+        ask(json!({ "id": "b", "question": "Why?" })),
+    ]);
+    let window = open(&desk, WIDE);
+    window.submit("Go.");
+    window
+        .shows("space ticks")
+        .press(" \x1b[B \x1b[B \x1b[A \x1b[A");
+    window
+        .shows("→ [x] Red\n  [ ] Green\n  [x] Blue")
+        .press("\r");
+    window.shows("answer:").shows(QUESTION).press(super::ESC);
+    let results = desk.model.wait_for(3).results();
+    assert!(results[0].contains(r#"["Red","Blue"]"#), "{results:?}");
+    assert!(results[1].contains("dismissed"), "{results:?}");
+}
+
+#[test]
+fn a_resumed_session_shows_the_plan_and_the_answer() {
+    let desk = desk();
+    let plan = "# Mend it\n\n1. step-one\n\n```sh\nmake step-two\n```";
+    desk.model
+        .reply([Reply::call("exit_plan_mode", json!({ "plan": plan }))]);
+    let mut window = open(&desk, WIDE);
+    window.submit("/plan Go.");
+    window.shows("step-two").shows(QUESTION).submit("not yet");
+    window.shows("DONE").shows(IDLE).press("\x04");
+    window.wait();
+    let again = desk.window(WIDE, &["-c"]);
+    for text in [window.text(), again.shows("DONE").text()] {
+        let (_, turn) = text.split_once("› Go.\n\n").unwrap();
+        let exchange = "Mend it\n\n1. step-one\n\n```sh\nmake step-two\n```\n\n› not yet\n\n  FAIL";
+        assert!(turn.contains(exchange), "{text}");
+    }
+}
+
+#[test]
+fn n_refuses_an_approval_and_esc_withdraws_it() {
+    let desk = desk();
+    let window = asking_to_run(&desk, "touch ../granted", WIDE);
+    window.press("\x14");
+    window
+        .shows("dsh needs you")
+        .shows("touch ../granted")
+        .press("q");
+    window.shows(APPROVAL).press("n");
+    assert!(desk.model.wait_for(2).results()[0].contains("refused"));
+
+    let window = asking_to_run(&desk, "touch ../granted", WIDE);
+    window.press(super::ESC);
+    window
+        .shows("! stopped")
+        .shows(IDLE)
+        .hides("Allow this once?");
+    assert!(!desk.root.join("granted").exists());
+}
+
+#[test]
+fn a_message_with_no_key_waits_in_the_draft_for_a_good_one() {
+    let mut desk = desk();
+    desk.env.remove("DEEPSEEK_API_KEY");
+    let window = desk.window(WIDE, &[]);
+    window.shows("Enter your API key").press(super::ESC);
+    window.shows(IDLE).submit("Go.");
+    window.shows("Enter your API key").submit("two words");
+    window.shows("not a usable key").submit("sk-good");
+    window.shows("Stored as DEEPSEEK_API_KEY").shows("› Go.");
+}

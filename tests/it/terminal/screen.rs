@@ -60,6 +60,86 @@ fn f33_resizing_mid_stream_keeps_every_line_once() {
 }
 
 #[test]
+fn f33_resizing_inside_tmux_keeps_every_line_once() {
+    let (desk, gate) = (desk(), Gate::default());
+    let lines = String::from_iter((0..300).map(|n| format!("row-{n}-\n")));
+    desk.model
+        .reply([Reply::text(lines).delivered(Delivery::PauseMidway(gate.clone()))]);
+    desk.put("pane.sh", "seq -f history-%g- 0 59; exec \"$1\" Go.");
+    // With its client gone, this server ends by itself.
+    desk.put("tmux.conf", "set -g status off\nset -g exit-unattached on");
+    let tmux = r#"exec tmux -u -S ~/socket -f tmux.conf new-session "sh pane.sh '$0'""#;
+    let window = desk.shell_window((100, 30), tmux);
+    window.shows("row-140-");
+    window.resize((40, 12));
+    window.shows("tab queues\n");
+    gate.open();
+    window.shows("row-299-").shows(IDLE);
+    window.resize((100, 30));
+    window.shows("describe a task");
+    window.resize((30, 30));
+    window.shows("› / commands");
+
+    let text = desk.sh("tmux -u -S ~/socket capture-pane -p -S -");
+    let rows = (0..300).map(|n| format!("row-{n}-"));
+    for line in rows.chain((0..60).map(|n| format!("history-{n}-"))) {
+        assert_eq!(text.matches(&line).count(), 1, "{line} in:\n{text}");
+    }
+    assert_eq!(text.matches('›').count(), 2, "a stale composer in:\n{text}");
+}
+
+#[test]
+fn f36_a_key_costs_as_much_after_a_long_transcript_as_before_it() {
+    let desk = desk();
+    desk.model.reply([Reply {
+        piece: 20_000,
+        ..Reply::text("row\n".repeat(5_000) + "END")
+    }]);
+    let window = open(&desk, WIDE);
+    let echo = || {
+        window.paste("typing");
+        let before = window.shows("› typing").received().len();
+        window.press("\x7f");
+        let sent = window.hides("› typing").received().len() - before;
+        window.press("\x15");
+        window.shows(IDLE);
+        sent
+    };
+    let at_first = echo();
+    window.submit("Go.");
+    window.shows("END").shows(IDLE);
+    // The status line or the title may still change, but no more than that.
+    assert!(echo() < at_first + 300);
+}
+
+#[test]
+fn ctrl_l_empties_the_screen_and_loses_nothing() {
+    let desk = desk();
+    let window = open(&desk, WIDE);
+    window.submit("Go.");
+    let before = steady(&desk, window.shows("DONE").shows(IDLE));
+    window.press("\x0c");
+    assert_eq!(steady(&desk, window.hides("DONE").shows(IDLE)), before);
+}
+
+#[test]
+fn a_reply_that_is_cut_or_stops_at_the_limit_says_so() {
+    let desk = desk();
+    desk.config("- id: llm-retry\n  config: { initialDelayMs: 1, maxDelayMs: 1 }\n");
+    let long = Reply::text("word ".repeat(100));
+    desk.model.reply([
+        long.clone().delivered(Delivery::Cut),
+        Reply {
+            truncated: true,
+            ..long
+        },
+    ]);
+    desk.window(WIDE, &["Go."])
+        .shows("that reply was cut off")
+        .shows("stopped at the output limit");
+}
+
+#[test]
 fn f15_untrusted_text_cannot_drive_the_terminal() {
     let desk = desk();
     let sequences = "a\x1b]2;taken\x07b\x1b]52;c;aGk=\x07c\x1b[3J\x1b[2Jd&#27;[2J";
@@ -196,4 +276,20 @@ fn a_scripts_calls_are_nested_and_notes_for_the_model_are_left_out() {
     window.shows("DONE").shows(IDLE);
     // A call that is no command shows its time only if it was slow.
     insta::assert_snapshot!(steady(&desk, &window).replace("  #", ""));
+}
+
+#[test]
+fn a_long_script_is_cut_in_the_scrollback_and_whole_in_the_viewer() {
+    let desk = desk();
+    let code = String::from_iter((1..=12).map(|n| format!("const line{n}_ = 0;\n")));
+    let arguments = json!({ "description": "Count", "code": code });
+    desk.model.reply([Reply::call("run_code", arguments)]);
+    let window = desk.window(WIDE, &["--preset", "code", "Go."]);
+    let text = window.shows("… 4 more lines").shows(IDLE).text();
+    assert!(
+        text.contains("line8_") && !text.contains("line9_"),
+        "{text}"
+    );
+    window.press("\x14");
+    window.shows("line12_");
 }

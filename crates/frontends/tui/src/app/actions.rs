@@ -2,7 +2,6 @@
 
 use dsh_agent::Queue;
 use dsh_runtime::Result;
-use dsh_session::Turns;
 use dsh_session::record::Cause;
 use dsh_world::Fs;
 
@@ -39,6 +38,7 @@ impl App {
             Action::Notify(text) if self.config.notify => self.terminal.notify(&text)?,
             Action::Notify(_) => {}
             Action::Edit => self.edit_draft().await?,
+            Action::Clear => self.terminal.clear()?,
             Action::Suspend => self.terminal.suspend().await?,
             Action::Quit => self.quit.cancel(),
             Action::Help => self.help()?,
@@ -95,12 +95,8 @@ impl App {
     }
 
     fn copy(&mut self) -> Result {
-        let reply = self
-            .agent
-            .session
-            .read(|turns: &Turns| turns.reply.clone())
-            .ok_or("there is no reply to copy")?;
-        let text = dsh_text::clean(&reply.text());
+        let reply = self.state.transcript.last_reply();
+        let text = dsh_text::clean(reply.ok_or("there is no reply to copy")?);
         self.terminal.copy(&text)?;
         self.note(
             Tone::Plain,

@@ -26,6 +26,9 @@ const THEMES: [(&str, &str, theme::Choice); 3] = [
     ),
 ];
 
+/// What other agents call our commands. A skill or a plugin may take these names.
+const ALIASES: [(&str, &str); 2] = [("clear", "new"), ("exit", "quit")];
+
 pub fn register(ctx: &Ctx, sender: &Sender) -> Result {
     let commands = ctx.require::<Commands>()?;
     let plain = |about, action: Action| {
@@ -110,9 +113,12 @@ impl App {
         // Whatever follows `/login` may be a key, so it is neither shown nor logged.
         let args = if name == "login" { "" } else { args }.to_owned();
         let (commands, agent) = (self.ctx.require::<Commands>()?, self.agent.clone());
-        self.state
-            .transcript
-            .push(Item::Said(format!("/{name} {args}")));
+        let echo = format!("/{name} {args}").trim_end().to_owned();
+        self.state.transcript.push(Item::Said(echo));
+        let name = match ALIASES.iter().find(|(alias, _)| *alias == name) {
+            Some((_, ours)) if !commands.list(&agent).contains_key(&*name) => ours.to_string(),
+            _ => name,
+        };
         let (sender, cancel, route) = (
             self.sender.clone(),
             self.cancel.clone(),
@@ -148,6 +154,7 @@ impl App {
 
 fn show(answer: Answer, sender: &Sender) {
     match answer {
+        Answer::Text(text) if text.is_empty() => {}
         Answer::Text(text) => sender.note(Tone::Plain, text),
         Answer::Diff(diffs) if diffs.is_empty() => sender.note(Tone::Plain, "Nothing has changed."),
         Answer::Diff(diffs) => sender.send(Event::Show(Item::Diffs(diffs))),

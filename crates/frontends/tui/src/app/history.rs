@@ -55,9 +55,11 @@ impl App {
 }
 
 fn append(path: &Path, text: &str) -> io::Result<()> {
-    path.parent()
-        .map(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))
-        .transpose()?;
+    let folder = path.with_file_name("");
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let line = serde_json::to_string(text)? + "\n";
     OpenOptions::new()
         .append(true)

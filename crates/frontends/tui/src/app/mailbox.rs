@@ -118,9 +118,9 @@ impl Sender {
     ) -> Result {
         let sender = self.clone();
         ctx.on(move |event| {
-            translate(event)
-                .into_iter()
-                .for_each(|message| sender.send(message))
+            if let Some(message) = translate(event) {
+                sender.send(message);
+            }
         })?;
         Ok(())
     }

@@ -6,8 +6,10 @@ mod facts;
 mod history;
 mod login;
 mod mailbox;
+mod scrollback;
 mod sessions;
 mod shell;
+mod trust;
 
 use std::collections::HashMap;
 use std::io;
@@ -27,10 +29,11 @@ use tokio::task::JoinSet;
 
 pub use self::mailbox::Mailbox;
 use self::mailbox::{Message, Request, Sender};
+use self::scrollback::Scrollback;
 use crate::Config;
 use crate::state::{Action, Event, Prompt, PromptId, Reply, State};
-use crate::terminal::{Frame, Terminal, until};
-use crate::view::{self, Printer};
+use crate::terminal::{Terminal, until};
+use crate::view;
 use crate::widgets::SPINNER_MILLIS;
 use crate::widgets::approval::{ApprovalPrompt, Proposal};
 use crate::widgets::card::Card;
@@ -50,7 +53,7 @@ pub struct App {
     agent: Arc<Agent>,
     terminal: Terminal,
     state: State,
-    printer: Printer,
+    scrollback: Scrollback,
     sender: Sender,
     /// The first entry of the session's log that the state has not seen.
     next_seq: Seq,
@@ -100,7 +103,7 @@ impl App {
             agent,
             terminal,
             state: State::default(),
-            printer: Printer::default(),
+            scrollback: Scrollback::default(),
             sender: mailbox.sender.clone(),
             next_seq: 0,
             route: Default::default(),
@@ -148,6 +151,7 @@ impl App {
                     self.errands.retain(|(errand, ..)| *errand != id);
                     self.report(outcome);
                 }
+                () = self.scrollback.returned() => {}
                 () = until(due) => {}
             }
             due = Some(due.map_or(soon, |due| due.min(soon)));
@@ -238,30 +242,11 @@ impl App {
         };
         let now = now();
         self.terminal.set_title(&view::title(&self.state))?;
-        if let Some(mut viewer) = self.state.viewer.take() {
-            let State {
-                transcript,
-                prompts,
-                width,
-                height,
-                ..
-            } = &self.state;
-            let notice = if prompts.is_empty() {
-                ""
-            } else {
-                "dsh needs you: q closes this"
-            };
-            let rows = viewer.draw(
-                [&transcript.items, &self.state.open_items()],
-                notice,
-                *width,
-                *height,
-            );
-            self.state.viewer = Some(viewer);
+        if let Some(rows) = view::page(&mut self.state) {
             return self.terminal.draw_page(&rows).map(|()| None);
         }
         let finished = self
-            .printer
+            .scrollback
             .advance(&self.state.transcript, self.state.width);
         let shown_time = if self.state.prompts.is_empty() {
             now - now % tick
@@ -271,7 +256,7 @@ impl App {
         let frame = if self.terminal.is_dumb() {
             view::plain(&self.state)
         } else {
-            view::live(&self.state, &self.printer, shown_time)
+            view::live(&self.state, &self.scrollback.tail, shown_time)
         };
         self.terminal.draw(&finished, frame)?;
         let wait = match self.state.prompts.front() {
@@ -292,11 +277,7 @@ impl App {
                 self.logged(&session, entry);
             }
         }
-        self.say_farewell();
-        let finished = self
-            .printer
-            .advance(&self.state.transcript, self.state.width);
-        _ = self.terminal.draw(&finished, Frame::default());
+        _ = self.leave().await;
     }
 
     fn report(&mut self, outcome: Result) {

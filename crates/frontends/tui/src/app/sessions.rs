@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use dsh_agent::{Agent, Agents, Blueprint, Seed};
+use dsh_agent::{Agents, Blueprint, Seed};
 use dsh_frontend::Opening;
-use dsh_interaction::{CommandDone, CommandRun, Notice, Question, Verdict};
+use dsh_interaction::{
+    CommandDone, CommandRun, DocumentShown, QuestionsAnswered, Response, Verdict,
+};
 use dsh_llm::SessionId;
 use dsh_meter::{Meter, dollars};
 use dsh_runtime::{Ctx, Result};
 use dsh_session::{Durability, Entry, History, SessionStore, Summary, Turns, now};
-use dsh_trust::{Status, Trust, TrustChanged};
 use ratatui::style::Stylize;
 
-use super::{App, Message, Sender, facts};
+use super::{App, Message, Scrollback, facts, trust};
 use crate::state::{Action, Dialog, Transcript};
 use crate::text::{units, wrap};
-use crate::view::Printer;
 use crate::widgets::item::{Item, Tone};
 use crate::widgets::list::{self, List};
 use crate::widgets::picker::Picker;
@@ -36,8 +36,9 @@ impl App {
         let mut task = self.launch.task.clone();
         let (picks, lacks_key) = (self.launch.opening == Opening::Pick, self.lacks_key().await);
         if picks || lacks_key {
-            task.take()
-                .inspect(|task| self.state.composer.set(&dsh_text::clean(task)));
+            if let Some(task) = task.take() {
+                self.state.composer.set(&dsh_text::clean(&task));
+            }
             self.sender.send(if picks {
                 Action::PickSession { everywhere: false }
             } else {
@@ -62,12 +63,7 @@ impl App {
         let agent = self.ctx.require::<Agents>()?.create(blueprint).await?;
         self.stop_errands();
         self.agent.dispose().await;
-        self.say_farewell();
-        self.state.viewer = None;
-        let finished = self
-            .printer
-            .advance(&self.state.transcript, self.state.width);
-        self.terminal.draw(&finished, Default::default())?;
+        self.leave().await?;
         self.agent = agent;
         self.enter(None).await
     }
@@ -109,8 +105,17 @@ impl App {
         Ok(())
     }
 
+    /// Prints the rest of this session, and takes the live region away.
+    pub(super) async fn leave(&mut self) -> Result {
+        self.say_farewell();
+        self.state.viewer = None;
+        let (transcript, width) = (&self.state.transcript, self.state.width);
+        let rest = self.scrollback.drain(transcript, width).await;
+        Ok(self.terminal.draw(&rest, Default::default())?)
+    }
+
     /// The cost, and the way back.
-    pub(super) fn say_farewell(&mut self) {
+    fn say_farewell(&mut self) {
         let session = &self.agent.session;
         if session.read(|turns: &Turns| turns.count) > 0 {
             let way_back = store(&self.ctx).ok().map(|_| {
@@ -151,7 +156,7 @@ impl App {
         transcript
             .items
             .splice(first..first, [heading].into_iter().chain(left_out));
-        self.printer = Printer::starting_at(transcript.forgotten + first);
+        self.scrollback = Scrollback::starting_at(transcript.forgotten + first);
         self.state.transcript = transcript;
         self.route = (self.agent.route().await?, Default::default());
         self.follow_route();
@@ -159,7 +164,7 @@ impl App {
 
         let (ctx, agent, sender) = (self.ctx.clone(), self.agent.clone(), self.sender.clone());
         self.tasks.spawn(async move {
-            let granted = ask_for_trust(&ctx, &agent, &sender).await;
+            let granted = trust::ask(&ctx, &agent, &sender).await;
             match (task, &granted) {
                 (Some(task), Ok(false)) => sender.send(Message::Submit(task)),
                 // The project's config is only now being loaded, and the task must not run ahead of it.
@@ -171,6 +176,7 @@ impl App {
         Ok(())
     }
 
+    /// Commands, plans and answers are shown as they happen, so only a replay takes them from the log.
     async fn replay(&mut self, transcript: &mut Transcript) -> Result {
         let (agent, tools, end) = (&self.agent, &self.tools, self.next_seq);
         let mut command = String::new();
@@ -191,6 +197,10 @@ impl App {
                     transcript.push(Item::Said(std::mem::take(&mut command)));
                     transcript.push(Item::note(tone, text));
                 }
+            } else if let Some(DocumentShown { markdown }) = entry.get() {
+                transcript.push(Item::Document(markdown.clone()));
+            } else if let Some(QuestionsAnswered { answers }) = entry.get() {
+                transcript.push(Item::Said(Response::in_words(answers)));
             } else {
                 transcript.apply(&entry, |name, arguments| {
                     tools.preview(agent, name, arguments)
@@ -201,44 +211,4 @@ impl App {
         store(&self.ctx)?.read(agent.id(), &mut visit).await?;
         Ok(())
     }
-}
-
-/// Asks whether the project's own config may load. Returns whether trust was granted just now.
-async fn ask_for_trust(ctx: &Ctx, agent: &Arc<Agent>, sender: &Sender) -> Result<bool> {
-    const TRUST: &str = "Trust this project";
-    let Some(trust) = ctx.get::<Trust>() else {
-        return Ok(false);
-    };
-    let project = trust.project(agent.cwd());
-    let (files, since) = match &project.status {
-        Status::Plain | Status::Trusted => return Ok(false),
-        Status::Untrusted => (project.covered(), "This project has"),
-        Status::Lapsed(changed) => (
-            changed.clone(),
-            "Since you trusted this project, there were changes to",
-        ),
-    };
-    let question = Question {
-        header: Some("Trust".into()),
-        question: format!(
-            "{since} files that can run commands as you: {}",
-            dsh_text::reveal(&files.join(", "))
-        ),
-        options: vec!["Go on without them".into(), TRUST.into()],
-        ..Question::default()
-    };
-    let answers = dsh_interaction::ask(agent, vec![question], &Default::default())
-        .await
-        .unwrap_or_default();
-    // Typed words are no answer, and were most likely meant as a first message.
-    for text in answers.iter().filter_map(|answer| answer.custom.clone()) {
-        sender.send(Action::Restore(text));
-    }
-    if !answers.iter().any(|answer| answer.selected == [TRUST]) {
-        Notice::warn(ctx, project.warning().unwrap_or_default());
-        return Ok(false);
-    }
-    trust.grant(&project)?;
-    ctx.emit(&TrustChanged);
-    Ok(true)
 }

@@ -14,14 +14,13 @@ use crate::widgets::picker::{Outcome, Picker};
 use crate::widgets::secret::Request;
 use crate::widgets::viewer::Viewer;
 
-const MAX_PASTE_BYTES: usize = 4 << 20;
 /// A second Ctrl+C within this time quits.
 const QUIT_MILLIS: i64 = 2_000;
 
 impl State {
     pub(super) fn input(&mut self, input: &Input, now: i64) -> Vec<Action> {
         self.hint = None;
-        if matches!(input, Input::Paste(text) if text.len() > MAX_PASTE_BYTES) {
+        if *input == Input::HugePaste {
             let advice = "that paste is over 4 MiB and was left out; save it to a file and name the file instead";
             self.transcript.push(Item::note(Tone::Warning, advice));
             return Vec::new();
@@ -69,12 +68,8 @@ impl State {
             },
             Prompt::Questions(questions) => match questions.input(input) {
                 Outcome::Done(answers) => {
-                    let words = answers
-                        .iter()
-                        .flat_map(|answer| answer.selected.iter().chain(&answer.custom))
-                        .cloned();
-                    self.transcript
-                        .push(Item::Said(Vec::from_iter(words).join("; ")));
+                    let words = dsh_interaction::Response::in_words(&answers);
+                    self.transcript.push(Item::Said(words));
                     Reply::Answers(answers)
                 }
                 Outcome::Dismissed => Reply::Refused(None),
@@ -153,6 +148,7 @@ impl State {
                 None
             }
             Input::Key(Key::Ctrl('g')) => Some(Action::Edit),
+            Input::Key(Key::Ctrl('l')) => Some(Action::Clear),
             Input::Key(Key::AltUp) => Some(Action::TakeBack),
             Input::Key(Key::BackTab) if self.facts.status.planning => {
                 Some(Action::Command("/plan off".into()))

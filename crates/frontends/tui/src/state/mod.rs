@@ -138,6 +138,8 @@ pub enum Action {
     Restore(String),
     Notify(String),
     Edit,
+    /// Scrolls all that is on the screen into the scrollback.
+    Clear,
     Suspend,
     Quit,
     Help,
@@ -179,15 +181,18 @@ impl State {
         match event {
             Event::Input(input) => return self.input(&input, now),
             Event::Logged(entry, preview) => {
-                let news = self.news(&entry);
+                let (news, forgotten) = (self.news(&entry), self.transcript.forgotten);
                 self.transcript.apply(&entry, |_, _| preview);
+                if let Some(viewer) = &mut self.viewer {
+                    viewer.lose_first(self.transcript.forgotten - forgotten);
+                }
                 return Vec::from_iter(news.map(Action::Notify));
             }
-            Event::Progress(id, text) => self
-                .transcript
-                .card(&id)
-                .into_iter()
-                .for_each(|card| card.live.push(&text)),
+            Event::Progress(id, text) => {
+                if let Some(card) = self.transcript.card(&id) {
+                    card.live.push(&text);
+                }
+            }
             Event::Finished(id, result) => self.transcript.finish(&id, result),
             Event::Show(item) => self.transcript.push(item),
             Event::Prompt(id, prompt) => {

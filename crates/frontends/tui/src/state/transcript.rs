@@ -115,6 +115,29 @@ impl Transcript {
         self.items.push(item);
     }
 
+    /// The items from this one on, counted from the start of the session.
+    pub fn items_from(&self, first: usize) -> &[Item] {
+        &self.items[first.saturating_sub(self.forgotten)..]
+    }
+
+    /// A copy of those items and of the streaming reply.
+    pub fn copy_from(&self, first: usize) -> Self {
+        Self {
+            items: self.items_from(first).to_vec(),
+            forgotten: self.forgotten.max(first),
+            reply: self.reply.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The last finished reply that says anything.
+    pub fn last_reply(&self) -> Option<&str> {
+        self.items.iter().rev().find_map(|item| match item {
+            Item::Reply(text) if !text.trim().is_empty() => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn card(&mut self, id: &CallId) -> Option<&mut Card> {
         self.running.iter_mut().find(|card| card.id == *id)
     }
@@ -217,8 +240,10 @@ impl Transcript {
                 if let Some(card) = parent.and_then(|parent| self.card(parent))
                     && !mem::replace(&mut card.is_parent, true)
                 {
-                    let title = card.own_title();
-                    self.push(Item::Opening(title));
+                    let opening = Item::Opening(Box::new(card.clone()));
+                    // The source stands above the calls, and not again under the result.
+                    card.preview.source = None;
+                    self.push(opening);
                 }
                 let preview = preview(name, &arguments);
                 self.running.push(Card {
@@ -288,10 +313,9 @@ impl Transcript {
             });
         } else if entry.is::<ApprovalDecided>() {
             // The time that a person took is not the call's.
-            self.running
-                .last_mut()
-                .into_iter()
-                .for_each(|card| card.started = now);
+            if let Some(card) = self.running.last_mut() {
+                card.started = now;
+            }
         } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {
             self.undone.extend(hidden);
             self.undone.retain(|turn| !shown.contains(turn));
@@ -328,7 +352,9 @@ impl Transcript {
             } => {
                 self.end_thought(now);
                 let (tool, size) = self.drafting.get_or_insert_default();
-                name.iter().for_each(|name| tool.clone_from(name));
+                if let Some(name) = name {
+                    tool.clone_from(name);
+                }
                 *size += arguments_delta.len();
             }
             Chunk::BlockStart { .. }
@@ -350,7 +376,10 @@ impl Transcript {
                     )),
                     _ => None,
                 });
-                self.push(Item::Said(message.text() + &String::from_iter(pictures)));
+                let text = message.text() + &String::from_iter(pictures);
+                if !self.has_echoed(&text) {
+                    self.push(Item::Said(text));
+                }
             }
             Source::Plugin {
                 summary: Some(summary),
@@ -358,6 +387,11 @@ impl Transcript {
             } => self.push(Item::note(Tone::Quiet, summary)),
             _ => {}
         }
+    }
+
+    /// A skill's command sends its own line as a message, and that line is on the screen already.
+    fn has_echoed(&self, text: &str) -> bool {
+        text.starts_with('/') && matches!(self.items.last(), Some(Item::Said(line)) if line == text)
     }
 
     fn end_stream(&mut self, now: i64) {

@@ -6,6 +6,7 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use super::keys::{ESC, Key, plain_key, sequence};
 use crate::theme::Shade;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,31 +14,10 @@ pub enum Input {
     Key(Key),
     /// Text that was not typed key by key. It is already filtered.
     Paste(String),
+    /// A paste past the limit, of which nothing was kept.
+    HugePaste,
     Focus(bool),
     Background(Shade),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Key {
-    Char(char),
-    Ctrl(char),
-    Alt(char),
-    Enter,
-    AltEnter,
-    Tab,
-    BackTab,
-    Esc,
-    Backspace,
-    Delete,
-    Up,
-    AltUp,
-    Down,
-    Left,
-    Right,
-    Home,
-    End,
-    PageUp,
-    PageDown,
 }
 
 /// No one types two keys this close together.
@@ -49,8 +29,8 @@ const ESC_WAIT: Duration = Duration::from_millis(15);
 /// How long a sequence or bracketed paste that has begun may stall.
 const STALL: Duration = Duration::from_secs(1);
 
-const BEL: u8 = 0x07;
-const ESC: u8 = 0x1b;
+const MAX_PASTE_BYTES: usize = 4 << 20;
+
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 
@@ -65,6 +45,8 @@ pub struct Decoder {
     in_burst: bool,
     /// A burst, kept back so that it arrives as one paste.
     held: String,
+    /// The paste in hand is past the limit, so its text is dropped as it comes.
+    overflowed: bool,
 }
 
 impl Decoder {
@@ -79,6 +61,7 @@ impl Decoder {
         buffer.drain(..at);
         self.pending = buffer;
         self.last_read = Some(now);
+        self.shed();
         inputs
     }
 
@@ -100,7 +83,7 @@ impl Decoder {
         self.searched = 0;
         let pending = mem::take(&mut self.pending);
         if let Some(text) = pending.strip_prefix(PASTE_START) {
-            inputs.push(paste(&String::from_utf8_lossy(text)));
+            inputs.push(self.paste(&String::from_utf8_lossy(text)));
         } else if matches!(pending[..], [ESC] | [ESC, ESC]) {
             inputs.push(Input::Key(Key::Esc));
         }
@@ -125,7 +108,7 @@ impl Decoder {
                 self.searched = body.len().saturating_sub(PASTE_END.len());
                 let end = from + memchr::memmem::find(&body[from..], PASTE_END)?;
                 self.searched = 0;
-                let text = paste(&String::from_utf8_lossy(&body[..end]));
+                let text = self.paste(&String::from_utf8_lossy(&body[..end]));
                 (Some(text), PASTE_START.len() + end + PASTE_END.len())
             }
             None => sequence(bytes)?,
@@ -162,131 +145,29 @@ impl Decoder {
 
     fn release(&mut self, inputs: &mut Vec<Input>) {
         if !self.held.is_empty() {
-            inputs.push(paste(&mem::take(&mut self.held)));
+            let held = mem::take(&mut self.held);
+            inputs.push(self.paste(&held));
         }
     }
-}
 
-fn paste(text: &str) -> Input {
-    Input::Paste(dsh_text::clean(
-        &text.replace("\r\n", "\n").replace('\r', "\n"),
-    ))
-}
-
-fn plain_key(c: char) -> Key {
-    match c {
-        '\r' => Key::Enter,
-        '\t' => Key::Tab,
-        '\x1b' => Key::Esc,
-        '\x08' | '\x7f' => Key::Backspace,
-        '\0'..='\x1f' => Key::Ctrl(char::from(c as u8 + b'@').to_ascii_lowercase()),
-        _ => Key::Char(c),
-    }
-}
-
-/// A control key or escape sequence, if it means anything to us, and its length.
-fn sequence(bytes: &[u8]) -> Option<(Option<Input>, usize)> {
-    let key = |key| Some(Input::Key(key));
-    Some(match *bytes {
-        [] | [ESC] | [ESC, ESC] | [ESC, b'O'] => return None,
-        [ESC, ESC, b'[', b'A', ..] => (key(Key::AltUp), 4),
-        [ESC, ESC, ..] => (key(Key::Esc), 1),
-        [ESC, b'O', last @ b'@'..=b'~', ..] => (csi("", last), 3),
-        [ESC, b'[', ref rest @ ..] => {
-            let end = rest.iter().position(|b| !(b' '..=b'?').contains(b))?;
-            match rest[end] {
-                last @ b'@'..=b'~' => (csi(&String::from_utf8_lossy(&rest[..end]), last), end + 3),
-                // It was cut short, as by Alt+[, and this byte belongs to what follows.
-                _ => (None, end + 2),
-            }
+    /// Keeps only as much of a paste past the limit as it takes to find its end.
+    fn shed(&mut self) {
+        let body = self.pending.strip_prefix(PASTE_START).unwrap_or_default();
+        if body.len() > MAX_PASTE_BYTES + PASTE_END.len() {
+            self.pending = [PASTE_START, &body[body.len() - PASTE_END.len()..]].concat();
+            (self.searched, self.overflowed) = (0, true);
+        } else if self.held.len() > MAX_PASTE_BYTES {
+            (self.held, self.overflowed) = ("\n".into(), true);
         }
-        [ESC, b']', ref rest @ ..] if rest.first().is_none_or(u8::is_ascii_digit) => {
-            let end = rest.iter().position(u8::is_ascii_control)?;
-            let terminator = match rest[end..] {
-                [ESC] => return None,
-                [ESC, b'\\', ..] => 2,
-                [BEL, ..] => 1,
-                _ => 0,
-            };
-            (
-                background(&String::from_utf8_lossy(&rest[..end])),
-                2 + end + terminator,
-            )
-        }
-        [ESC, byte @ ..0x80, ..] => (key(modified(plain_key(byte.into()), ALT)), 2),
-        [byte, ..] => (key(plain_key(byte.into())), 1),
-    })
-}
-
-const SHIFT: u32 = 1;
-const ALT: u32 = 2;
-const CTRL: u32 = 4;
-
-fn csi(parameters: &str, last: u8) -> Option<Input> {
-    let number = |n| {
-        parameters
-            .split(';')
-            .nth(n)?
-            .split(':')
-            .next()?
-            .parse::<u32>()
-            .ok()
-    };
-    let key = match (last, number(0)) {
-        (b'I' | b'O', None) => return Some(Input::Focus(last == b'I')),
-        (b'A', _) => Key::Up,
-        (b'B', _) => Key::Down,
-        (b'C', _) => Key::Right,
-        (b'D', _) => Key::Left,
-        (b'H', _) | (b'~', Some(1 | 7)) => Key::Home,
-        (b'F', _) | (b'~', Some(4 | 8)) => Key::End,
-        (b'Z', _) => Key::BackTab,
-        (b'~', Some(3)) => Key::Delete,
-        (b'~', Some(5)) => Key::PageUp,
-        (b'~', Some(6)) => Key::PageDown,
-        // xterm's and kitty's ways to report a key with any modifier.
-        (b'~', Some(27)) => plain_key(char::from_u32(number(2)?)?),
-        (b'u', Some(57414)) => Key::Enter,
-        (b'u', Some(code @ ..57344)) => plain_key(char::from_u32(code)?),
-        _ => return None,
-    };
-    let modifiers = number(1).unwrap_or(1).saturating_sub(1) & (SHIFT | ALT | CTRL);
-    Some(Input::Key(modified(key, modifiers)))
-}
-
-/// Keys that mean the same are given one name here, so that widgets match only that one.
-fn modified(key: Key, modifiers: u32) -> Key {
-    match (key, modifiers) {
-        (_, 0) => key,
-        (Key::Enter, ALT) => Key::AltEnter,
-        (Key::Enter, _) => Key::Ctrl('j'),
-        (Key::Tab, SHIFT) => Key::BackTab,
-        (Key::Up, ALT) => Key::AltUp,
-        (Key::Left, ALT | CTRL) => Key::Alt('b'),
-        (Key::Right, ALT | CTRL) => Key::Alt('f'),
-        (Key::Backspace, ALT | CTRL) => Key::Ctrl('w'),
-        (Key::Char('-' | '/'), CTRL..) => Key::Ctrl('_'),
-        (Key::Char('['), CTRL) => Key::Esc,
-        (Key::Char(c), CTRL..) => Key::Ctrl(c),
-        (Key::Char(c), ALT..) => Key::Alt(c),
-        _ => key,
     }
-}
 
-/// Reads a report such as `11;rgb:ffff/ffff/dddd`.
-fn background(report: &str) -> Option<Input> {
-    let channels = report
-        .strip_prefix("11;rgb:")?
-        .split('/')
-        .zip([0.3, 0.59, 0.11]);
-    let brightness = channels
-        .map(|(hex, weight)| Some(f64::from(hex.chars().next()?.to_digit(16)?) * weight))
-        .sum::<Option<f64>>()?;
-    Some(Input::Background(if brightness < 8.0 {
-        Shade::Dark
-    } else {
-        Shade::Light
-    }))
+    fn paste(&mut self, text: &str) -> Input {
+        if mem::take(&mut self.overflowed) || text.len() > MAX_PASTE_BYTES {
+            return Input::HugePaste;
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        Input::Paste(dsh_text::clean(&text))
+    }
 }
 
 #[cfg(test)]
@@ -321,6 +202,9 @@ mod tests {
             ("\x1bOH", Input::Key(Key::Home)),
             ("\x1b[13;2u", Input::Key(Key::Ctrl('j'))),
             ("\x1b[99;133u", Input::Key(Key::Ctrl('c'))),
+            ("\x1b[3~", Input::Key(Key::Delete)),
+            ("\x1b[27;2;9~", Input::Key(Key::BackTab)),
+            ("\x1b[127;5u", Input::Key(Key::Ctrl('w'))),
             ("\x1b[O", Input::Focus(false)),
             (
                 "\x1b]11;rgb:ffff/ffff/dddd\x1b\\",
@@ -349,6 +233,23 @@ mod tests {
                 other => panic!("{other:?}"),
             });
             assert_eq!(text.collect::<String>(), "a\ntwo\nthree\n");
+        }
+    }
+
+    #[test]
+    fn a_paste_past_the_limit_is_not_held_and_the_next_one_is_whole() {
+        for (start, end) in [(PASTE_START, PASTE_END), (&b""[..], &b""[..])] {
+            let (mut decoder, now) = (Decoder::default(), Instant::now());
+            let chunk = [b'\r'; MAX_PASTE_BYTES / 4];
+            let mut inputs = decoder.feed(start, now);
+            for _ in 0..7 {
+                inputs.extend(decoder.feed(&chunk, now));
+                assert!(decoder.pending.len() + decoder.held.len() < MAX_PASTE_BYTES + 20);
+            }
+            inputs.extend(decoder.feed(end, now));
+            inputs.extend(decoder.flush());
+            inputs.extend(decoder.feed(b"next", now));
+            assert_eq!(inputs, [Input::HugePaste, Input::Paste("next".into())]);
         }
     }
 
@@ -399,7 +300,7 @@ mod tests {
         fn a_bracketed_paste_never_becomes_keys(mut body in noise(), size in 1..9usize) {
             body.truncate(memchr::memmem::find(&body, PASTE_END).unwrap_or(body.len()));
             let bytes = [PASTE_START, &body, PASTE_END].concat();
-            let whole = paste(&String::from_utf8_lossy(&body));
+            let whole = Decoder::default().paste(&String::from_utf8_lossy(&body));
             prop_assert_eq!(decode(bytes.chunks(size), 1), [whole]);
         }
     }

@@ -2,6 +2,7 @@
 
 mod guard;
 mod input;
+mod keys;
 mod plain;
 mod screen;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use crossterm::Command;
 use crossterm::clipboard::CopyToClipboard;
+use dsh_frontend::Locale;
 use dsh_runtime::Host;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{
@@ -26,7 +28,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::guard::{Guard, send};
 use self::input::Decoder;
-pub use self::input::{Input, Key};
+pub use self::input::Input;
+pub use self::keys::Key;
 use self::plain::Plain;
 pub use self::screen::Frame;
 use self::screen::Screen;
@@ -60,12 +63,6 @@ pub struct Terminal {
 impl Terminal {
     pub fn open(host: &Host, choice: Choice) -> io::Result<Self> {
         let var = |name| host.var(name).unwrap_or_default();
-        let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
-            .map(var)
-            .into_iter()
-            .find(|value| !value.is_empty());
-        let unicode =
-            locale.is_some_and(|name| name.to_lowercase().replace('-', "").contains("utf8"));
         let is_dumb = var("TERM") == "dumb";
         let in_tmux = !var("TMUX").is_empty();
         let truncates = !var("XTERM_VERSION").is_empty()
@@ -80,7 +77,7 @@ impl Terminal {
             theme: Theme {
                 colour: var("NO_COLOR").is_empty() && !is_dumb,
                 true_colour: ["truecolor", "24bit"].contains(&var("COLORTERM")),
-                unicode,
+                unicode: Locale::of(host).is_utf8(),
                 choice,
                 reported: None,
             },
@@ -129,7 +126,7 @@ impl Terminal {
             match *input {
                 Input::Focus(focused) => self.focused = focused,
                 Input::Background(shade) => self.theme.reported = Some(shade),
-                Input::Key(_) | Input::Paste(_) => return true,
+                Input::Key(_) | Input::Paste(_) | Input::HugePaste => return true,
             }
             false
         });
@@ -162,6 +159,13 @@ impl Terminal {
         self.page = Buffer::default();
         self.size = window_size();
         send(self.screen.draw(finished, frame, self.size, &self.theme))
+    }
+
+    /// Empties the screen by scrolling it away, since some terminals lose what is erased.
+    pub fn clear(&mut self) -> io::Result<()> {
+        self.draw(&[], Frame::default())?;
+        self.screen.forget();
+        send("\n".repeat(usize::from(self.size.height) - 1) + "\x1b[H")
     }
 
     /// Fills the alternate screen.
@@ -265,13 +269,8 @@ pub async fn until(deadline: Option<Instant>) {
 /// Reads without blocking, yet without making the descriptor non-blocking: the shell shares it.
 async fn read_some(stdin: &AsyncFd<Stdin>) -> io::Result<Vec<u8>> {
     let read = |stdin: &Stdin| {
-        if poll(
-            &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
-            PollTimeout::ZERO,
-        )
-        .unwrap_or(0)
-            == 0
-        {
+        let mut watched = [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)];
+        if poll(&mut watched, PollTimeout::ZERO).unwrap_or(0) == 0 {
             return Err(io::ErrorKind::WouldBlock.into());
         }
         let mut bytes = [0; 4096];

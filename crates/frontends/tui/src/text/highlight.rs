@@ -47,6 +47,10 @@ pub struct Highlighter {
     lines: usize,
 }
 
+// SAFETY: the parser's only raw pointers are Oniguruma's match regions, which are heap arrays that
+// it alone owns and that belong to no thread.
+unsafe impl Send for Highlighter {}
+
 impl Highlighter {
     /// `language` is a name or a file extension. An unknown one gives plain text.
     pub fn new(language: &str) -> Self {

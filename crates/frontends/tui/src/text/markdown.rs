@@ -6,10 +6,11 @@
 
 use std::mem;
 
-use ratatui::style::{Style, Stylize};
+use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::highlight::Highlighter;
+use super::prose::{MARGIN, Prose};
 use super::{inline, table, wrap};
 
 /// How much of an unfinished line or table the preview looks at.
@@ -18,8 +19,6 @@ const PREVIEW_TABLE_ROWS: usize = 50;
 /// A longer table is printed in parts, each under its header.
 const MAX_TABLE_ROWS: usize = 500;
 
-/// What may stand before a block: indentation, and the marks of a quotation.
-const MARGIN: [char; 3] = [' ', '\t', '>'];
 /// Emphasis may span this many lines.
 const MAX_HELD_LINES: usize = 8;
 
@@ -119,6 +118,13 @@ impl Markdown {
             ..*self
         }
         .finish(width)
+    }
+
+    /// Whether pushing `text` may highlight code.
+    pub fn meets_code(&self, text: &str) -> bool {
+        let lines = self.partial.clone() + text;
+        let is_fence = |line| fence_marks(line).is_some();
+        !text.is_empty() && (self.fence.is_some() || lines.lines().any(is_fence))
     }
 
     /// Whether any row has come out.
@@ -299,86 +305,6 @@ fn fence_marks(line: &str) -> Option<(usize, &str)> {
     (marks.len() >= 3 && !info.contains('`')).then_some((line.len() - rest.len(), marks))
 }
 
-/// A line of a paragraph, heading, list or quotation.
-struct Prose {
-    /// Before every row: indentation and the bars of a quotation.
-    margin: String,
-    /// Before the first row: a bullet or a number.
-    marker: String,
-    body: Line<'static>,
-    is_heading: bool,
-}
-
-impl Prose {
-    fn parse(line: &str, width: usize) -> Self {
-        let mut rest = line.trim_start_matches(MARGIN);
-        let margin = line[..line.len() - rest.len()].replace('\t', "    ");
-        let margin = margin
-            .replace("> ", ">")
-            .replace('>', "│ ")
-            .chars()
-            .take(width / 2)
-            .collect();
-        let (mut marker, mut style) = (String::new(), Style::new());
-        if let Some((word, after)) = rest.split_once(' ') {
-            let is_number = word
-                .strip_suffix(['.', ')'])
-                .is_some_and(|n| n.len() < 10 && n.parse::<u32>().is_ok());
-            if is_number || matches!(word, "-" | "*" | "+") {
-                marker = format!("{} ", if is_number { word } else { "•" });
-                rest = after;
-            } else if word.len() <= 6 && word.chars().all(|c| c == '#') {
-                style = if word.len() == 1 {
-                    style.bold().underlined()
-                } else {
-                    style.bold()
-                };
-                rest = after;
-            }
-        }
-        let body = inline::render(&rest.trim().replace('\t', " ")).style(style);
-        Self {
-            margin,
-            is_heading: style != Style::new(),
-            marker,
-            body,
-        }
-    }
-
-    fn is_left_open(&self) -> bool {
-        !self.is_heading && inline::unpaired(&self.body) > 0
-    }
-
-    /// Whether this is more of the paragraph that `first` began.
-    fn follows(&self, first: &Self) -> bool {
-        let depth = |prose: &Self| prose.margin.matches('│').count();
-        let starts_block = self.is_heading || !self.marker.is_empty();
-        !starts_block && self.body.width() > 0 && depth(self) == depth(first)
-    }
-
-    fn room(&self, width: usize) -> usize {
-        width
-            .saturating_sub(self.margin.chars().count() + self.marker.chars().count())
-            .max(2)
-    }
-
-    /// The rows for a byte range of the rendered text.
-    fn rows(&self, range: std::ops::Range<usize>, width: usize) -> Vec<Line<'static>> {
-        let text = wrap::text_of(&self.body);
-        let part = wrap::slice(&self.body, text.floor_char_boundary(range.start)..range.end);
-        let indent = self.marker.chars().count();
-        let marker = if range.start == 0 {
-            self.marker.clone()
-        } else {
-            " ".repeat(indent)
-        };
-        let rows = wrap::hanging(marker.dim(), part, self.room(width) + indent);
-        rows.into_iter()
-            .map(|row| wrap::join(self.margin.clone().dim(), row))
-            .collect()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -424,6 +350,13 @@ mod tests {
         assert_eq!(text(&rows), "```rust\nlet a = 1;\n");
         assert_eq!(rows[1].spans[0], "let".magenta());
         assert_eq!(text(&markdown.preview(40)), "let b\n");
+    }
+
+    #[test]
+    fn a_table_past_the_limit_is_printed_in_parts() {
+        let source = "|n|\n|-|\n".to_owned() + &"|x|\n".repeat(MAX_TABLE_ROWS + 1);
+        let expected = format!("n\n─\n{}n\n─\nx\n", "x\n".repeat(MAX_TABLE_ROWS));
+        assert_eq!(text(&render(&source, 40)), expected);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod highlight;
 mod inline;
 pub mod markdown;
 pub mod output;
+mod prose;
 mod table;
 pub mod units;
 pub mod wrap;

@@ -38,3 +38,15 @@ pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(number: N, noun: &str)
     };
     format!("{number} {noun}{ending}")
 }
+
+#[test]
+fn each_size_has_its_unit() {
+    let durations = [0, 4_140, 9_900, 130_000, 3_900_000].map(duration);
+    assert_eq!(durations, ["0.1s", "4.1s", "9.9s", "2m10s", "1h05m"]);
+    let ages = [0, 5, 600, 3000].map(|minutes| age(minutes * 60_000));
+    assert_eq!(ages, ["just now", "5m ago", "10h ago", "2d ago"]);
+    assert_eq!(
+        [count(1, "file"), count(2, "match")],
+        ["1 file", "2 matches"]
+    );
+}

@@ -6,7 +6,7 @@ use dsh_agent::Queue;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-pub use self::printer::Printer;
+pub use self::printer::{Printer, Tail};
 use crate::state::{Dialog, Prompt, State};
 use crate::terminal::Frame;
 use crate::text::{units, wrap};
@@ -18,7 +18,7 @@ const SUBAGENT_ROWS: usize = 8;
 const WAITING_ROWS: usize = 4;
 
 /// The live region. Nothing here depends on the length of the transcript.
-pub fn live(state: &State, printer: &Printer, now: i64) -> Frame {
+pub fn live(state: &State, tail: &Tail, now: i64) -> Frame {
     let (width, height) = (state.width, state.height);
     let mut frame = Frame::default();
     let bottom = match (&state.dialog, state.prompts.front()) {
@@ -26,7 +26,7 @@ pub fn live(state: &State, printer: &Printer, now: i64) -> Frame {
         (Some(Dialog::Key(prompt)), _) => prompt.draw(width),
         (None, Some((_, prompt))) => prompted(state, prompt, now),
         (None, None) => {
-            frame.rows = work(state, printer, now);
+            frame.rows = work(state, tail, now);
             frame.crop(height);
             composing(state, now)
         }
@@ -56,6 +56,20 @@ pub fn plain(state: &State) -> Frame {
     rows.into()
 }
 
+/// The viewer's page, if it is open.
+pub fn page(state: &mut State) -> Option<Vec<Line<'static>>> {
+    let mut viewer = state.viewer.take()?;
+    let notice = if state.prompts.is_empty() {
+        ""
+    } else {
+        "dsh needs you: q closes this"
+    };
+    let items = [&state.transcript.items[..], &state.open_items()];
+    let rows = viewer.draw(items, notice, state.width, state.height);
+    state.viewer = Some(viewer);
+    Some(rows)
+}
+
 /// The window's title.
 pub fn title(state: &State) -> String {
     let goal = state.facts.goal.as_ref().map(|goal| &goal.view);
@@ -79,7 +93,7 @@ pub fn title(state: &State) -> String {
 }
 
 /// What is running or streaming.
-fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
+fn work(state: &State, tail: &Tail, now: i64) -> Vec<Line<'static>> {
     let (transcript, width) = (&state.transcript, state.width);
     let mut steps = card::glances(&transcript.glances, width);
     if let Some((thought, _)) = &transcript.thought {
@@ -120,8 +134,8 @@ fn work(state: &State, printer: &Printer, now: i64) -> Vec<Line<'static>> {
         );
     }
 
-    let mut rows = printer.preview(width);
-    let follows_closely = rows.is_empty() && printer.is_after_step();
+    let mut rows = tail.preview.clone();
+    let follows_closely = rows.is_empty() && tail.after_step;
     if !steps.is_empty() && !follows_closely {
         rows.push(Line::default());
     }
@@ -157,9 +171,9 @@ fn waiting(state: &State) -> Vec<Line<'static>> {
     if let more @ 1.. = messages.count() - rows.len() {
         rows.push(format!("  and {more} more").dim().into());
     }
-    rows.last_mut()
-        .into_iter()
-        .for_each(|row| row.push_span(hint.dim()));
+    if let Some(row) = rows.last_mut() {
+        row.push_span(hint.dim());
+    }
     let todo = state.facts.todo.as_ref().filter(|_| state.facts.is_busy());
     rows.extend(todo.map(|todo| wrap::join("  to-do ".dim(), dsh_text::one_line(todo))));
     rows

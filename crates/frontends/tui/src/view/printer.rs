@@ -27,6 +27,14 @@ struct Stream {
     read: usize,
 }
 
+/// What the live region must know of the rows above it.
+#[derive(Debug, Default)]
+pub struct Tail {
+    /// The end of the streaming reply, which is not final yet.
+    pub preview: Vec<Line<'static>>,
+    pub after_step: bool,
+}
+
 impl Printer {
     /// Leaves out everything before this item.
     pub fn starting_at(next: usize) -> Self {
@@ -36,10 +44,33 @@ impl Printer {
         }
     }
 
+    pub fn next_item(&self) -> usize {
+        self.next
+    }
+
+    /// Whether the next advance may highlight code.
+    pub fn meets_code(&self, transcript: &Transcript) -> bool {
+        let (mut stream, fresh) = (Some(&self.stream), Stream::default());
+        // Only the first reply can be the one that is partly printed.
+        let mut in_reply = |text: &str| {
+            let Stream { markdown, read, .. } = stream.take().unwrap_or(&fresh);
+            markdown.meets_code(&text[*read..])
+        };
+        let in_items = transcript
+            .items_from(self.next)
+            .iter()
+            .any(|item| match item {
+                Item::Reply(text) => in_reply(text),
+                Item::Document(text) => fresh.markdown.meets_code(text),
+                _ => false,
+            });
+        in_items || in_reply(&transcript.reply)
+    }
+
     /// The rows that have become final.
     pub fn advance(&mut self, transcript: &Transcript, width: usize) -> Vec<Line<'static>> {
         let mut rows = Vec::new();
-        for item in &transcript.items[self.next.saturating_sub(transcript.forgotten)..] {
+        for item in transcript.items_from(self.next) {
             if let Item::Reply(text) = item {
                 rows.extend(self.read(text, width));
                 let markdown = std::mem::take(&mut self.stream).markdown;
@@ -57,17 +88,15 @@ impl Printer {
         rows
     }
 
-    /// The end of the streaming reply, which is not final yet.
-    pub fn preview(&self, width: usize) -> Vec<Line<'static>> {
-        let mut rows = self.stream.markdown.preview(width);
-        if !rows.is_empty() && !self.stream.markdown.has_started() {
-            rows.insert(0, Line::default());
+    pub fn tail(&self, width: usize) -> Tail {
+        let mut preview = self.stream.markdown.preview(width);
+        if !preview.is_empty() && !self.stream.markdown.has_started() {
+            preview.insert(0, Line::default());
         }
-        rows
-    }
-
-    pub fn is_after_step(&self) -> bool {
-        self.after_step
+        Tail {
+            preview,
+            after_step: self.after_step,
+        }
     }
 
     fn read(&mut self, reply: &str, width: usize) -> Vec<Line<'static>> {

@@ -48,6 +48,9 @@ impl Proposal {
             .into_iter()
             .map(Stylize::bold)
             .collect();
+        if let Some(source) = &self.preview.source {
+            rows.extend(card::verbatim(source, room));
+        }
         rows.extend(
             self.preview
                 .diff

@@ -15,6 +15,8 @@ const SUCCESS_LINES: usize = 3;
 const FAILURE_LINES: usize = 10;
 /// A command that the user typed was run for its output.
 const TYPED_LINES: usize = 40;
+/// The lines of a script's source that the scrollback gets.
+const SOURCE_LINES: usize = 8;
 const TITLE_ROWS: usize = 2;
 /// The rows that one long line of a failure's output may take.
 const ROWS_PER_LINE: usize = 6;
@@ -70,6 +72,7 @@ impl Card {
             .sum();
         size_of::<Self>()
             + self.preview.subject.len()
+            + self.preview.source.as_ref().map_or(0, String::len)
             + result.map_or(0, |result| result.text.len())
             + diffs
     }
@@ -99,7 +102,7 @@ impl Card {
         title
     }
 
-    pub fn own_title(&self) -> Line<'static> {
+    fn own_title(&self) -> Line<'static> {
         Self::title(self.tool.as_deref(), &self.preview)
     }
 
@@ -114,6 +117,19 @@ impl Card {
             .lines()
             .map(|line| wrap::join(margin.clone(), line.clone().dim()));
         [header].into_iter().chain(output).collect()
+    }
+
+    /// The title and the source, above the calls that it makes.
+    pub fn draw_opening(&self, detail: Detail, width: usize) -> Vec<Line<'static>> {
+        let margin = self.lead("".into(), width);
+        let source = self.source(detail, width.saturating_sub(margin.width()).max(2));
+        let mut rows = wrap::hanging(self.lead("•".dim(), width), self.own_title(), width);
+        rows.extend(
+            source
+                .into_iter()
+                .map(|row| wrap::join(margin.clone(), row)),
+        );
+        rows
     }
 
     pub fn draw(&self, detail: Detail, width: usize) -> Vec<Line<'static>> {
@@ -140,6 +156,7 @@ impl Card {
         if detail == Detail::Full && is_cut {
             body = verbatim(&self.preview.subject, room);
         }
+        body.extend(self.source(detail, room));
         body.extend(self.body(result, detail, room));
         let mut rows = wrap::hanging(self.lead(state, width), header, width);
         rows.extend(body.into_iter().map(|row| wrap::join(margin.clone(), row)));
@@ -149,6 +166,28 @@ impl Card {
     fn lead(&self, state: Span<'static>, width: usize) -> Line<'static> {
         let bar = if self.is_nested { "│ " } else { "" };
         wrap::join(lead(state, width), bar.dim())
+    }
+
+    /// In brief, each of the first lines gets one row, without the indentation that they share.
+    fn source(&self, detail: Detail, width: usize) -> Vec<Line<'static>> {
+        let source = self.preview.source.as_deref().unwrap_or_default();
+        if detail == Detail::Full {
+            return verbatim(source.trim_matches('\n'), width);
+        }
+        let mut lines = source.lines().filter(|line| !line.trim().is_empty());
+        let shown = Vec::from_iter(lines.by_ref().take(SOURCE_LINES));
+        let indent = |line: &&str| line.len() - line.trim_start_matches([' ', '\t']).len();
+        let shared = shown.iter().map(indent).min().unwrap_or(0);
+        let rows = shown.iter().map(|line| {
+            let line = &line[shared..];
+            let start = &line[..line.floor_char_boundary(width * 8)];
+            wrap::clip(dsh_text::reveal(start), width)
+        });
+        let cut = match lines.count() {
+            0 => None,
+            more => Some(format!("… {} (ctrl+t)", units::count(more, "more line")).into()),
+        };
+        rows.chain(cut).map(Stylize::dim).collect()
     }
 
     /// What the header says after the title.

@@ -90,7 +90,9 @@ impl Composer {
         let was_open = self
             .open_menu()
             .is_some_and(|menu| menu.list.selected().is_some());
-        self.menu.iter_mut().for_each(|menu| menu.closed = true);
+        if let Some(menu) = &mut self.menu {
+            menu.closed = true;
+        }
         was_open
     }
 

@@ -86,7 +86,7 @@ impl Editor {
         match input {
             Input::Key(key) => self.key(*key),
             Input::Paste(text) => self.paste(text),
-            Input::Focus(_) | Input::Background(_) => {}
+            Input::HugePaste | Input::Focus(_) | Input::Background(_) => {}
         }
     }
 
@@ -271,9 +271,15 @@ impl Editor {
     }
 
     fn make_chip(&mut self, text: &str) -> String {
-        let Some(marker) = char::from_u32(FIRST_CHIP + self.chips.len() as u32) else {
+        // Each pass through the history recalls the same long texts.
+        let known = self.chips.iter().position(|chip| chip.text == text);
+        let index = known.unwrap_or(self.chips.len());
+        let Some(marker) = char::from_u32(FIRST_CHIP + index as u32) else {
             return text.to_owned();
         };
+        if known.is_some() {
+            return marker.into();
+        }
         let label = match text.lines().count() {
             1 => format!("[paste: {} characters]", text.chars().count()),
             lines => format!("[paste: {lines} lines]"),
@@ -331,6 +337,7 @@ mod tests {
             "twoone |",
         );
         check("one two", &[Ctrl('a'), Alt('d')], "| two");
+        check("abc", &[Home, Right, Delete, Ctrl('j')], "a\n|c");
         check("one two", &[Home, Alt('f'), Ctrl('k')], "one|");
         check("one two", &[Ctrl('u'), Ctrl('_'), Ctrl('_')], "one |");
     }
@@ -363,5 +370,7 @@ mod tests {
         assert_eq!(editor.text(), paste);
         editor.key(Backspace);
         assert!(editor.is_empty());
+        editor.paste(&paste);
+        assert_eq!((editor.text(), editor.chips.len()), (paste, 1));
     }
 }

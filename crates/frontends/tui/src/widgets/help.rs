@@ -2,7 +2,7 @@
 
 use super::item::Item;
 
-const KEYS: [(&str, &str); 15] = [
+const KEYS: [(&str, &str); 16] = [
     ("enter", "send; while it works, steer the next step"),
     ("tab, alt+enter", "while it works, queue for the next turn"),
     ("alt+up", "take waiting messages back to edit"),
@@ -17,6 +17,7 @@ const KEYS: [(&str, &str); 15] = [
     ("!command", "run it, and show the model its output"),
     ("shift+tab", "plan mode on or off"),
     ("ctrl+t", "the whole transcript"),
+    ("ctrl+l", "clear the screen"),
     ("esc", "stop the turn and pause the goal"),
     ("ctrl+c", "clear the draft, else stop; twice quits"),
     ("ctrl+d", "quit"),

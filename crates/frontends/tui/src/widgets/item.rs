@@ -31,8 +31,8 @@ pub enum Item {
     Card(Box<Card>),
     /// Reads and searches that followed one another.
     Glances(Vec<Card>),
-    /// The title of a running call, above the calls that it makes.
-    Opening(Line<'static>),
+    /// A running call, above the calls that it makes.
+    Opening(Box<Card>),
     Todos {
         todos: Vec<Todo>,
         /// Whether it has other items than the list before. If not, only the viewer shows it.
@@ -65,14 +65,10 @@ impl Item {
             | Self::Document(text)
             | Self::Note(_, text)
             | Self::Thought { text, .. } => text.len(),
-            Self::Card(card) => card.bytes(),
+            Self::Card(card) | Self::Opening(card) => card.bytes(),
             Self::Glances(cards) => cards.iter().map(Card::bytes).sum(),
             Self::Diffs(diffs) => diffs.iter().map(diff::bytes).sum(),
-            Self::Opening(_)
-            | Self::Todos { .. }
-            | Self::Rule(_)
-            | Self::Table(_)
-            | Self::Proposal(_) => 1 << 10,
+            Self::Todos { .. } | Self::Rule(_) | Self::Table(_) | Self::Proposal(_) => 1 << 10,
         };
         size_of::<Self>() + held
     }
@@ -136,9 +132,7 @@ impl Item {
             Self::Table(rows) => table(rows, width),
             Self::Todos { is_new: false, .. } if detail == Detail::Brief => Vec::new(),
             Self::Todos { todos, .. } => todos.iter().flat_map(|it| todo(it, width)).collect(),
-            Self::Opening(title) => {
-                wrap::hanging(card::lead("•".dim(), width), title.clone(), width)
-            }
+            Self::Opening(card) => card.draw_opening(detail, width),
             Self::Proposal(proposal) => proposal.draw(width),
         }
     }

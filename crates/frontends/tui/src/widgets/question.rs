@@ -49,8 +49,11 @@ impl Questions {
             Input::Key(Key::Esc | Key::Ctrl('c')) => return Outcome::Dismissed,
             Input::Key(Key::Enter) => return self.answer(),
             Input::Key(Key::Char(' ')) if self.current.multi_select && self.text.is_empty() => {
-                self.ticked =
-                    &self.ticked ^ &self.options.selected().copied().into_iter().collect();
+                if let Some(option) = self.options.selected()
+                    && !self.ticked.remove(option)
+                {
+                    self.ticked.insert(*option);
+                }
             }
             Input::Key(key) if self.options.key(*key) => {}
             _ => self.text.input(input),

@@ -112,6 +112,18 @@ impl Viewer {
         rows
     }
 
+    /// Keeps its place when the transcript lets go of its first `count` items.
+    pub fn lose_first(&mut self, count: usize) {
+        if count > 0 {
+            let shift = |(item, row): Place| match item.saturating_sub(count) {
+                0 => (0, 0),
+                item => (item, row),
+            };
+            (self.top, self.found) = (self.top.map(shift), self.found.map(shift));
+            self.drawn.clear();
+        }
+    }
+
     /// Forgets rows that may have changed.
     fn refresh(&mut self, [finished, _]: Items, width: usize) {
         self.drawn
@@ -213,4 +225,22 @@ fn mark(row: Line<'static>, query: &str) -> Line<'static> {
         .fold(Line::default(), |row, (part, style)| {
             wrap::join(row, part.style(style))
         })
+}
+
+#[test]
+fn the_page_moves_by_key_and_holds_still_when_the_start_is_forgotten() {
+    let note = |n| Item::note(super::item::Tone::Plain, format!("note {n}"));
+    let (items, mut viewer) = (Vec::from_iter((0..30).map(note)), Viewer::default());
+    let top = |viewer: &mut Viewer, items: &[Item], keys: &str| {
+        for c in keys.chars() {
+            let key = if c == '\r' { Key::Enter } else { Key::Char(c) };
+            assert!(viewer.input(&Input::Key(key), [items, &[]], 40, 7));
+        }
+        viewer.draw([items, &[]], "", 40, 7)[0].to_string()
+    };
+    let tops = ["", "b", "g jj", "G", "/e 2\rnn", "N"].map(|keys| top(&mut viewer, &items, keys));
+    assert_eq!(tops, [27, 24, 4, 27, 26, 27].map(|n| format!("note {n}")));
+    assert_eq!(top(&mut viewer, &items, "g   "), "note 9");
+    viewer.lose_first(5);
+    assert_eq!(top(&mut viewer, &items[5..], ""), "note 9");
 }
