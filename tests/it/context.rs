@@ -178,3 +178,34 @@ fn a_tmux_pane_is_named_once_and_only_to_the_program_that_runs_in_it() {
     let told = requests.iter().map(|it| it.said().matches(place).count());
     assert_eq!(Vec::from_iter(told), [1, 1, 0]);
 }
+
+#[test]
+fn text_that_is_not_utf8_is_named_and_only_utf16_is_left_out() {
+    let desk = desk();
+    desk.put("AGENTS.md", b"rule-one\rcaf\xe9");
+    desk.put("CLAUDE.md", b"\xff\xfer\0u\0l\0e\0");
+    desk.put(desk.dsh_home.join("skills/a.md"), b"\xff\xfe-\0-\0-\0");
+    desk.sh("mkfifo \"$DSH_HOME/AGENTS.md\"");
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("AGENTS.md: line 1 is not UTF-8; save the file as UTF-8")
+        .warns("CLAUDE.md was not loaded: it is UTF-16 or binary; save it as UTF-8")
+        .warns("a.md was not loaded: it is UTF-16")
+        .warns("AGENTS.md was not loaded: it is a folder, pipe or device");
+    let said = desk.model.last().said();
+    assert!(said.contains("rule-one\ncaf") && !said.contains('\0'));
+}
+
+#[test]
+fn skills_are_found_in_custom_folders_and_behind_links() {
+    let desk = desk();
+    desk.config("- { id: skills, config: { customSkillDirs: [tools, ~/mine] } }");
+    let skill = "---\ndescription: d\n---\nx";
+    desk.put("tools/near.md", skill);
+    desk.put(desk.home.join("mine/own.md"), skill);
+    desk.put("vendor/linked/SKILL.md", skill);
+    desk.sh("mkdir -p .claude/skills; ln -s ../../vendor/linked .claude/skills/");
+    desk.play([]);
+    let said = desk.model.last().said();
+    assert!(said.contains("- `linked`: d\n- `near`: d\n- `own`: d\n"), "{said}");
+}

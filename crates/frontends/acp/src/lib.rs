@@ -26,7 +26,7 @@ use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result, Service};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
 use futures::{Sink, SinkExt, Stream, TryStreamExt};
-use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
 
 use crate::server::Server;
 
@@ -92,6 +92,11 @@ fn stdio() -> Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io:
     let outgoing = FramedWrite::new(tokio::io::stdout(), codec.clone());
     Lines::new(
         SinkExt::<String>::sink_map_err(outgoing, io::Error::other),
-        FramedRead::new(tokio::io::stdin(), codec).map_err(io::Error::other),
+        FramedRead::new(tokio::io::stdin(), codec).map_err(|error| match error {
+            LinesCodecError::Io(error) => error,
+            LinesCodecError::MaxLineLengthExceeded => {
+                io::Error::other("a message from the editor is over 128 MiB; attach less")
+            }
+        }),
     )
 }

@@ -119,13 +119,14 @@ impl Node {
     pub fn merge(&mut self, patch: &Node) {
         match (&mut self.value, &patch.value) {
             (Value::Map(map), Value::Map(changes)) => {
-                for (key, change) in changes {
-                    if change.is_null() {
-                        map.shift_remove(key);
-                    } else if let Some(old) = map.get_mut(key) {
-                        old.merge(change);
-                    } else {
-                        map.insert(key.clone(), change.clone());
+                // In one pass, since each removal by itself would shift all the keys behind it.
+                if changes.values().any(Node::is_null) {
+                    map.retain(|key, _| !changes.get(key).is_some_and(Node::is_null));
+                }
+                for (key, change) in changes.iter().filter(|(_, change)| !change.is_null()) {
+                    match map.get_mut(key) {
+                        Some(old) => old.merge(change),
+                        None => drop(map.insert(key.clone(), change.clone())),
                     }
                 }
             }

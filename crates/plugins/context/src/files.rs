@@ -4,12 +4,11 @@ use std::{
 };
 
 use dsh_agent::Agent;
+use dsh_config::{MAX_TEXT_BYTES, TextFault, decode_text, read_bytes};
+use dsh_interaction::Warnings;
 use dsh_runtime::{Ctx, Host, Result, Service};
 use dsh_sandbox::Sandbox;
 use dsh_world::{Fs, FsError, Policy, fs::FileKind};
-
-/// Larger instruction and skill files are refused.
-const MAX_BYTES: u64 = 1 << 20;
 
 /// Whose a file is, which decides how it is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +22,7 @@ pub(crate) enum Owner {
 /// Reads the text files that steer an agent.
 pub(crate) struct Files {
     pub host: Arc<Host>,
+    pub warnings: Warnings,
     fs: Arc<dyn Fs>,
     sandbox: Arc<Sandbox>,
 }
@@ -35,6 +35,7 @@ impl Files {
     pub fn new(ctx: &Ctx) -> Result<Self> {
         Ok(Self {
             host: ctx.require()?,
+            warnings: Warnings::new(ctx),
             fs: ctx.require()?,
             sandbox: ctx.require()?,
         })
@@ -95,26 +96,28 @@ impl Files {
     /// A file's text, without a BOM or carriage returns; `None` if it is not there.
     pub async fn read(&self, agent: &Agent, owner: Owner, path: &Path) -> Result<Option<String>> {
         let bytes = match owner {
-            Owner::Project => match self
-                .fs
-                .read(&self.sandbox.policy(agent), path, MAX_BYTES)
-                .await
-            {
-                Err(FsError::NotFound(_)) => return Ok(None),
-                read => Some(read?)
-                    .filter(|read| !read.truncated)
-                    .map(|read| read.bytes),
-            },
-            Owner::User if !path.is_file() => return Ok(None),
-            Owner::User if path.metadata()?.len() > MAX_BYTES => None,
-            Owner::User => Some(std::fs::read(path)?.into()),
+            Owner::User => read_bytes(path).map_err(|error| error.fault)?,
+            Owner::Project => {
+                let policy = self.sandbox.policy(agent);
+                match self.fs.read(&policy, path, MAX_TEXT_BYTES + 1).await {
+                    Err(FsError::NotFound(_)) => None,
+                    read => Some(read?.bytes.into()),
+                }
+            }
         };
-        let bytes = bytes.ok_or("it is over 1 MiB; shorten it")?;
-        Ok(Some(
-            String::from_utf8_lossy(&bytes)
-                .trim_start_matches('\u{feff}')
-                .trim()
-                .replace("\r\n", "\n"),
-        ))
+        let Some(bytes) = bytes else {
+            return Ok(None);
+        };
+        match decode_text(path, &bytes) {
+            Ok(_) => {}
+            // One stray byte must not cost the user all of their rules.
+            Err(error) if matches!(error.fault, TextFault::NotUtf8(_)) => {
+                self.warnings.once(&error.to_string())
+            }
+            Err(error) => return Err(error.fault.into()),
+        }
+        let text = String::from_utf8_lossy(&bytes);
+        let text = text.trim_start_matches('\u{feff}').trim();
+        Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
     }
 }

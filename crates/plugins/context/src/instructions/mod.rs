@@ -9,7 +9,6 @@ use std::{
 };
 
 use dsh_agent::{Agent, PerAgent, event::PreStep};
-use dsh_interaction::Warnings;
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_session::Surface;
@@ -45,7 +44,6 @@ pub(crate) struct Instructions {
     config: Config,
     files: Files,
     states: PerAgent<tokio::sync::Mutex<State>>,
-    warnings: Warnings,
 }
 
 #[derive(Clone, Default)]
@@ -73,7 +71,6 @@ impl Plugin for Instructions {
             config,
             files,
             states: PerAgent::default(),
-            warnings: Warnings::new(&ctx),
         });
         let states = this.states.clone();
         ctx.around(move |event: FileUsed, next| {
@@ -197,6 +194,7 @@ impl Instructions {
                     files.extend(file);
                 }
                 Err(why) => self
+                    .files
                     .warnings
                     .once(&format!("{} was not loaded: {why}", path.display())),
             }

@@ -3,6 +3,7 @@
 use dsh_runtime::Result;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
+use serde_saphyr::UserMessageFormatter;
 
 const PROSE: [&str; 4] = ["description", "whenToUse", "when_to_use", "argument-hint"];
 
@@ -20,7 +21,9 @@ pub(super) struct FrontMatter {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Fields {
+    #[serde(alias = "Name")]
     name: Option<String>,
+    #[serde(alias = "Description")]
     description: String,
     #[serde(rename = "whenToUse", alias = "when_to_use")]
     when_to_use: Option<String>,
@@ -77,9 +80,10 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
 /// Other agents read a line such as `description: Use when: ...` as text, though it is not YAML.
 fn quote_prose(yaml: &str) -> String {
     let is_broken = |line| from_yaml::<Value>(line).is_err();
-    let lines = yaml.lines().map(|line| match line.split_once(": ") {
+    // Past this many lines the YAML is refused or is mostly one text, so each is not worth a parse.
+    let lines = yaml.lines().enumerate().map(|(n, line)| match line.split_once(": ") {
         Some((key, text))
-            if PROSE.contains(&key)
+            if n < MAX_NODES && PROSE.iter().any(|it| it.eq_ignore_ascii_case(key))
                 && !text.trim_start().starts_with(['"', '\''])
                 && is_broken(line) =>
         {
@@ -93,18 +97,18 @@ fn quote_prose(yaml: &str) -> String {
 /// A cloned repository's skills are read on every turn, so their aliases may not multiply.
 fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T> {
     let budget = serde_saphyr::budget! { max_nodes: MAX_NODES };
-    Ok(serde_saphyr::from_str_with_options(
-        yaml,
-        serde_saphyr::options! { budget: budget },
-    )?)
+    let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+    serde_saphyr::from_str_with_options(yaml, options)
+        .map_err(|error| error.render_with_formatter(&UserMessageFormatter).into())
 }
 
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
 fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option<bool>> {
-    if fields.contains_key(misspelt) {
+    let get = |key| fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
+    if get(misspelt).is_some() {
         return Err(format!("write `{key}`, not `{misspelt}`").into());
     }
-    let Some(value) = fields.get(key) else {
+    let Some((_, value)) = get(key) else {
         return Ok(None);
     };
     match value
@@ -138,6 +142,12 @@ fn front_matter_is_read_as_people_write_it() {
         check("name: A-1\ndescription: d\ndisable-model-invocation: Yes"),
         Ok(("a-1".into(), "d".into(), false, true))
     );
+    assert_eq!(
+        check("Name: a\nDescription: d\nDisable-Model-Invocation: true"),
+        Ok(("a".into(), "d".into(), false, true))
+    );
+    let twice = check("description: a\ndescription: b").unwrap_err();
+    assert!(twice.contains("line 3") && !twice.contains('\n'), "{twice}");
     assert_eq!(
         check("description: d\nuser-invocable: maybe"),
         Err("`user-invocable` must be true or false".into())

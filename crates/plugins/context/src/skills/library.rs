@@ -6,7 +6,6 @@ use std::{
 };
 
 use dsh_agent::Agent;
-use dsh_interaction::Warnings;
 use dsh_runtime::{Ctx, Result};
 
 use super::{
@@ -32,7 +31,6 @@ enum Body {
 pub(super) struct Library {
     config: Config,
     files: Files,
-    warnings: Warnings,
 }
 
 impl Library {
@@ -40,7 +38,6 @@ impl Library {
         Ok(Self {
             config,
             files: Files::new(ctx)?,
-            warnings: Warnings::new(ctx),
         })
     }
 
@@ -60,7 +57,7 @@ impl Library {
                             body: Body::File(owner, path),
                         })
                     }
-                    Err(why) => self.warnings.once(&format!(
+                    Err(why) => self.files.warnings.once(&format!(
                         "the skill in {} was not loaded: {why}",
                         path.display()
                     )),
