@@ -8,14 +8,12 @@ use super::text;
 /// Settings that cloning and everyday commands write. None of them names a program.
 const INERT: &[&str] = &[
     "advice.detachedhead",
-    "core.bare",
     "core.filemode",
     "core.ignorecase",
     "core.logallrefupdates",
     "core.precomposeunicode",
     "core.repositoryformatversion",
     "core.symlinks",
-    "core.worktree",
     "extensions.objectformat",
     "extensions.refstorage",
     "remote.fetch",
@@ -28,6 +26,9 @@ const INERT: &[&str] = &[
     "user.email",
     "user.name",
 ];
+
+/// These move the folder at which relative paths start, so they are inert only if all others are.
+const MOVING: [&str; 2] = ["core.bare", "core.worktree"];
 
 pub struct Setting<'a> {
     /// As `section.key`, in lower case and without any subsection.
@@ -48,8 +49,10 @@ fn adds_only_inert(old: &str, new: &str) -> bool {
     let is_plain = |line: &str| {
         !line.contains(['\\', '\r']) || !line.ends_with('\\') && old_lines.contains(line)
     };
+    let active = || settings(new).filter(|it| !is_inert(&it.name));
     new.lines().all(is_plain)
-        && settings(new).all(|it| is_inert(&it.name) || old_settings.contains(&(it.name, it.line)))
+        && (active().all(|it| MOVING.contains(&&*it.name))
+            || active().all(|it| old_settings.contains(&(it.name, it.line))))
 }
 
 fn is_inert(name: &str) -> bool {
@@ -98,6 +101,7 @@ mod tests {
             ("\n[branch \"a\"]\n\tmergeOptions = -s x\n", false),
             ("\n\tpager = x\n", false),
             ("\n[sequence]\n\teditor = vim\n", false),
+            ("\n\tworktree = /elsewhere\n", false),
             ("x\n", false),
             ("\r[user] name = x\n", false),
             ("\n[user] name = \\\n[user]\n", false),
