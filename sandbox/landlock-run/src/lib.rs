@@ -23,7 +23,8 @@ pub const ABI_RENAME: u8 = 2;
 /// The first that can deny truncation.
 pub const ABI_TRUNCATE: u8 = 3;
 /// The first that can deny `ioctl` on devices, and so handles every right on ordinary files.
-pub const ABI_DEVICES: u8 = 5;
+#[cfg(target_os = "linux")]
+const ABI_DEVICES: u8 = 5;
 /// The first that keeps signals and abstract sockets inside.
 pub const ABI_SCOPES: u8 = 6;
 /// The first that can deny connections to named sockets.

@@ -257,7 +257,8 @@ mod tests {
 
     #[tokio::test]
     async fn frames_are_found_among_noise_and_bounded() {
-        let stream = "starting\n\nready Content-Length: 2\r\nContent-Type: x\r\n\r\né\ncontent-length:1\r\n\r\n7Content-Length: 99999999\r\n\r\n";
+        let stream = "starting\n\nready Content-Length: 2\r\nContent-Type: x\r\n\r\né\n\
+                      content-length:1\r\n\r\n7Content-Length: 99999999\r\n\r\n";
         let mut input = BufReader::with_capacity(3, stream.as_bytes());
         assert_eq!(read_frame(&mut input).await.unwrap(), Some("é".into()));
         assert_eq!(read_frame(&mut input).await.unwrap(), Some("7".into()));

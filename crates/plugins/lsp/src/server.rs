@@ -223,8 +223,9 @@ impl Server {
         }
         let known = |open: &Option<Document>| open.as_ref()?.diagnostics.clone();
         if known(&open.borrow()).is_none() {
+            let published = open.wait_for(|open| known(open).is_some()).map(drop);
             tokio::select! {
-                _ = open.wait_for(|open| known(open).is_some()).map(drop) => tokio::time::sleep(SETTLE).await,
+                () = published => tokio::time::sleep(SETTLE).await,
                 error = self.connection.ended() => return Err(error),
             }
         }

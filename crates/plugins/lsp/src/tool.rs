@@ -67,7 +67,8 @@ impl Tool for Navigate {
     fn description(&self) -> String {
         let extensions = self.0.extensions().collect::<Vec<_>>().join(", ");
         format!(
-            "Ask a language server about the symbol at a position; more exact than grep. For files ending in: {extensions}."
+            "Ask a language server about the symbol at a position; more exact than grep. \
+             For files ending in: {extensions}."
         )
     }
 
@@ -79,23 +80,10 @@ impl Tool for Navigate {
         Some(Duration::from_secs(60))
     }
 
-    fn preview(
-        &self,
-        Args {
-            operation,
-            file_path,
-            line,
-            character,
-        }: &Args,
-    ) -> Preview {
-        Preview::new(
-            Action::Search,
-            format!(
-                "{} at {}:{line}:{character}",
-                operation.name(),
-                file_path.display()
-            ),
-        )
+    fn preview(&self, args: &Args) -> Preview {
+        let (name, path) = (args.operation.name(), args.file_path.display());
+        let subject = format!("{name} at {path}:{}:{}", args.line, args.character);
+        Preview::new(Action::Search, subject)
     }
 
     async fn run(&self, args: Args, call: &Call) -> Result<Output, ToolError> {

@@ -12,9 +12,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::files::{Files, announce, framed, shorten};
+use crate::{
+    files::Files,
+    results::{announce, framed, shorten},
+};
 
-const RETURNS: &str = r#"{path: string, operation: "create" | "update", before: string | null, after: string | null}"#;
+const RETURNS: &str = "{path: string, operation: \"create\" | \"update\", \
+                       before: string | null, after: string | null}";
 
 pub struct Write(pub Files);
 
@@ -34,7 +38,9 @@ impl Tool for Write {
     }
 
     fn description(&self) -> String {
-        "Create a file, with its folders, or replace one that you have read. For a partial change use edit.".into()
+        "Create a file, with its folders, or replace one that you have read. \
+         For a partial change use edit."
+            .into()
     }
 
     fn returns(&self) -> &str {
@@ -86,7 +92,9 @@ impl Tool for Edit {
     }
 
     fn description(&self) -> String {
-        "Replace text in a file that you have read or written. No need to read it again between edits.".into()
+        "Replace text in a file that you have read or written. \
+         No need to read it again between edits."
+            .into()
     }
 
     fn returns(&self) -> &str {
@@ -149,8 +157,11 @@ pub async fn report(
     } else {
         ("update", before.as_ref())
     };
-    output.value = Some(
-        json!({"path": changed.real.to_string_lossy(), "operation": operation, "before": replaced, "after": after}),
-    );
+    output.value = Some(json!({
+        "path": changed.real.to_string_lossy(),
+        "operation": operation,
+        "before": replaced,
+        "after": after,
+    }));
     announce(call, changed.real, Usage::Changed, before, output).await
 }

@@ -16,7 +16,8 @@ use serde::Deserialize;
 
 use crate::{
     change::{edited, proposal, report},
-    files::{Files, announce, explain},
+    files::Files,
+    results::{announce, explain},
 };
 
 const MAX_VIEW_BYTES: usize = 16_000;
@@ -145,7 +146,8 @@ impl Editor {
             [first @ (1..), last] if last >= first => (first as u64, Some(last as u64)),
             _ => {
                 return Err(ToolError::invalid(
-                    "view_range is [first, last], with first from 1 and last either -1 or at least first",
+                    "view_range is [first, last], with first from 1 \
+                     and last either -1 or at least first",
                 ));
             }
         };

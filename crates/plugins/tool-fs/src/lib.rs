@@ -13,6 +13,7 @@ mod change;
 mod editor;
 mod files;
 mod read;
+mod results;
 mod search;
 mod spill;
 

@@ -8,7 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::files::{Files, announce, framed};
+use crate::{
+    files::Files,
+    results::{announce, framed},
+};
 
 const MAX_LINES: usize = 2000;
 const MAX_BYTES: usize = 51_200;
@@ -33,11 +36,14 @@ impl Tool for Read {
     }
 
     fn description(&self) -> String {
-        "Read a text file as numbered lines. Use this, not cat. Calls sent together run in parallel.".into()
+        "Read a text file as numbered lines. Use this, not cat. \
+         Calls sent together run in parallel."
+            .into()
     }
 
     fn returns(&self) -> &str {
-        "{path: string, offset: number, lines: {number: number, text: string}[], totalLines: number | null}"
+        "{path: string, offset: number, lines: {number: number, text: string}[], \
+         totalLines: number | null}"
     }
 
     fn conduct(&self) -> Conduct {
@@ -67,7 +73,12 @@ impl Tool for Read {
             .iter()
             .map(|line| json!({"number": line.number, "text": line.text}))
             .collect();
-        let value = json!({"path": read.real.to_string_lossy(), "offset": window.first, "lines": lines, "totalLines": read.total});
+        let value = json!({
+            "path": read.real.to_string_lossy(),
+            "offset": window.first,
+            "lines": lines,
+            "totalLines": read.total,
+        });
         let output = framed(&read.real, &body(&read, window)).with_value(value);
         announce(call, read.real, Usage::Read, None, output).await
     }
@@ -86,7 +97,8 @@ fn body(read: &Lines, window: Window) -> String {
         body.push('\n');
     }
     if read.quirks.lossy {
-        body += "(Not UTF-8: \u{fffd} stands for other bytes. Edits keep them, but cannot match them.)\n";
+        body += "(Not UTF-8: \u{fffd} stands for other bytes. \
+                 Edits keep them, but cannot match them.)\n";
     }
     if read.quirks.utf16.is_some() {
         body += "(The file is UTF-16. edit and write keep it so; shell tools need iconv.)\n";

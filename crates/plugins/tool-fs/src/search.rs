@@ -11,7 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::files::{Files, explain, shorten};
+use crate::{
+    files::Files,
+    results::{explain, shorten},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const SHOWN_PATHS: usize = 100;
@@ -110,7 +113,9 @@ impl Tool for Grep {
     }
 
     fn description(&self) -> String {
-        "Find matching lines in files. Skips hidden and ignored ones unless path names them. Use this, not shell grep.".into()
+        "Find matching lines in files. Skips hidden and ignored ones unless path names them. \
+         Use this, not shell grep."
+            .into()
     }
 
     fn returns(&self) -> &str {

@@ -90,7 +90,8 @@ fn shorten(text: &str, cap: usize, saved: &Path) -> Option<String> {
     const GAP: &str = "\n[...]\n";
     let note = |omitted: usize| {
         format!(
-            "\n\n(Omitted {omitted} bytes. Full formatted result stored at: {}. Page through it with read, or search it with grep.)",
+            "\n\n(Omitted {omitted} bytes. Full formatted result stored at: {}. \
+             Page through it with read, or search it with grep.)",
             saved.display()
         )
     };

@@ -96,8 +96,9 @@ impl Tool for Bash {
 
     fn description(&self) -> String {
         format!(
-            "Run a command in a fresh bash with no stdin; cd and variables do not carry over. Long output keeps its start and end. \
-             Without timeoutMs (at most {}), a command still running after {} s becomes a background job.",
+            "Run a command in a fresh bash with no stdin; cd and variables do not carry over. \
+             Long output keeps its start and end. Without timeoutMs (at most {}), \
+             a command still running after {} s becomes a background job.",
             self.config.max_timeout_ms,
             self.config.timeout_ms.div_ceil(1000),
         )
@@ -156,8 +157,8 @@ impl Tool for Bash {
             Some(jobs) = overdue => {
                 let mut text = run.output.take();
                 let id = run.detach(&jobs, call, args)?;
-                let note = format!("[still running after {timeout_ms}ms, now as background job {id}]");
-                push_line(&mut text, &note);
+                let note = format!("still running after {timeout_ms}ms");
+                push_line(&mut text, &format!("[{note}, now as background job {id}]"));
                 return Ok(job_result(text, id));
             }
         };

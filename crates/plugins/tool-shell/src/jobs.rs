@@ -102,7 +102,9 @@ impl Tool for JobOutput {
     }
 
     fn description(&self) -> String {
-        "Read a background job's new output and status. You are told when a job ends, so do not poll or sleep. If your answer depends on one, wait for it here.".into()
+        "Read a background job's new output and status. You are told when a job ends, \
+         so do not poll or sleep. If your answer depends on one, wait for it here."
+            .into()
     }
 
     fn conduct(&self) -> Conduct {

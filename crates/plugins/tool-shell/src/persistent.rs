@@ -86,8 +86,9 @@ impl Tool for PersistentBash {
 
     fn description(&self) -> String {
         format!(
-            "Run a command in a bash that keeps its folder and variables between calls. It has no stdin, \
-             and is killed after {} s; start servers with &. Long output keeps its start and end.",
+            "Run a command in a bash that keeps its folder and variables between calls. \
+             It has no stdin, and is killed after {} s; start servers with &. \
+             Long output keeps its start and end.",
             self.config.timeout_ms.div_ceil(1000)
         )
     }

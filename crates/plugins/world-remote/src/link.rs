@@ -88,11 +88,13 @@ impl Link {
             let _ = timeout(LAST_WORDS, complaint.read(&mut stderr)).await;
             return Err(match greeting {
                 Some(version) => format!(
-                    "{name} has dsh {version}, and this is dsh {VERSION}; install the same version on both"
+                    "{name} has dsh {version}, and this is dsh {VERSION}; \
+                     install the same version on both"
                 ),
                 None => format!(
-                    "no dsh answered at {name}{}\nCheck that you can reach it without a prompt, and that dsh {VERSION} is \
-                     on its PATH or named by `program` in the world-remote row",
+                    "no dsh answered at {name}{}\nCheck that you can reach it without a prompt, \
+                     and that dsh {VERSION} is on its PATH or named by `program` in the \
+                     world-remote row",
                     quoted(&complaint)
                 ),
             });
@@ -118,7 +120,8 @@ impl Link {
             served.waiting.lock().take();
             let _ = carrier.start_kill();
             let news = format!(
-                "The link to {} dropped ({fault}), and its processes end. The next operation reconnects",
+                "The link to {} dropped ({fault}), and its processes end. \
+                 The next operation reconnects",
                 served.name
             );
             Notice::warn(&notices, news + &quoted(&complaint));
@@ -208,7 +211,10 @@ impl Pending {
         self.answered = true;
         reply.unwrap_or_else(|_| {
             let name = &self.link.name;
-            Err(ProcessError::OutcomeUnknown(format!("the link to {name} dropped after it was sent; check its effects before repeating it")))
+            Err(ProcessError::OutcomeUnknown(format!(
+                "the link to {name} dropped after it was sent; \
+                 check its effects before repeating it"
+            )))
         })
     }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use bytes::{Bytes, BytesMut};
 use dsh_interaction::Notice;
 use dsh_runtime::{Ctx, Host, Result};
+use dsh_world::fs::{FileKind, Stat};
 use dsh_world::{
     Child, Control, Fs, FsError, LiveOutput, Policy, ProcessError, Processes, Stream, frame,
     real_path,
@@ -91,7 +92,9 @@ impl Server {
                     tasks.spawn(self.clone().answer(id, *request, cancel));
                 }
                 ToServer::Cancel(id) => {
-                    self.pending.lock().get(&id).map(CancellationToken::cancel);
+                    if let Some(cancel) = self.pending.lock().get(&id) {
+                        cancel.cancel();
+                    }
                     let child = self.children.lock().remove(&id);
                     tasks.spawn(async move {
                         if let Some(child) = child {
@@ -183,14 +186,18 @@ impl Server {
     }
 
     async fn open(&self, workspace: &Path) -> Result<Folders, FsError> {
-        let home = real_path(&self.host.user_home);
-        let path = workspace
-            .strip_prefix("~")
-            .map_or_else(|_| self.host.cwd.join(workspace), |rest| home.join(rest));
-        self.fs.list(&Policy::trusted("/"), &path).await?;
+        let policy = Policy::trusted(&self.host.cwd);
+        let Stat { real, kind } = self.fs.stat(&policy, workspace).await?;
+        if kind != FileKind::Dir {
+            let message = "it is not a folder".into();
+            return Err(FsError::Io {
+                path: real,
+                message,
+            });
+        }
         Ok(Folders {
-            workspace: real_path(&path),
-            home,
+            workspace: real,
+            home: real_path(&self.host.user_home),
         })
     }
 

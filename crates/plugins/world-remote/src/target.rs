@@ -29,7 +29,10 @@ impl Target {
             over_command(target, config)
         };
         let (name, argv, workspace) = parsed.map_err(|fault| {
-            format!("{fault}; a remote is ssh://[USER@]HOST[:PORT]/PATH, or a command such as \"docker exec -i NAME\"")
+            format!(
+                "{fault}; a remote is ssh://[USER@]HOST[:PORT]/PATH, \
+                 or a command such as \"docker exec -i NAME\""
+            )
         })?;
         let env = dsh_world::scrubbed(host, &config.pass_env)
             .map(|(name, value)| (name.clone(), value.clone()));

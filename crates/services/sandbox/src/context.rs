@@ -15,7 +15,10 @@ pub fn register(ctx: &Ctx, sandbox: &Arc<Sandbox>) -> Result {
     prompt.contexts.insert(ctx, "sandbox:policy", policy)?;
     let approval = Section::new(115, |agent, _| {
         match agent.session.read(|approvals: &Approvals| approvals.policy) {
-            ApprovalPolicy::Ask => "Approval: a call that needs more access can ask the user; if nobody answers, it is refused.",
+            ApprovalPolicy::Ask => {
+                "Approval: a call that needs more access can ask the user; if nobody answers, \
+                 it is refused."
+            }
             ApprovalPolicy::Never => "Approval: never asked for, so leave out sandbox_permissions.",
         }
         .to_owned()

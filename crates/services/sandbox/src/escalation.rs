@@ -31,14 +31,13 @@ impl Sandbox {
         let given = |argument: &Option<String>| {
             Some(argument.as_ref()?.trim().to_owned()).filter(|it| !it.is_empty())
         };
-        let wanted = given(&escalation.sandbox_permissions).map(|name| name.parse::<Mode>());
-        let Some(mode) = wanted
-            .transpose()
-            .map_err(ToolError::invalid)?
-            .filter(|&mode| mode > policy.mode)
-        else {
-            return Ok(policy);
+        let mode = match given(&escalation.sandbox_permissions) {
+            Some(name) => name.parse().map_err(ToolError::invalid)?,
+            None => policy.mode,
         };
+        if mode <= policy.mode {
+            return Ok(policy);
+        }
         let justification = given(&escalation.justification)
             .ok_or_else(|| ToolError::invalid("sandbox_permissions needs a justification"))?;
         let request = ApprovalRequest {
@@ -56,9 +55,10 @@ impl Sandbox {
             Ok(approval) => approval.refusal().map(str::to_owned),
             Err(error) => Some(describe(&error)),
         };
-        refusal.map_or(Ok(Policy { mode, ..policy }), |refusal| {
-            Err(ToolError::new("APPROVAL_DENIED", refusal))
-        })
+        match refusal {
+            None => Ok(Policy { mode, ..policy }),
+            Some(refusal) => Err(ToolError::new("APPROVAL_DENIED", refusal)),
+        }
     }
 }
 

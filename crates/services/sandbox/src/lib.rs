@@ -24,7 +24,8 @@ use dsh_world::{Fs, Mode, Policy, Processes, Remote};
 
 pub use config::Config;
 pub use escalation::{Escalation, denial_note, final_denial_note};
-pub use record::{Granted, ModeChanged, Permissions, PresetChosen, WentRemote, preset, vocabulary};
+use record::WentRemote;
+pub use record::{Permissions, preset, vocabulary};
 
 /// Lists this crate's plugin.
 pub fn register(catalog: &mut Catalog) {
@@ -117,28 +118,21 @@ impl Sandbox {
         }
     }
 
-    fn home(&self) -> PathBuf {
-        self.ctx.get::<Remote>().map_or_else(
-            || dsh_world::real_path(&self.host.user_home),
-            |it| it.home.clone(),
-        )
-    }
-
     /// Nobody who starts in their home, or above it, means to put all of it at stake.
     fn is_too_wide(&self, workspace: &Path) -> bool {
-        self.home().starts_with(workspace)
+        match self.ctx.get::<Remote>() {
+            Some(remote) => remote.home.starts_with(workspace),
+            None => dsh_world::real_path(&self.host.user_home).starts_with(workspace),
+        }
     }
 
     /// The real path of something to grant. A link that is changed later does not move the grant.
     async fn locate(&self, workspace: &Path, path: &Path) -> Result<PathBuf> {
-        let path = path
-            .strip_prefix("~")
-            .map_or_else(|_| path.to_owned(), |rest| self.home().join(rest));
         let fs = self
             .ctx
             .get::<dyn Fs>()
             .ok_or("no row provides the file system")?;
-        let found = fs.stat(&Policy::trusted(workspace), &path).await;
+        let found = fs.stat(&Policy::trusted(workspace), path).await;
         Ok(found
             .map_err(|error| format!("cannot grant access to {}: {error}", path.display()))?
             .real)
@@ -150,16 +144,11 @@ impl Sandbox {
             .session
             .read(|it: &Permissions| (it.mode.is_none(), it.remote.clone()));
         match (logged, self.ctx.get::<Remote>().as_deref()) {
-            (
-                None,
-                Some(Remote {
+            (None, Some(remote)) if is_new => {
+                let Remote {
                     name, workspace, ..
-                }),
-            ) if is_new => {
-                agent.session.append(WentRemote {
-                    name: name.clone(),
-                    workspace: workspace.clone(),
-                })?;
+                } = remote.clone();
+                agent.session.append(WentRemote { name, workspace })?;
                 Ok(())
             }
             (None, Some(_)) => Err(

@@ -21,7 +21,8 @@ impl Trust {
             .map(|path| format!("  {}\n", path.escape_debug()))
             .collect();
         Ok(format!(
-            "Trusted in {root}:\n{listed}Trust lapses when one of these changes. `dsh trust --revoke` takes it back.\n"
+            "Trusted in {root}:\n{listed}Trust lapses when one of these changes. \
+             `dsh trust --revoke` takes it back.\n"
         ))
     }
 

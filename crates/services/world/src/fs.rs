@@ -53,9 +53,14 @@ macro_rules! operations {
 
         impl dyn Fs {
             $($(#[$doc])*
-            pub async fn $method(&self, policy: &Policy, path: &Path, $($arg: $ty),*) -> Result<$reply, FsError> {
-                let op = FsOp::$op { $($arg),* };
-                match self.call(FsRequest { policy: policy.clone(), path: path.into(), op }).await? {
+            pub async fn $method(
+                &self,
+                policy: &Policy,
+                path: &Path,
+                $($arg: $ty),*
+            ) -> Result<$reply, FsError> {
+                let (policy, path, op) = (policy.clone(), path.into(), FsOp::$op { $($arg),* });
+                match self.call(FsRequest { policy, path, op }).await? {
                     FsReply::$op(reply) => Ok(reply),
                     _ => Err(FsError::Unavailable("the reply did not match the request".into())),
                 }

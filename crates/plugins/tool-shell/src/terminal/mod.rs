@@ -21,6 +21,10 @@ use crate::{
 use session::{PROMPT, Terminal};
 
 const MAX_OPEN: usize = 10;
+const WINDOW: Io = Io::Terminal {
+    rows: 40,
+    cols: 160,
+};
 
 pub struct TerminalTools {
     ctx: Ctx,
@@ -54,17 +58,14 @@ impl Plugin for TerminalTools {
         tools.register(&ctx, List(terminals.clone()))?;
         // A terminal keeps the sandbox that it was opened in.
         ctx.on_serial(move |event: Arc<ModeChanging>| {
-            let open = terminals
-                .owned
-                .get(&event.agent)
-                .lock()
-                .open
-                .iter()
-                .find(|it| !it.has_exited())
-                .map(|it| it.title());
-            std::future::ready(Ok(open.map(|title| {
-                format!("terminal {title} is open; ask the agent to close it first")
-            })))
+            let open = terminals.owned.get(&event.agent).lock().open.clone();
+            let objection = open.iter().find(|it| !it.has_exited()).map(|it| {
+                format!(
+                    "terminal {} is open; ask the agent to close it first",
+                    it.title()
+                )
+            });
+            std::future::ready(Ok(objection))
         })?;
         Ok(())
     }
@@ -114,7 +115,9 @@ impl Tool for Open {
     }
 
     fn description(&self) -> String {
-        "Open an interactive shell on a terminal, for REPLs, debuggers and programs that ask questions. Otherwise use bash.".into()
+        "Open an interactive shell on a terminal, for REPLs, debuggers and programs that \
+         ask questions. Otherwise use bash."
+            .into()
     }
 
     async fn run(
@@ -141,21 +144,13 @@ impl Tool for Open {
         }
         let policy = shells.sandbox.policy(&call.agent);
         let script = format!(
-            "PS1='{PROMPT}' PROMPT_COMMAND= HISTFILE= exec bash --noprofile --norc --noediting -i +H"
+            "PS1='{PROMPT}' PROMPT_COMMAND= HISTFILE= \
+             exec bash --noprofile --norc --noediting -i +H"
         );
         let mut command = shells.command(&call.agent, &script, policy);
         command.cwd = cwd.unwrap_or_default();
-        let child = shells
-            .processes
-            .spawn(
-                command,
-                Io::Terminal {
-                    rows: 40,
-                    cols: 160,
-                },
-            )
-            .await
-            .map_err(explain)?;
+        let spawned = shells.processes.spawn(command, WINDOW).await;
+        let child = spawned.map_err(explain)?;
         let terminal = {
             let owned = self.0.owned.get(&call.agent);
             let mut owned = owned.lock();

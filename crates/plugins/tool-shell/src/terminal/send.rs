@@ -40,7 +40,9 @@ impl Tool for Type {
     }
 
     fn description(&self) -> String {
-        "Type into a terminal and get the new output once it wants input, has been quiet for 3 s, or 30 s have passed.".into()
+        "Type into a terminal and get the new output once it wants input, \
+         has been quiet for 3 s, or 30 s have passed."
+            .into()
     }
 
     fn preview(&self, args: &SendArgs) -> Preview {

@@ -151,13 +151,16 @@ impl Terminal {
 
     /// Waits until it seems to want input, or for a while at most.
     pub async fn settle(&self) -> Wait {
-        let asks = |text: &str| {
+        let asks = |screen: &Screen| {
+            let text = &screen.scrollback;
             let mark = text.strip_suffix(' ').unwrap_or(text);
-            !text.ends_with(PROMPT) && mark.ends_with(['>', '$', '#', ':', '?', ']', ')'])
+            screen.answered
+                && !text.ends_with(PROMPT)
+                && mark.ends_with(['>', '$', '#', ':', '?', ']', ')'])
         };
         tokio::select! {
             wait = self.back_at_prompt() => wait,
-            () = self.quiet(AFTER_QUESTION, |screen| screen.answered && asks(&screen.scrollback)) => Wait::StdinRead,
+            () = self.quiet(AFTER_QUESTION, asks) => Wait::StdinRead,
             () = self.quiet(IDLE, |_| true) => Wait::InferredIdle,
             () = sleep(TIMEOUT) => Wait::Timeout,
         }

@@ -9,7 +9,8 @@ use super::Layout;
 const OPENING: &str = r#"(version 1)
 (allow default)
 (deny file-write*)
-(allow file-write* (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx") (literal "/dev/tty") (regex "^/dev/(fd/|ttys)[0-9]+$"))
+(allow file-write* (literal "/dev/null") (literal "/dev/zero") (literal "/dev/ptmx")
+  (literal "/dev/tty") (regex "^/dev/(fd/|ttys)[0-9]+$"))
 (deny signal process-info*)
 (allow signal process-info* (target same-sandbox))
 (deny appleevent-send lsopen job-creation)
@@ -46,7 +47,8 @@ pub fn profile(layout: &Layout) -> String {
     if layout.network {
         rule("allow network-outbound", "literal", Path::new(NAME_SERVICE));
     } else {
-        profile += "(deny network-outbound (remote ip))\n(allow network-outbound (remote ip \"localhost:*\"))\n";
+        profile += "(deny network-outbound (remote ip))\n\
+                    (allow network-outbound (remote ip \"localhost:*\"))\n";
     }
     profile
 }

@@ -98,8 +98,10 @@ mod tests {
             max_line_chars in 1..6usize,
             buffer in 3..20usize,
         ) {
-            let window = Window { first: first.try_into()?, max_lines, max_bytes: 1000, max_line_chars };
-            let (lines, total, quirks) = read(BufReader::with_capacity(buffer, text.as_bytes()), window)?;
+            let (start, max_bytes) = (first.try_into()?, 1000);
+            let window = Window { first: start, max_lines, max_bytes, max_line_chars };
+            let file = BufReader::with_capacity(buffer, text.as_bytes());
+            let (lines, total, quirks) = read(file, window)?;
             let expected = (1..).zip(text.lines()).skip(first as usize - 1).take(max_lines);
             let expected = expected.map(|(number, line)| Line {
                 number,

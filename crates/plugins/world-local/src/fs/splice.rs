@@ -312,9 +312,10 @@ mod tests {
             let text = format!("x\n{body}");
             let (edited, found) = replace(&text.replace('\n', &ending), &old, &new, chunk);
             prop_assert_eq!(edited, text.replace(&old, &new).replace('\n', &ending));
-            let lines = text.match_indices(&old).map(|(at, _)| 1 + count_lines(&text.as_bytes()[..at]));
+            let line_of = |(at, _)| 1 + count_lines(&text.as_bytes()[..at]);
+            let first_lines = text.match_indices(&old).map(line_of).take(MAX_REPORTED).collect();
             let count = text.matches(&old).count() as u64;
-            prop_assert_eq!(found, Occurrences { count, first_lines: lines.take(MAX_REPORTED).collect() });
+            prop_assert_eq!(found, Occurrences { count, first_lines });
         }
     }
 }

@@ -118,14 +118,14 @@ impl Pool {
         if self.config.backends.iter().any(is_sure) {
             return Ok(());
         }
-        let refusals = self
-            .probe()
-            .await
-            .into_iter()
-            .map(|it| Some((it.backend, it.enforcement.err()?)));
-        refusals
-            .collect::<Option<_>>()
-            .map_or(Ok(()), |refusals| Err(no_backend(refusals)))
+        let mut refusals = Vec::new();
+        for &backend in &self.config.backends {
+            match self.try_backend(backend).await {
+                Ok(()) => return Ok(()),
+                Err(refusal) => refusals.push((backend, refusal)),
+            }
+        }
+        Err(no_backend(refusals))
     }
 
     async fn start_unconfined(&self) -> io::Result<Supervised> {
@@ -151,12 +151,9 @@ impl Pool {
         for backend in chosen.map_or_else(|| self.config.backends.clone(), |backend| vec![backend])
         {
             let runner = self.runner(backend);
-            let vars = [vars.clone(), self.private_temp(backend, &layout, policy)].concat();
-            let started = async {
-                self.start(&runner.confine(&layout, SUPERVISOR_ARG)?, &vars)
-                    .await
-            };
-            let error = match started.await {
+            let mut vars = vars.clone();
+            vars.extend(self.private_temp(backend, &layout, policy));
+            let error = match self.start_under(backend, &layout, &vars).await {
                 Ok(supervisor) => {
                     if chosen.replace(backend).is_none() && backend == Backend::Landlock {
                         Notice::warn(
@@ -183,26 +180,27 @@ impl Pool {
             // A backend that works in itself is not given up over one workspace.
             match self.try_backend(backend).await {
                 Ok(()) => return Err(ProcessError::SandboxUnavailable(error.to_string())),
-                Err(refusal) => refusals.push((backend.to_string(), refusal)),
+                Err(refusal) => refusals.push((backend, refusal)),
             }
         }
         Err(no_backend(refusals))
     }
 
     async fn try_backend(&self, backend: Backend) -> Result<(), String> {
-        let started = async {
-            self.start(
-                &self
-                    .runner(backend)
-                    .confine(&Layout::default(), SUPERVISOR_ARG)?,
-                &[],
-            )
-            .await
-        };
-        started
-            .await
-            .map(drop)
-            .map_err(|error| format!("{error} ({})", backend.remedy()))
+        match self.start_under(backend, &Layout::default(), &[]).await {
+            Ok(_) => Ok(()),
+            Err(error) => Err(format!("{error} ({})", backend.remedy())),
+        }
+    }
+
+    async fn start_under(
+        &self,
+        backend: Backend,
+        layout: &Layout,
+        vars: &[(&str, PathBuf)],
+    ) -> io::Result<Supervisor> {
+        let argv = self.runner(backend).confine(layout, SUPERVISOR_ARG)?;
+        self.start(&argv, vars).await
     }
 
     async fn start(&self, argv: &[OsString], vars: &[(&str, PathBuf)]) -> io::Result<Supervisor> {
@@ -256,15 +254,11 @@ impl Pool {
         backend: Backend,
         layout: &Layout,
         policy: &Policy,
-    ) -> Vec<(&'static str, PathBuf)> {
+    ) -> Option<(&'static str, PathBuf)> {
         let in_temp = |path: &PathBuf| self.machine.temp.iter().any(|temp| path.starts_with(temp));
         let needed = backend == Backend::Landlock && layout.paths(Right::Hidden).any(in_temp);
-        Vec::from_iter(needed.then(|| {
-            (
-                "TMPDIR",
-                self.machine.cache_dir(&policy.workspace).join("tools"),
-            )
-        }))
+        let folder = || self.machine.cache_dir(&policy.workspace).join("tools");
+        needed.then(|| ("TMPDIR", folder()))
     }
 
     fn runner(&self, backend: Backend) -> Runner<'_> {
@@ -277,7 +271,7 @@ impl Pool {
 }
 
 /// Says why each backend is unusable, and what the user can do.
-fn no_backend(refusals: Vec<(String, String)>) -> ProcessError {
+fn no_backend(refusals: Vec<(Backend, String)>) -> ProcessError {
     let reasons: String = refusals
         .into_iter()
         .map(|(backend, reason)| format!("\n  {backend}: {reason}"))

@@ -78,7 +78,10 @@ mod tests {
 
         #[test]
         fn any_chunking_keeps_whole_characters_and_spills_everything(
-            text in "[aé中😀]{0,60}", chunk in 1..40usize, head in 0..30usize, tail in 0..30usize,
+            text in "[aé中😀]{0,60}",
+            chunk in 1..40usize,
+            head in 0..30usize,
+            tail in 0..30usize,
         ) {
             let folder = tempfile::tempdir().unwrap();
             let spill_dir = || folder.path().join("spill");
