@@ -142,6 +142,30 @@ fn a_server_that_waits_to_be_asked_for_diagnostics_is_asked() {
 }
 
 #[test]
+fn a_question_that_no_server_could_answer_starts_none() {
+    let desk = configured("diagnosticsTimeoutMs: 0");
+    desk.put("empty.toy", "");
+    desk.put("large.toy", "x".repeat(4_000_001));
+    let results = desk.play(["empty.toy", "large.toy", "no.toy"].map(|path| ask("hover", path)));
+    assert_snapshot!(shown(&desk, &results), @r#"
+    Error: invalid arguments: the file has only 0 lines
+    ---
+    Error: the file is over 4 MB, too large for the language server
+    ---
+    Error: "$WORK/no.toy" does not exist
+    "#);
+    assert!(!desk.work.join("starts").exists());
+}
+
+#[test]
+fn diagnostics_follow_the_file_in_use_and_are_capped() {
+    let desk = configured("diagnosticsTimeoutMs: 60000");
+    let results = desk.play([write("a.toy", "badA"), write("b.toy", &"badB ".repeat(23))]);
+    assert!(results[1].ends_with("error: badB\n(3 more)"), "{results:?}");
+    assert!(results[0].contains("badA") && !results[1].contains("badA"));
+}
+
+#[test]
 fn an_answer_is_not_parsed_beyond_what_is_needed_of_it() {
     let desk = configured("diagnosticsTimeoutMs: 0");
     desk.put("a.toy", "deep");

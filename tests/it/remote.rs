@@ -96,6 +96,7 @@ fn tool_suite(near: &Desk, world: &Desk, flags: &[&str]) -> Vec<String> {
         Reply::call("bash", json!({"command": "until test -e go; do sleep 0.01; done; echo late", "daemon": true})),
         Reply::call("terminal_open", json!({"type": "shell"})),
         Reply::call("terminal_send", json!({"sessionId": "pty-1", "text": "test -t 0 && echo $((6 * 7))"})),
+        Reply::call("terminal_signal", json!({"sessionId": "pty-1", "signal": "SIGKILL"})),
         Reply::call("terminal_close", json!({"sessionId": "pty-1"})),
         Reply::call("job_kill", json!({"job_id": "bash-1"})),
     ]);
@@ -190,6 +191,12 @@ fn any_command_that_gives_a_pipe_will_do_and_a_flood_spills_over_there() {
         ])
         .exits(4);
     assert_eq!(echoed.out, ".mcp.json.dsh-rejected\n");
+    let report = near.run(&["--remote", &target, "doctor"]).out;
+    assert!(report.contains(" enforcement"), "{report}");
+
+    near.run(&["-p", "Go."]).ok();
+    near.run(&["--remote", &target, "-c", "-p", "Go."])
+        .warns("leave out --remote");
 }
 
 #[test]

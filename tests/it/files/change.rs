@@ -226,6 +226,34 @@ fn a_large_file_is_read_at_its_end_and_edited() {
 }
 
 #[test]
+fn a_change_to_what_is_not_a_file_or_that_would_flood_the_disk_is_refused() {
+    let desk = desk();
+    desk.sh("mkdir folder; mkfifo pipe; seq -f a%g 3000 > a");
+    let mut flood = json!({"file_path": "a", "old_string": "a", "replace_all": true});
+    flood["new_string"] = "b".repeat(100_000).into();
+    let results = desk.play([
+        read("a"),
+        write("new/", "x"),
+        edit("folder", "a", "b"),
+        edit("pipe", "a", "b"),
+        Reply::call("edit", flood),
+    ]);
+    assert_snapshot!(shown(&desk, &results[1..]), @r#"
+    Error: invalid arguments: file_path names a folder; give the file's name too
+    ---
+    Error: "$WORK/folder" is a folder, not a file
+    ---
+    Error: "$WORK/pipe" is a pipe, socket or device, not a regular file
+    ---
+    Error: "$WORK/a": the edit would add more than 256 MiB
+    "#);
+    assert_eq!(
+        desk.sh("seq -f a%g 3000 | cmp - a; ls -A"),
+        "a\nfolder\npipe\n"
+    );
+}
+
+#[test]
 fn a_change_is_logged_with_its_diff() {
     let desk = desk();
     desk.put("src/a", "1\n2\n3\n4\n5\n6\n7\n8\n9\n");

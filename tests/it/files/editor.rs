@@ -6,14 +6,15 @@ use insta::assert_snapshot;
 use super::shown;
 use crate::desk;
 
+fn editor(command: &str, path: &str, mut rest: Value) -> Reply {
+    (rest["command"], rest["path"]) = (command.into(), path.into());
+    Reply::call("str_replace_editor", rest)
+}
+
 #[test]
 fn the_minimal_editor_views_creates_and_edits_inside_the_sandbox() {
     let desk = desk();
     desk.sh("mkdir -p src/deep/deeper node_modules .cache; touch src/deep/x");
-    let editor = |command: &str, path: &str, mut rest: Value| {
-        (rest["command"], rest["path"]) = (command.into(), desk.work.join(path).to_str().into());
-        Reply::call("str_replace_editor", rest)
-    };
     let calls = [
         editor("create", "a", json!({"file_text": "one\ntwo\n"})),
         editor("create", "a", json!({"file_text": "lost"})),
@@ -59,4 +60,19 @@ fn the_minimal_editor_views_creates_and_edits_inside_the_sandbox() {
     [sandbox: if the task needs this, say so. The user can grant one path or socket with /allow PATH or --add-dir]
     "#);
     assert!(!desk.root.join("outside").exists());
+}
+
+#[test]
+fn a_long_view_is_clipped_and_says_how_to_go_on() {
+    let desk = desk();
+    desk.sh("seq -f %099g 1000 > long; mkdir many; cd many; touch $(seq -f %099g 200)");
+    let calls = [
+        editor("view", "long", json!({})),
+        editor("view", "many", json!({})),
+        editor("view", "long", json!({"view_range": [3, 2]})),
+    ];
+    let results = desk.play_with(&["--preset", "minimal"], calls);
+    assert!(results[0].ends_with("160\n<response clipped> Go on with view_range [161, -1]."));
+    assert!(results[1].ends_with("<response clipped>") && results[1].len() < 16_100);
+    assert!(results[2].contains("view_range is [first, last]"));
 }

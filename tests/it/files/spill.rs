@@ -37,3 +37,11 @@ fn a_result_over_the_cap_is_spilled_and_can_be_read_back() {
         "what cannot be saved stays inline"
     );
 }
+
+#[test]
+fn saving_a_result_removes_those_of_two_weeks_ago() {
+    let desk = desk();
+    desk.sh("mkdir -p $DSH_HOME/spill/p; cd $_; touch new; touch -t 200001010000 old");
+    desk.play([Reply::bash("seq 20000")]);
+    assert_eq!(desk.sh("ls $DSH_HOME/spill/p"), "new\n");
+}

@@ -75,6 +75,22 @@ fn a_runner_that_fails_is_quoted_and_the_next_is_tried() {
 }
 
 #[test]
+fn under_landlock_alone_commands_have_a_temporary_folder_although_tmp_holds_a_secret() {
+    let stage = Stage::new("landlock", None);
+    let secret = tempfile::tempdir_in("/tmp").unwrap();
+    let hide = format!(
+        "- id: sandbox-policy\n  config: {{ extraHidden: [{:?}] }}\n",
+        secret.path()
+    );
+    stage.desk.put("../hide.yml", hide);
+    let scripts = ["rm \"$(mktemp)\""];
+    assert_eq!(
+        stage.succeeding(&["--patch", "../hide.yml"], &scripts),
+        scripts
+    );
+}
+
+#[test]
 fn no_output_or_status_of_a_command_passes_for_a_runner_failure() {
     let stage = Stage::new("landlock", None);
     stage.configure("maxLandlockAbi: 3");

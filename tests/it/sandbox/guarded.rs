@@ -1,6 +1,6 @@
 //! Paths that would run code outside the sandbox, such as git's hooks and config.
 
-use dsh_support::{Reply, json};
+use dsh_support::{Editor, Reply, json};
 
 use super::stage::{NONE, REPOSITORY, Stage, on_each_backend};
 use crate::{desk, files::write};
@@ -203,4 +203,65 @@ fn a_config_that_includes_itself_many_times_holds_up_no_command() {
     desk.git_init();
     desk.put(".git/config", "[include]\npath = config\n".repeat(20));
     assert_eq!(desk.play([Reply::bash("echo ran")]), ["ran\n"]);
+}
+
+#[test]
+fn what_git_would_run_is_found_in_a_bare_folder_behind_husky_and_in_deep_modules() {
+    let stage = Stage::new("namespaces", None);
+    stage.sh(&format!(
+        "{REPOSITORY}; mkdir -p .husky/_; git config core.hooksPath .husky/_
+         git init -q --bare .git/modules/a/b; git init -q --bare ../bare"
+    ));
+    let changes = [
+        "echo x > .husky/pre-push",
+        "echo x >> .git/modules/a/b/config",
+    ];
+    assert_eq!(stage.succeeding(&[], &changes), NONE);
+    assert_eq!(
+        stage.succeeding(&["-C", "../bare"], &["echo x >> config"]),
+        NONE
+    );
+}
+
+#[test]
+fn a_submodule_can_be_checked_out_but_no_other_git_folder_can_be_pointed_to() {
+    let stage = Stage::new("namespaces", None);
+    stage.sh(&format!(
+        "{REPOSITORY}; git clone -q . ../lib; git config --global protocol.file.allow always
+         git submodule -q add ../lib; rm -rf lib .git/modules"
+    ));
+    stage
+        .confined("mkdir lib; echo 'gitdir: ../../lib/.git' > lib/.git")
+        .exits(1)
+        .warns("lib/.git.dsh-rejected");
+    stage.confined("rm -r lib; git submodule -q update").ok();
+    assert!(stage.has("lib/.git"));
+}
+
+#[test]
+fn a_change_that_the_user_approved_stands_although_a_job_is_watched() {
+    let desk = desk();
+    let approved = json!({
+        "command": "echo {} > .mcp.json",
+        "sandbox_permissions": "danger-full-access",
+        "justification": "You asked for it",
+    });
+    desk.model.reply([
+        Reply::call(
+            "bash",
+            json!({"command": "touch began; sleep 300", "daemon": true}),
+        ),
+        Reply::bash("until test -e began; do sleep 0.01; done"),
+        Reply::call("bash", approved),
+        Reply::bash("cat .mcp.json"),
+    ]);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.begin(&session, "Go.");
+    let question = editor.next_message();
+    let allow = &question["params"]["options"][0]["optionId"];
+    let outcome = json!({"outcome": "selected", "optionId": allow});
+    editor.send(json!({"id": question["id"], "result": {"outcome": outcome}}));
+    editor.next_message();
+    assert_eq!(desk.model.last().results()[3], "{}\n");
 }

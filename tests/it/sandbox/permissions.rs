@@ -115,6 +115,8 @@ fn a_grant_is_logged_and_lasts_for_its_session_only() {
     assert!(!can_write(&desk, &[], "../home/my notes/f"));
     desk.run(&["-c", "-p", "/allow '~/my notes'"]).ok();
     assert!(can_write(&desk, &["-c"], "../home/my notes/f"));
+    let listed = desk.run(&["-c", "-p", "/allow"]).ok().out;
+    assert!(listed.starts_with("Granted:") && listed.ends_with("/my notes\n"));
     assert!(!can_write(
         &desk,
         &["-c"],

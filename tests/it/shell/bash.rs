@@ -25,6 +25,8 @@ fn a_result_has_both_streams_and_how_the_command_ended() {
         bash("ls", json!({"workdir": "sub"})),
         bash("ls", json!({"workdir": "nowhere"})),
         Reply::bash("  "),
+        Reply::bash("a\0"),
+        Reply::bash(" x".repeat(65_000)),
         bash("true", json!({"timeoutMs": 0})),
     ]);
     assert_snapshot!(shown(&desk, &results), @r#"
@@ -46,6 +48,10 @@ fn a_result_has_both_streams_and_how_the_command_ended() {
     Error: the command did not start: its working folder $WORK/nowhere does not exist
     ---
     Error: invalid arguments: command is blank
+    ---
+    Error: invalid arguments: command holds a NUL byte; write it as \0 in printf
+    ---
+    Error: invalid arguments: command is over 128 KB; put long text in a file with write
     ---
     Error: invalid arguments: timeoutMs: invalid value: integer `0`, expected a nonzero u64
     "#);

@@ -124,6 +124,26 @@ fn the_eleventh_job_is_refused_and_none_outlives_dsh() {
 }
 
 #[test]
+fn a_job_that_cannot_start_says_why_and_the_oldest_of_many_is_forgotten() {
+    let nowhere = || json!({"run_in_background": true, "workdir": "nowhere"});
+    let calls = (1..=51).map(|n| {
+        let wait = json!({"job_id": format!("bash-{n}"), "wait": true});
+        bash(&format!("echo {n}"), nowhere()).and_call("job_output", wait)
+    });
+    let results = desk().play(calls.chain([wait_for("bash-1")]));
+    assert!(
+        results[1].ends_with("nowhere does not exist\n[status: failed]"),
+        "{}",
+        results[1]
+    );
+    assert!(
+        results[102].contains("(known: bash-2, bash-3, "),
+        "{}",
+        results[102]
+    );
+}
+
+#[test]
 fn without_the_job_tools_a_slow_command_is_killed() {
     let desk = desk();
     desk.config(

@@ -1,6 +1,6 @@
 //! The `bash` that keeps its state.
 
-use dsh_support::Reply;
+use dsh_support::{Editor, Reply, json, until};
 use insta::assert_snapshot;
 
 use crate::{desk, files::shown};
@@ -70,4 +70,36 @@ fn a_timeout_resets_the_persistent_shell() {
         "{results:?}"
     );
     assert_eq!(results[1], "[]\n");
+}
+
+#[test]
+fn a_change_of_permissions_or_a_cancel_resets_the_persistent_shell() {
+    let desk = desk();
+    let mut editor = Editor::start_with(&desk, &["--preset", "minimal"]);
+    let session = editor.new_session(&desk);
+    desk.model
+        .reply([Reply::bash("X=1; echo $X; touch began; sleep 300")]);
+    editor.begin(&session, "Go.");
+    until("the command to begin", || desk.work.join("began").exists());
+    editor.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
+    assert_eq!(editor.next_message()["result"]["stopReason"], "cancelled");
+
+    desk.model.reply([Reply::bash("echo \"[$X]\"; X=2")]);
+    editor.prompt(&session, "Go.");
+    editor.prompt(&session, "/permission read-only");
+    desk.model
+        .reply([Reply::bash("echo \"[$X]\"; touch f 2>&- || echo refused")]);
+    editor.prompt(&session, "Go.");
+    assert_snapshot!(shown(&desk, &desk.model.last().results()), @r"
+    Error: interrupted; the command was killed. Its output so far:
+    1
+    [the shell was reset: its folder, variables and background processes are gone]
+    ---
+    []
+
+    ---
+    [the shell was reset: its folder, variables and background processes are gone]
+    []
+    refused
+    ");
 }

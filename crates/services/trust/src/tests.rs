@@ -133,3 +133,14 @@ fn plugin_files_and_server_arguments_are_scripts_too() {
         [CONFIG, MCP, ".dsh/plugin.js", "tools/serve"]
     );
 }
+
+#[test]
+fn trust_lapses_with_a_large_program_too() {
+    let desk = Desk::new();
+    desk.hook("sh large");
+    desk.put("large", "#".repeat(2 << 20));
+    desk.trust.grant(&desk.project()).unwrap();
+    assert_eq!(desk.project().status, Status::Trusted);
+    desk.put("large", "#".repeat(3 << 20));
+    assert_eq!(desk.project().status, Status::Lapsed(vec!["large".into()]));
+}
