@@ -140,7 +140,7 @@ fn what_was_not_saved_is_named_and_left_alone() {
 fn ignore_files_count_only_up_to_a_size_that_they_share() {
     let bench = Bench::new();
     let before = bench.after(
-        "mkdir inner; seq 8000 | tee .gitignore inner/.gitignore
+        "mkdir inner; seq -f '%g*' 4000 | tee .gitignore inner/.gitignore
          echo out >> .gitignore; echo dist >> inner/.gitignore",
     );
     let after = bench.after("mkdir inner/{out,dist}; touch inner/{out,dist}/a");

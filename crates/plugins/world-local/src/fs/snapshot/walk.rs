@@ -13,6 +13,8 @@ use ignore::gitignore::Gitignore;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::save::read;
+
 /// A workspace with more entries than this is refused.
 const MAX_ENTRIES: u64 = 250_000;
 /// Deeper folders are omitted.
@@ -20,9 +22,10 @@ const MAX_DEPTH: usize = 100;
 /// A folder that git ignores is covered only up to these sizes.
 const IGNORED_ENTRIES: u64 = 1000;
 const IGNORED_BYTES: u64 = 32 << 20;
-/// A `.gitignore` is not read if it and those above it are larger than this. Compiled, a pattern
-/// takes hundreds of times its size.
-const RULES_BYTES: u64 = 64 << 10;
+/// A `.gitignore` is not used if it and those above it weigh more than this. A byte weighs one.
+const RULES_WEIGHT: u64 = 128 << 10;
+/// Compiled, each wildcard takes kilobytes.
+const WILDCARD_WEIGHT: u64 = 16;
 /// The subfolders that make a second thread worth its start, and the most threads to add.
 const WIDE: usize = 6;
 const HELPERS: usize = 3;
@@ -112,8 +115,24 @@ struct Place<'a> {
 struct Rules<'a> {
     own: Gitignore,
     above: Option<&'a Rules<'a>>,
-    /// The size of all these files.
-    bytes: u64,
+    /// Of all these files; see [`RULES_WEIGHT`].
+    weight: u64,
+}
+
+impl<'a> Rules<'a> {
+    fn read(file: &Path, above: Option<&'a Self>) -> Option<Self> {
+        let weigh = |byte| match byte {
+            b'*' | b'?' | b'[' | b',' => WILDCARD_WEIGHT,
+            _ => 1,
+        };
+        let own: u64 = read(file, RULES_WEIGHT).ok()?.into_iter().map(weigh).sum();
+        let weight = own + above.map_or(0, |rules| rules.weight);
+        (weight <= RULES_WEIGHT).then(|| Self {
+            own: Gitignore::new(file).0,
+            above,
+            weight,
+        })
+    }
 }
 
 /// The entries and bytes that a walk has met, and its limits on each.
@@ -180,22 +199,17 @@ impl Walk<'_> {
                 kind,
             });
         }
-        let inherited = place.rules.map_or(0, |rules| rules.bytes);
-        let rules_bytes = entries.iter().find_map(|entry| match entry.kind {
-            Kind::File { size, .. } if entry.name == ".gitignore" => Some(inherited + size),
-            _ => None,
-        });
+        let has_rules = entries
+            .iter()
+            .any(|entry| entry.name == ".gitignore" && matches!(entry.kind, Kind::File { .. }));
         let folders = Vec::from_iter(
             entries
                 .iter_mut()
                 .filter(|entry| matches!(entry.kind, Kind::OmittedDir)),
         );
-        let readable = rules_bytes.filter(|bytes| *bytes <= RULES_BYTES && !folders.is_empty());
-        let rules = readable.map(|bytes| Rules {
-            bytes,
-            own: Gitignore::new(path.join(".gitignore")).0,
-            above: place.rules,
-        });
+        let rules = (has_rules && !folders.is_empty())
+            .then(|| Rules::read(&path.join(".gitignore"), place.rules))
+            .flatten();
         let inner = Place {
             depth: place.depth + 1,
             rules: rules.as_ref().or(place.rules),
