@@ -127,6 +127,21 @@ fn a_goal_runs_to_its_end_and_reports() {
 }
 
 #[test]
+fn a_picture_that_a_goal_names_reaches_the_model_before_the_first_round() {
+    let desk = desk();
+    let gif =
+        b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    desk.put("design.gif", gif);
+    desk.run(&["--max-rounds", "1", "-p", "/goal match @design.gif"])
+        .exits(3);
+    let seen = Vec::from_iter(desk.model.requests().iter().map(|request| {
+        let body = request.body().to_string();
+        ["data:image/", "<goal_round>"].map(|text| body.contains(text))
+    }));
+    assert_eq!(seen, [[true, false], [true, true]]);
+}
+
+#[test]
 fn a_terminal_gets_a_line_for_each_round() {
     let desk = desk();
     working(&desk);

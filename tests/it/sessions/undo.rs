@@ -258,6 +258,28 @@ fn whatever_a_command_replaced_can_be_recovered_turns_later() {
 }
 
 #[test]
+fn what_an_undo_replaced_before_it_was_killed_can_be_recovered() {
+    let desk = desk();
+    work(&desk, "Go.", "echo agent > a");
+    desk.put("a", "the user's");
+    say(&desk, "/undo force").ok();
+    let log = desk.read(desk.log_path());
+    let (before_the_kill, _) = log.rsplit_once(r#"{"type":"checkpoint/replaced""#).unwrap();
+    desk.put(desk.log_path(), before_the_kill);
+
+    desk.put("later", "");
+    let window = desk.window((100, 30), &["-c"]);
+    window.shows("DONE").submit("/recover");
+    window.shows("cut off").press("\r");
+    window
+        .shows("Edited elsewhere: a, later.")
+        .shows("enter answers")
+        .press("\x1b[B\r");
+    window.shows("Restored: a, later");
+    assert_eq!(desk.read("a"), "the user's");
+}
+
+#[test]
 fn a_fork_keeps_the_snapshots_that_it_inherited_and_no_others() {
     let desk = desk();
     desk.put("src/a", "old");

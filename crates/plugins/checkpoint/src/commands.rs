@@ -8,14 +8,14 @@ use dsh_interaction::{Answer, Choice, Command, Commands, Invocation};
 use dsh_llm::Message;
 use dsh_runtime::{Ctx, Plugin, Result};
 use dsh_session::Durability;
-use dsh_workspace::Workspace;
-use dsh_world::snapshot::{Reverted, Work};
+use dsh_workspace::{SnapshotId, Workspace};
+use dsh_world::snapshot::{Reverted, Span, Work};
 
 use crate::{
     Checkpoint,
     conversation::Earlier,
     files,
-    timeline::{Redone, Timeline, Turn, Undone},
+    timeline::{Redone, Replacing, Timeline, Turn, Undone},
     watch::Watcher,
     wish::{Part, Point, Wish},
 };
@@ -190,9 +190,9 @@ async fn recover(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
     }
     let mut numbered = (1..).zip(timeline.replaced);
     let Some(point) = wish.point else {
-        let mut choices = Vec::from_iter(numbered.map(|(number, replaced)| Choice {
-            label: format!("{number}  {}", replaced.by),
-            detail: replaced.named,
+        let mut choices = Vec::from_iter(numbered.map(|(number, (start, end))| Choice {
+            label: format!("{number}  {}", start.by),
+            detail: end.map_or("cut off".into(), |end| end.named),
             line: format!("/recover {number} {}", call.args),
             current: false,
         }));
@@ -200,14 +200,22 @@ async fn recover(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
         let title = "Bring back the files that which command replaced?".into();
         return Ok(Answer::Choose { title, choices });
     };
-    let (_, replaced) = numbered
+    let (_, (Replacing { by, before }, end)) = numbered
         .find(|(number, _)| point == Point::Number(*number))
         .ok_or("give a number from the list that /recover shows")?;
-    let works = |_: &_| vec![replaced.files.into()];
+    let works = |present: &SnapshotId| {
+        // With no end, any change since may be somebody else's.
+        let edited = end.is_none().then(String::new).into_iter().collect();
+        let after = end.map_or_else(|| present.clone(), |end| end.after);
+        vec![Work {
+            edited,
+            ..Span { before, after }.into()
+        }]
+    };
     let (_, report) =
         files::revert(&watcher.snapshots, "recover", &call, wish.consent, works).await?;
     tell_model(agent, "brought back earlier versions of", &report)?;
-    let text = format!("Took the files back to before {}.", replaced.by);
+    let text = format!("Took the files back to before {by}.");
     finish(agent, text, &report).await
 }
 

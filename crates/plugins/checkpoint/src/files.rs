@@ -2,13 +2,17 @@
 
 use std::fmt::Write;
 
+use dsh_agent::Agent;
 use dsh_interaction::{AskError, Invocation, Question, ask};
 use dsh_runtime::Result;
-use dsh_session::Turns;
+use dsh_session::{Durability, Turns};
 use dsh_workspace::{SnapshotId, Workspace};
 use dsh_world::snapshot::{OnEdited, Revert, Reverted, Span, Work};
 
-use crate::{snapshots::Snapshots, timeline::Replaced};
+use crate::{
+    snapshots::Snapshots,
+    timeline::{Replaced, Replacing},
+};
 
 const REPLACE: &str = "Replace them";
 const KEEP: &str = "Keep them, and restore the rest";
@@ -34,45 +38,51 @@ pub async fn revert(
     works: impl FnOnce(&SnapshotId) -> Vec<Work>,
 ) -> Result<(Span, Reverted)> {
     let agent = &call.agent;
-    let mut before = snapshots.snapshot(agent).await?;
-    let works = works(&before);
-    let revert = |present, edited| {
-        let works = works.clone();
-        snapshots.revert(
-            agent,
-            Revert {
-                works,
-                present,
-                edited,
-            },
-        )
+    let present = snapshots.snapshot(agent).await?;
+    let mut revert = Revert {
+        works: works(&present),
+        present,
+        edited: OnEdited::Stop,
     };
-    let mut report = revert(before.clone(), OnEdited::Stop).await?;
-    if !report.edited.is_empty() {
-        let replaces = match consent {
-            Consent::Ask => may_replace(call, &report.edited).await?,
-            Consent::Keep => false,
-            Consent::Replace => true,
-        };
-        let edited = match replaces {
-            true => OnEdited::Replace(report.edited.into_iter().collect()),
-            false => OnEdited::Keep,
-        };
-        // The user may have gone on editing while the question was open.
-        before = snapshots.snapshot(agent).await?;
-        report = revert(before.clone(), edited).await?;
+    let (files, report) = attempt(snapshots, command, agent, revert.clone()).await?;
+    if report.edited.is_empty() {
+        return Ok((files, report));
     }
+    let replaces = match consent {
+        Consent::Ask => may_replace(call, &report.edited).await?,
+        Consent::Keep => false,
+        Consent::Replace => true,
+    };
+    revert.edited = match replaces {
+        true => OnEdited::Replace(report.edited.into_iter().collect()),
+        false => OnEdited::Keep,
+    };
+    // The user may have gone on editing while the question was open.
+    revert.present = snapshots.snapshot(agent).await?;
+    attempt(snapshots, command, agent, revert).await
+}
+
+/// The log names the saved files before any is replaced, so not even a kill can lose them.
+async fn attempt(
+    snapshots: &Snapshots,
+    command: &str,
+    agent: &Agent,
+    revert: Revert,
+) -> Result<(Span, Reverted)> {
+    let (session, before) = (&agent.session, revert.present.clone());
+    let turn = session.read(|turns: &Turns| turns.count);
+    session.append(Replacing {
+        by: format!("/{command} after turn {turn}"),
+        before: before.clone(),
+    })?;
+    session.flush(Durability::Synced).await?;
+    let report = snapshots.revert(agent, revert).await?;
     let after = snapshots.snapshot(agent).await?;
-    let files = Span { before, after };
-    if !report.restored.is_empty() {
-        let turn = agent.session.read(|turns: &Turns| turns.count);
-        agent.session.append(Replaced {
-            by: format!("/{command} after turn {turn}"),
-            named: name(&report.restored),
-            files: files.clone(),
-        })?;
-    }
-    Ok((files, report))
+    session.append(Replaced {
+        named: name(&report.restored),
+        after: after.clone(),
+    })?;
+    Ok((Span { before, after }, report))
 }
 
 async fn may_replace(call: &Invocation, edited: &[String]) -> Result<bool> {

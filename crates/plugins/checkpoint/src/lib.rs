@@ -26,7 +26,7 @@ use serde::Deserialize;
 
 use crate::{
     snapshots::Snapshots,
-    timeline::{Began, Edited, Ended, Redone, Replaced, Timeline, Undone},
+    timeline::{Began, Edited, Ended, Redone, Replaced, Replacing, Timeline, Undone},
 };
 
 /// Lists this crate's plugin.
@@ -40,6 +40,7 @@ pub fn vocabulary(vocabulary: &mut Vocabulary) {
         .record::<Began>()
         .record::<Edited>()
         .record::<Ended>()
+        .record::<Replacing>()
         .record::<Replaced>()
         .record::<Undone>()
         .record::<Redone>()

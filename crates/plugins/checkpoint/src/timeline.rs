@@ -24,7 +24,7 @@ pub struct Began {
     pub snapshot: SnapshotId,
 }
 
-/// These paths changed in that turn while none of its calls ran. An empty one stands for all.
+/// These paths changed in a turn while none of its calls ran. An empty one stands for all.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Edited {
     pub turn: u32,
@@ -38,15 +38,20 @@ pub struct Ended {
     pub snapshot: SnapshotId,
 }
 
-/// A command of the user's replaced files. `/recover` brings them back.
+/// A command of the user's is about to replace files. `/recover` brings them back.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Replaced {
+pub struct Replacing {
     /// The command, and the turn after which it was given.
     pub by: String,
-    /// The first few paths, for people.
+    pub before: SnapshotId,
+}
+
+/// That command is done.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replaced {
+    /// The first few paths, for people. Empty if it replaced none.
     pub named: String,
-    /// The files before and after that.
-    pub files: Span,
+    pub after: SnapshotId,
 }
 
 /// The user took something back. A `session/rewind` follows if messages are hidden.
@@ -69,7 +74,8 @@ records! {
     Began = "checkpoint/begin",
     Edited = "checkpoint/edited",
     Ended = "checkpoint/end",
-    Replaced = "checkpoint/replace",
+    Replacing = "checkpoint/replacing",
+    Replaced = "checkpoint/replaced",
     Undone = "checkpoint/undo",
     Redone = "checkpoint/redo",
 }
@@ -80,8 +86,8 @@ pub struct Timeline {
     pub turns: Vec<Turn>,
     /// What `/redo` can bring back, oldest first, each with its place in the log.
     pub undone: Vec<(Seq, Undone)>,
-    /// What `/recover` can bring back, oldest first.
-    pub replaced: Vec<Replaced>,
+    /// What `/recover` can bring back, oldest first. A command that was cut off has no end.
+    pub replaced: Vec<(Replacing, Option<Replaced>)>,
 }
 
 #[derive(Clone, Default)]
@@ -182,8 +188,12 @@ impl Fold for Timeline {
             self.update(&[*turn], |turn| turn.before = Some(snapshot.clone()));
         } else if let Some(Edited { turn, paths }) = entry.get() {
             self.update(&[*turn], |turn| turn.edited.extend(paths.iter().cloned()));
-        } else if let Some(replaced) = entry.get::<Replaced>() {
-            self.replaced.push(replaced.clone());
+        } else if let Some(start) = entry.get::<Replacing>() {
+            self.replaced.push((start.clone(), None));
+        } else if let Some(end) = entry.get::<Replaced>() {
+            if let Some((start, _)) = self.replaced.pop().filter(|_| !end.named.is_empty()) {
+                self.replaced.push((start, Some(end.clone())));
+            }
         } else if let Some(Ended { turn, snapshot }) = entry.get() {
             self.update(&[*turn], |turn| turn.after = Some(snapshot.clone()));
         } else if let Some(Rewound { hidden, shown, .. }) = entry.get() {

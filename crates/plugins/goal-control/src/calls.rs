@@ -95,8 +95,9 @@ fn without_ids<'a>(text: &'a str, jobs: &[Arc<Job>]) -> Cow<'a, str> {
 
 /// The words of a text that tell no time. Any other number may show real work.
 fn without_times(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| {
-        matches!(c, '\0'..=' ' | '"' | '\'' | '(' | ')' | ',' | ';' | '<'..='>' | '[' | ']' | '{'..='}')
+    let words = text.split(|c| {
+        let is_bracket = matches!(c, '(' | ')' | '[' | ']' | '{' | '}' | '<' | '>');
+        is_bracket || matches!(c, '\0'..=' ' | '"' | '\'' | ',' | ';' | '=' | '|')
     });
     let mut words = words.filter(|word| !word.is_empty()).peekable();
     std::iter::from_fn(move || {
