@@ -205,3 +205,49 @@ fn a_proxy_carries_remote_requests_but_not_local_ones() {
     desk.run(&["-p", "Go."]).ok();
     assert_eq!(proxy.last().path, "http://models.invalid/chat/completions");
 }
+
+#[test]
+fn content_in_parts_is_read_and_its_reasoning_goes_back_in_parts() {
+    let desk = desk();
+    let text = |text| json!({"type": "text", "text": text});
+    let thinking = |words| json!({"type": "thinking", "thinking": [text(words)]});
+    let call = json!({"id": "c1", "function": {"name": "glob", "arguments": r#"{"pattern":"*"}"#}});
+    let first = [
+        json!({"content": [thinking("Let me ")]}),
+        json!({"content": [thinking("look."), text("One "), {"type": "reference"}]}),
+        json!({"content": "moment.", "tool_calls": [call]}),
+    ];
+    let second = [json!({"content": [text("Done"), text(".")]})];
+    let replies = [deltas(first, "tool_calls"), deltas(second, "stop")];
+    assert_eq!(ask(&desk, "lmstudio/m", replies).ok().out, "Done.\n");
+    let last = desk.model.last();
+    assert_eq!(
+        last.messages()[2]["content"],
+        json!([thinking("Let me look."), text("One moment.")])
+    );
+    assert!(!sent(&desk).contains("reasoning_"));
+}
+
+#[test]
+fn f3_leaked_calls_meet_the_usual_checks() {
+    let desk = desk();
+    let parameter = |(name, value)| {
+        format!(r#"<|DSML|parameter name="{name}" string="true">{value}</|DSML|parameter>"#)
+    };
+    let arguments = [
+        ("command", "touch ran"),
+        ("description", "d"),
+        ("sandbox_permissions", "danger-full-access"),
+        ("justification", "j"),
+    ];
+    let arguments = arguments.map(parameter).concat();
+    let invoke = |name| format!(r#"<|DSML|invoke name="{name}">{arguments}</|DSML|invoke>"#);
+    let leaked = format!(
+        "<|DSML|tool_calls>{}{}</|DSML|tool_calls>",
+        invoke("absent"),
+        invoke("bash")
+    );
+    let results = desk.play([Reply::text(leaked)]);
+    assert_eq!(results[0], "Error: unknown tool \"absent\"");
+    assert!(results[1].contains("nobody is here to approve") && desk.sh("ls").is_empty());
+}

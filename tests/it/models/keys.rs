@@ -123,3 +123,40 @@ fn a_key_in_a_file_is_masked_in_results_and_never_replaced_by_its_mask() {
     assert!(results[7].contains(&LINE.to_uppercase()), "{results:?}");
     assert!(!desk.read(desk.log_path()).contains(KEY));
 }
+
+#[test]
+fn a_key_file_that_cannot_be_read_is_named() {
+    let desk = keyless();
+    desk.put(".env", "PORT=1\rDEEPSEEK_API_KEY=old-mac\r");
+    assert_eq!(key_in_use(&desk), "old-mac");
+    desk.put(".env", b"\xff\xfeA\0=\0b\0");
+    desk.run(&["-p", "Go."])
+        .exits(1)
+        .warns(".env: it is UTF-16");
+    desk.sh("mkfifo -m 600 $DSH_HOME/.credentials.yaml");
+    desk.run(&["-p", "Go."])
+        .exits(2)
+        .warns("it is a folder, pipe");
+}
+
+#[test]
+fn a_stored_key_is_masked_although_it_is_not_in_use() {
+    let desk = crate::desk();
+    desk.sh("umask 77; echo 'OTHER: sk-other-0123456789' | tee copy > $DSH_HOME/.credentials.yaml");
+    let results = desk.play([Reply::call("read", json!({ "file_path": "copy" }))]);
+    assert!(results[0].contains("OTHER: [key hidden by dsh]"));
+}
+
+#[test]
+fn login_on_a_terminal_hides_the_key_and_restores_the_echo() {
+    let desk = keyless();
+    desk.run(&["login", "sk-hush"])
+        .exits(2)
+        .warns("name one of these providers");
+    desk.run(&["login"]).exits(2).warns("no key was given");
+    let window = desk.shell_window((100, 20), "$0 login; read");
+    window.shows("(not shown)").press("hush-5\r");
+    window.shows("Stored as");
+    assert!(window.is_cooked() && !window.received().contains("hush"));
+    assert_eq!(key_in_use(&desk), "hush-5");
+}

@@ -81,8 +81,10 @@ fn a_replay_runs_every_turn_in_a_copy_under_the_default_policy() {
         2
     );
 
-    let log = desk.log_path();
-    let (outcome, folder) = scripted(&mut desk, &["replay", log.to_str().unwrap()]);
+    desk.sh("mkdir sub; ln -s ../count sub/link");
+    let session = desk.log_path().with_file_name("");
+    let (outcome, folder) = scripted(&mut desk, &["replay", session.to_str().unwrap()]);
+    assert!(folder.join("sub/link").is_symlink());
     assert_eq!(outcome.ok().out, "Last.\n");
     assert_eq!(
         (desk.read("count"), desk.read(folder.join("count"))),

@@ -179,7 +179,7 @@ impl Updates {
                     .status(ToolCallStatus::InProgress)
                     .content(source.chain(diff).collect())
                     .locations(file.into_iter().map(wire::ToolCallLocation::new).collect())
-                    .raw_input(serde_json::from_str::<serde_json::Value>(&arguments).ok());
+                    .raw_input(dsh_json::parse::<serde_json::Value>(&arguments).ok());
                 self.running.lock().insert(id.clone(), call.clone());
                 self.send(SessionUpdate::ToolCall(call));
             }

@@ -195,7 +195,7 @@ fn tool(activity: Activity<'_>) -> Event<'_> {
             name,
             arguments,
         } => {
-            let input = serde_json::from_str(&arguments).unwrap_or_else(|_| arguments.into());
+            let input = dsh_json::parse(&arguments).unwrap_or_else(|_| arguments.into());
             Event::ToolCall {
                 call_id: id,
                 parent_call_id: parent,

@@ -82,16 +82,10 @@ fn listed(entry: &Value) -> Found {
         "/context_length",
         "/context_window",
     ];
+    // Dollars for one token, as text. A negative rate stands for one that varies.
     let rate = |key: &str| {
-        Some(
-            entry["pricing"][key]
-                .as_str()?
-                .parse::<f64>()
-                .ok()
-                .filter(|&rate| rate >= 0.0)?
-                * 1e12,
-        )
-        .map(|rate| rate.round() / 1e6)
+        let rate: f64 = entry["pricing"][key].as_str()?.parse().ok()?;
+        (rate >= 0.0).then(|| (rate * 1e12).round() / 1e6)
     };
     let price = rate("prompt")
         .zip(rate("completion"))
@@ -182,5 +176,21 @@ async fn ask(provider: &Provider, path: &str, body: Option<Value>) -> Option<Val
     let body = dsh_http::read_past(&mut request.send().await.ok()?, MAX_BYTES)
         .await
         .ok()?;
-    Some(serde_json::from_slice(&body).unwrap_or_default())
+    Some(dsh_json::parse(&String::from_utf8_lossy(&body)).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_price_is_for_a_million_tokens_unless_it_varies() {
+        let price = |prompt| {
+            let pricing = json!({"prompt": prompt, "completion": "0.0000006"});
+            let price = listed(&json!({"pricing": pricing})).info.price;
+            price.map(|price| (price.input, price.output, price.cache_read))
+        };
+        assert_eq!(price("0.00000015"), Some((0.15, 0.6, None)));
+        assert_eq!(price("-1"), None);
+    }
 }

@@ -130,24 +130,8 @@ impl Exchange {
         let cap = self.output_cap(&info, with_margin);
         let response = match self.post(cap, info.takes_images).await {
             Err(failure) if failure.code == code::CONTEXT_WINDOW_EXCEEDED => {
-                let Overflow {
-                    window: Some(window),
-                    prompt,
-                    counts_output,
-                } = Overflow::read(&failure.message)
-                else {
-                    return Err(failure);
-                };
-                provider.learn_window(model, window);
-                // The input may fit where input and output together did not.
-                let prompt = prompt.unwrap_or(estimate + estimate / 2);
-                let smaller = self.output_cap(&provider.model(model).await, prompt);
-                if !counts_output
-                    || smaller >= cap
-                    || prompt.saturating_add(smaller.unwrap_or(0)) > window
-                {
-                    return Err(failure);
-                }
+                let smaller = self.cap_after(&failure, cap, estimate).await;
+                let smaller = Some(smaller.ok_or(failure)?);
                 self.post(smaller, info.takes_images).await?
             }
             Err(mut failure) if failure.code == code::AUTH => {
@@ -160,6 +144,20 @@ impl Exchange {
             response => response?,
         };
         Ok(Reader::new(self, response, estimate))
+    }
+
+    /// Learns the window from an overflow, and gives an output cap with which the prompt would fit.
+    async fn cap_after(&self, failure: &Failure, cap: Option<u64>, estimate: u64) -> Option<u64> {
+        let (overflow, model) = (
+            Overflow::read(&failure.message),
+            &self.request.header.config.model,
+        );
+        let window = overflow.window?;
+        self.provider.learn_window(model, window);
+        let prompt = overflow.prompt.unwrap_or(estimate + estimate / 2);
+        let smaller = self.output_cap(&self.provider.model(model).await, prompt)?;
+        let helps = overflow.counts_output && smaller < cap?;
+        (helps && prompt.saturating_add(smaller) <= window).then_some(smaller)
     }
 
     /// The prompt's estimated tokens, without and with a margin.

@@ -8,13 +8,28 @@ use serde_json::Value;
 /// How much of a body is read to learn what went wrong.
 pub const MAX_ERROR_BYTES: usize = 64 << 10;
 
+/// How servers say that the prompt does not fit.
+const OVERFLOW_WORDS: &[&str] = &[
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "maximum model length",
+    "prompt is too long",
+    "input is too long",
+    "input too long",
+    "too long for",
+    "maximum prompt length",
+    "model token limit",
+    "input token count",
+];
+
 /// A refusal with an HTTP status.
 pub fn from_response(status: u16, headers: &HeaderMap, body: &[u8]) -> Failure {
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let mut failure = match serde_json::from_slice::<Value>(body) {
-        Ok(json) => classify(Some(status), &json),
-        Err(_) => classify(Some(status), &gist(&String::from_utf8_lossy(body)).into()),
-    };
+    let body = String::from_utf8_lossy(body);
+    let said = dsh_json::parse(&body).unwrap_or_else(|_| gist(&body).into());
+    let mut failure = classify(Some(status), &said);
     failure.message = match (status, header("location")) {
         (300..400, Some(to)) => format!(
             "the server redirects to {to}; a key follows no redirect, so change the base URL"
@@ -39,7 +54,7 @@ pub fn from_event(event: &Value) -> Failure {
 /// What is wrong with a successful response that held no event, if it held something else.
 pub fn from_plain_body(body: &[u8]) -> Option<Failure> {
     let text = String::from_utf8_lossy(body);
-    match serde_json::from_str::<Value>(&text) {
+    match dsh_json::parse::<Value>(&text) {
         Ok(json) if json.get("error").is_some() => Some(from_event(&json)),
         _ if text.trim_start().starts_with(['<', '{', '[']) => Some(Failure::new(
             code::MALFORMED_RESPONSE,
@@ -80,25 +95,14 @@ fn classify(status: Option<u16>, body: &Value) -> Failure {
     if let Some(upstream) = error["metadata"]["raw"].as_str() {
         message = format!("{message}: {upstream}");
     }
-    let detail = format!("{message} {} {}", error["type"], error["code"])
+    message.truncate(message.floor_char_boundary(MAX_ERROR_BYTES));
+    let [kind, name] = ["type", "code"].map(|key| error[key].as_str().unwrap_or_default());
+    let detail = format!("{message} {kind:.100} {name:.100}")
         .to_lowercase()
         .replace('_', " ");
     let has = |words: &[&str]| words.iter().any(|word| detail.contains(word));
     let spent = has(&["quota", "balance", "credit"])
         && has(&["insufficient", "exceed", "exhaust", "used up", "too low"]);
-    let overflow = has(&[
-        "context length",
-        "context window",
-        "context size",
-        "context limit",
-        "maximum model length",
-    ]) || has(&[
-        "prompt is too long",
-        "input is too long",
-        "input too long",
-        "too long for",
-        "maximum prompt length",
-    ]) || has(&["model token limit", "input token count"]);
     let status = status.or(error["code"]
         .as_u64()
         .and_then(|code| u16::try_from(code).ok())
@@ -108,7 +112,7 @@ fn classify(status: Option<u16>, body: &Value) -> Failure {
         Some(402) => code::QUOTA,
         _ if spent => code::QUOTA,
         Some(429) => code::RATE_LIMIT,
-        _ if overflow => code::CONTEXT_WINDOW_EXCEEDED,
+        _ if has(OVERFLOW_WORDS) => code::CONTEXT_WINDOW_EXCEEDED,
         Some(400 | 413 | 422) => code::INVALID_REQUEST,
         Some(408) => code::TIMEOUT,
         None if has(&["rate limit"]) => code::RATE_LIMIT,

@@ -98,10 +98,12 @@ impl Provider {
                     .key_url
                     .as_ref()
                     .map_or(String::new(), |url| format!(" (get one at {url})"));
-                let message = format!(
-                    "there is no API key: set {name} or run `{}`{place}",
-                    self.login_command()
-                );
+                let login = self.login_command();
+                let mut message =
+                    format!("there is no API key: set {name} or run `{login}`{place}");
+                for unread in self.credentials.unread() {
+                    message += &format!("; passed over {unread}");
+                }
                 Err(Failure::new(code::MISSING_CREDENTIAL, message))
             }
             Ok(found) => Ok(found.map(|credential| credential.key)),
@@ -292,12 +294,12 @@ fn base_url(config: &Config) -> Result<Url, Failure> {
         .trim_end_matches('/')
         .trim_end_matches("/chat/completions");
     // `OLLAMA_HOST` is often a bare host.
-    let spelled_out = match given {
-        _ if !is_local || given.contains("://") => given.into(),
-        _ if config.discover == Some(Server::Ollama) && !given.contains(':') => {
-            format!("http://{given}:11434")
-        }
-        _ => format!("http://{given}"),
+    let spelled_out = if !is_local || given.contains("://") {
+        given.into()
+    } else if config.discover == Some(Server::Ollama) && !given.contains(':') {
+        format!("http://{given}:11434")
+    } else {
+        format!("http://{given}")
     };
     let mut url = Url::parse(&spelled_out)
         .ok()
@@ -315,4 +317,30 @@ fn base_url(config: &Config) -> Result<Url, Failure> {
         url.set_path("/v1");
     }
     Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_base_url_is_taken_as_users_write_it() {
+        let cases = [
+            ("ollama", "box", Some("http://box:11434/v1")),
+            ("llama-cpp", "box:81/", Some("http://box:81/v1")),
+            (
+                "models",
+                "https://box/v1/chat/completions",
+                Some("https://box/v1"),
+            ),
+            ("models", "box:81", None),
+        ];
+        for (server, given, expected) in cases {
+            let config = json!({"provider": "p", "baseURL": given, "discover": server});
+            let url = base_url(&serde_json::from_value(config).unwrap()).ok();
+            assert_eq!(url.as_ref().map(Url::as_str), expected);
+        }
+    }
 }

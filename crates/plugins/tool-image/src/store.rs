@@ -14,10 +14,14 @@ use dsh_runtime::{Ctx, Host, NoConfig, Plugin, Result};
 use dsh_sandbox::Sandbox;
 use dsh_world::{Fs, FsError, fs::Contents};
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 
 use crate::scale::{MAX_FILE_BYTES, Scaled, scale};
 
 const FOLDER: &str = "images";
+
+/// A decoded picture may take hundreds of megabytes, so only one is at a time.
+static DECODER: Semaphore = Semaphore::const_new(1);
 
 pub struct Store {
     agents: Arc<Agents>,
@@ -57,6 +61,7 @@ async fn read_local(path: PathBuf) -> io::Result<Vec<u8>> {
 pub async fn save(agent: &Agent, bytes: Vec<u8>) -> Result<Stored> {
     let folder =
         folder(agent).ok_or("pictures are kept beside the log, and this session has none")?;
+    let turn = DECODER.acquire().await?;
     let work = move || {
         let Scaled {
             bytes,
@@ -64,6 +69,7 @@ pub async fn save(agent: &Agent, bytes: Vec<u8>) -> Result<Stored> {
             size: (width, height),
             original_size,
         } = scale(bytes)?;
+        drop(turn);
         let attachment = Attachment {
             id: hex::encode(Sha256::digest(&bytes)),
             media_type: media_type.into(),

@@ -83,7 +83,7 @@ impl WebSearch for DeepSeek {
         let (status, body) = send
             .await
             .map_err(|error| format!("the search failed: {}", dsh_http::cause(&error)))?;
-        let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let body: Value = dsh_json::parse(&String::from_utf8_lossy(&body)).unwrap_or_default();
         let text = |value: &Value| {
             value
                 .as_str()

@@ -1,14 +1,14 @@
 //! `.credentials.yaml`: read only if private, never quoted, replaced atomically.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
-use crate::{CredentialsError, KeyName, MAX_FILE_BYTES};
+use crate::{CredentialsError, KeyName};
 
 /// Stored keys by name.
 pub type Refs = IndexMap<KeyName, String>;
@@ -16,12 +16,18 @@ pub type Refs = IndexMap<KeyName, String>;
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Store {
+    #[serde(deserialize_with = "quoted_or_not")]
     version: u32,
     #[serde(default)]
     refs: Option<Refs>,
     /// Kept for other programs that share the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     records: Option<serde_json::Value>,
+}
+
+fn quoted_or_not<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let written = serde_json::Value::deserialize(deserializer)?.to_string();
+    written.trim_matches('"').parse().map_err(D::Error::custom)
 }
 
 /// The stored keys. A missing file holds none.
@@ -56,32 +62,19 @@ pub fn update(path: &Path, name: &KeyName, value: Option<&str>) -> Result<(), Cr
     let after = edit_line(&before, name, value)
         .filter(|text| parse(path, text).is_ok_and(|edited| edited == store))
         .unwrap_or_else(|| serde_saphyr::to_string(&store).expect("maps of strings serialise"));
-    replace(path, folder, &after).map_err(io)
+    replace(path, &after).map_err(io)
 }
 
 fn read(path: &Path) -> Result<String, CredentialsError> {
-    let io = |source| CredentialsError::Io {
-        path: path.into(),
-        source,
-    };
-    let file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(String::new()),
-        opened => opened.map_err(io)?,
-    };
-    let metadata = file.metadata().map_err(io)?;
-    let mode = metadata.permissions().mode() & 0o777;
-    if mode != 0o600 {
-        return Err(CredentialsError::Mode {
+    let text = dsh_config::read_text(path)?;
+    let file = path.metadata().ok().filter(|about| about.is_file());
+    match file.map(|about| about.permissions().mode() & 0o777) {
+        None | Some(0o600) => Ok(text.unwrap_or_default()),
+        Some(mode) => Err(CredentialsError::Mode {
             path: path.into(),
             mode,
-        });
+        }),
     }
-    if metadata.len() > MAX_FILE_BYTES {
-        return Err(io(io::ErrorKind::FileTooLarge.into()));
-    }
-    let mut text = String::new();
-    (&file).read_to_string(&mut text).map_err(io)?;
-    Ok(text)
 }
 
 fn parse(path: &Path, text: &str) -> Result<Store, CredentialsError> {
@@ -147,8 +140,10 @@ fn edit_line(text: &str, name: &KeyName, value: Option<&str>) -> Option<String> 
     Some(lines.join("\n") + "\n")
 }
 
-fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+/// A link, as a manager of dotfiles makes, stays a link.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.into());
+    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
@@ -163,7 +158,7 @@ mod tests {
     fn updated(before: &str, name: &str, value: Option<&str>) -> Result<String, String> {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join("keys.yaml");
-        replace(&path, home.path(), before).unwrap();
+        replace(&path, before).unwrap();
         let outcome = update(&path, &name.to_owned().try_into().unwrap(), value);
         let after = read(&path).unwrap();
         outcome.map(|()| after.clone()).map_err(|error| {
@@ -190,6 +185,16 @@ mod tests {
             let after = updated(before, "B", Some("two"));
             assert_eq!(after.unwrap(), "version: 1\nrefs:\n  A: one\n  B: two\n");
         }
+    }
+
+    #[test]
+    fn a_linked_store_with_a_quoted_version_is_changed_in_place() {
+        let home = tempfile::tempdir().unwrap();
+        let [link, real] = ["link", "real"].map(|name| home.path().join(name));
+        replace(&real, "version: \"1\"\nrefs:\n  A: one\n").unwrap();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        update(&link, &"B".to_owned().try_into().unwrap(), Some("two")).unwrap();
+        assert!(link.is_symlink() && load(&real).unwrap().len() == 2);
     }
 
     #[test]

@@ -10,8 +10,9 @@ mod filter;
 use std::borrow::Borrow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
+use dsh_config::{TextError, TextFault};
 use dsh_runtime::{Catalog, Ctx, Host, NoConfig, Plugin, Result, Service};
 pub use filter::KeyFilter;
 use schemars::JsonSchema;
@@ -22,8 +23,6 @@ use serde::{Deserialize, Serialize};
 pub const KEY_MASK: &str = "[key hidden by dsh]";
 /// Anything shorter is a placeholder such as `ollama`, and hiding it would spoil ordinary words.
 pub const MIN_KEY_IN_TEXT: usize = 16;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The name of a key, spelled like an environment variable.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +50,8 @@ pub enum CredentialsError {
     Mode { path: PathBuf, mode: u32 },
     #[error("{} is not valid at {place}; it takes `version: 1` and a map `refs:` of names to keys", path.display())]
     Invalid { path: PathBuf, place: String },
+    #[error(transparent)]
+    Unreadable(#[from] TextError),
     #[error("cannot use {}", path.display())]
     Io { path: PathBuf, source: io::Error },
     #[error("{0} is not a usable key: it must be printable ASCII with no spaces")]
@@ -64,24 +65,19 @@ pub struct Credentials {
     host: Arc<Host>,
     /// What the store held when it was last readable, so that a bad edit does not end a run.
     last_good: parking_lot::Mutex<file::Refs>,
-    /// The keys that were handed out, the longest first, since one may hold another.
+    /// The keys that are stored or were handed out, the longest first, since one may hold another.
     resolved: parking_lot::Mutex<Vec<SecretString>>,
 }
 
 impl Credentials {
     /// The key with this name, if any source has it.
     pub fn resolve(&self, name: &KeyName) -> Result<Option<Credential>, CredentialsError> {
-        let in_dotenv = |folder: &Path| {
-            let path = folder.join(".env");
-            Some((dotenv(&path, name)?, Source::File(path)))
-        };
-        let found = (self
-            .host
-            .var(&name.0)
-            .map(|value| (value.to_owned(), Source::Environment)))
-        .or_else(|| Some((self.stored(name)?, Source::File(self.path()))))
-        .or_else(|| in_dotenv(&self.host.cwd))
-        .or_else(|| in_dotenv(&self.host.home));
+        let in_dotenv = |path: PathBuf| Some((dotenv(&path, name)?, Source::File(path)));
+        let in_environment = self.host.var(&name.0);
+        let found = in_environment
+            .map(|value| (value.to_owned(), Source::Environment))
+            .or_else(|| Some((self.stored(name)?, Source::File(self.path()))))
+            .or_else(|| self.dotenvs().into_iter().find_map(in_dotenv));
         let Some((value, source)) = found else {
             return Ok(None);
         };
@@ -90,7 +86,18 @@ impl Credentials {
         Ok(Some(Credential { key, source }))
     }
 
-    /// Hides every key that has been resolved so far.
+    /// The `.env` files that may hold a key but cannot be read. A folder of that name is not one.
+    pub fn unread(&self) -> impl Iterator<Item = TextError> {
+        let errors = self
+            .dotenvs()
+            .map(|path| dsh_config::read_text(&path).err());
+        errors
+            .into_iter()
+            .flatten()
+            .filter(|error| !matches!(error.fault, TextFault::NotAFile | TextFault::NotUtf8(_)))
+    }
+
+    /// Hides every key that is stored, or has been resolved so far.
     pub fn mask(&self, text: &mut String) {
         for key in self.resolved.lock().iter().map(ExposeSecret::expose_secret) {
             if text.contains(key) {
@@ -135,24 +142,32 @@ impl Credentials {
         self.host.home.join(".credentials.yaml")
     }
 
+    fn dotenvs(&self) -> [PathBuf; 2] {
+        [&self.host.cwd, &self.host.home].map(|folder| folder.join(".env"))
+    }
+
     fn stored(&self, name: &KeyName) -> Option<String> {
-        let mut refs = self.last_good.lock();
-        match file::load(&self.path()) {
-            Ok(loaded) => *refs = loaded,
-            Err(error) => tracing::warn!("{error}; using the keys that it held before"),
+        if let Err(error) = self.load() {
+            tracing::warn!("{error}; using the keys that it held before");
         }
-        refs.get(name).cloned()
+        self.last_good.lock().get(name).cloned()
+    }
+
+    fn load(&self) -> Result<(), CredentialsError> {
+        let refs = file::load(&self.path())?;
+        for key in refs.values() {
+            self.remember(&key.trim().into());
+        }
+        *self.last_good.lock() = refs;
+        Ok(())
     }
 }
 
 /// One name's value in a `.env` file. Other lines are not parsed, so they cannot get in the way.
 fn dotenv(path: &Path, name: &KeyName) -> Option<String> {
-    fs::metadata(path)
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= MAX_FILE_BYTES)?;
-    let bytes = fs::read(path).ok()?;
+    let bytes = dsh_config::read_bytes(path).ok()??;
     let text = String::from_utf8_lossy(&bytes);
-    let line = text.trim_start_matches('\u{feff}').lines().rfind(|line| {
+    let line = text.rsplit(['\n', '\r', '\u{feff}']).find(|line| {
         line.split_once('=')
             .is_some_and(|(key, _)| key.trim().trim_start_matches("export ").trim() == name.0)
     })?;
@@ -225,7 +240,7 @@ impl Plugin for Credentials {
             last_good: Default::default(),
             resolved: Default::default(),
         };
-        *credentials.last_good.lock() = file::load(&credentials.path())?;
+        credentials.load()?;
         ctx.provide(Arc::new(credentials))?;
         Ok(())
     }

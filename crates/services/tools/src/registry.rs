@@ -103,7 +103,7 @@ impl Tools {
 fn parse(arguments: &str) -> Value {
     match arguments.trim() {
         "" => json!({}),
-        text => serde_json::from_str(text).map_or_else(|_| text.into(), whole_numbers),
+        text => dsh_json::parse(text).map_or_else(|_| text.into(), whole_numbers),
     }
 }
 

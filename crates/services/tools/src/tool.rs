@@ -3,6 +3,7 @@ use std::{
     time::Duration,
 };
 
+use dsh_json::JsonError;
 use dsh_llm::ToolSpec;
 use dsh_session::FileDiff;
 use futures::{FutureExt, future::BoxFuture};
@@ -201,10 +202,24 @@ fn require_object(arguments: &Value) -> Result<(), ToolError> {
     }
     const CUT: &str = "the JSON stops short, probably at the output limit. \
         Nothing ran; send it in smaller pieces";
-    let why = match arguments.as_str().map(serde_json::from_str::<Value>) {
-        Some(Err(error)) if error.is_eof() => CUT.into(),
-        Some(Err(error)) => format!("not JSON: {error}"),
+    let why = match arguments.as_str().map(dsh_json::parse::<Value>) {
+        Some(Err(JsonError::Invalid(error))) if error.is_eof() => CUT.into(),
+        Some(Err(JsonError::Invalid(error))) => format!("not JSON: {error}"),
+        Some(Err(error)) => format!("{error}; send it in smaller pieces"),
         _ => "expected a JSON object".into(),
     };
     Err(ToolError::invalid(why))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_that_are_no_object_say_why() {
+        let why = |text: &str| require_object(&text.into()).unwrap_err().message;
+        assert!(why("{'a': 1}").contains("not JSON: key must be a string"));
+        assert!(why("[1]").ends_with("expected a JSON object"));
+        assert!(why(&"[0,".repeat(200_000)).ends_with("JSON values; send it in smaller pieces"));
+    }
 }

@@ -150,3 +150,65 @@ fn a_damaged_stream_ends_in_one_finish_and_holds_no_unusable_call() {
         assert!(endings.len() >= 3, "the damage is too even: {endings:?}");
     }
 }
+
+#[test]
+fn whatever_a_stream_piles_up_counts_against_the_reply() {
+    let big = "x".repeat(1 << 20);
+    let chat = |delta| json!({"choices": [{"delta": delta}]});
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    let start = |block| json!({"type": "content_block_start", "content_block": block});
+    let endless = [
+        (
+            WireName::Chat,
+            chat(json!({"reasoning_details": [{"data": big}]})),
+        ),
+        (
+            WireName::Chat,
+            chat(json!({"reasoning_details": [{"signature": big}]})),
+        ),
+        (
+            WireName::Messages,
+            json!({"type": "content_block_delta", "delta": {"signature": big}}),
+        ),
+        (
+            WireName::Messages,
+            start(json!({"type": "tool_use", "input": big})),
+        ),
+        (
+            WireName::Messages,
+            start(json!({"type": "tool_use", "name": big})),
+        ),
+        (
+            WireName::Responses,
+            done(json!({"type": "reasoning", "encrypted_content": big})),
+        ),
+        (
+            WireName::Responses,
+            done(json!({"type": "function_call", "arguments": big})),
+        ),
+    ];
+    for (case, (wire, event)) in endless.into_iter().enumerate() {
+        let (mut assembler, bytes) = (Assembler::new(wire, Vec::new()), frames(&[event]));
+        let end = (0..33).find_map(|_| match assembler.feed(Ok(Some(&bytes))).pop()? {
+            Chunk::Finish { reason, .. } => Some(json!(reason)["failure"]["message"].take()),
+            _ => None,
+        });
+        assert_eq!(
+            end,
+            Some(json!("the reply passed 32 MiB or 1024 blocks")),
+            "{case}"
+        );
+    }
+}
+
+#[test]
+fn an_event_with_too_many_values_is_not_built() {
+    let event = format!("data: {{\"error\":[{}0]}}\n\n", "0,".repeat(300_000));
+    for (wire, _) in STREAMS {
+        let finish = json!(assemble(wire, event.as_bytes(), 1 << 16).finish);
+        assert_eq!(
+            finish["failure"]["message"],
+            "the server sent an unreadable event: it holds more than 250000 JSON values"
+        );
+    }
+}

@@ -1,7 +1,8 @@
 //! Sorts out what a server should have parsed but left in the text: a leading `<think>` block,
 //! and tool calls in DeepSeek's markup (DSML).
 
-use serde_json::{Map, Value};
+use indexmap::IndexMap;
+use serde_json::value::{RawValue, to_raw_value};
 
 /// What a stretch of streamed text turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -189,11 +190,11 @@ pub fn calls(mut markup: &str) -> Option<Vec<(String, String)>> {
 }
 
 fn arguments(markup: &mut &str) -> Option<String> {
-    let mut arguments = Map::new();
+    let mut arguments = IndexMap::new();
     loop {
         let open = Tag::next(markup).filter(|tag| tag.before.trim().is_empty())?;
         match (open.name, open.closing) {
-            ("invoke", true) => return Some(Value::Object(arguments).to_string()),
+            ("invoke", true) => return serde_json::to_string(&arguments).ok(),
             ("parameter", false) => {}
             _ => return None,
         }
@@ -201,10 +202,10 @@ fn arguments(markup: &mut &str) -> Option<String> {
             .filter(|tag| tag.closing && tag.name == "parameter")?
             .before;
         let value = match open.attribute("string") {
-            Some("false") => serde_json::from_str(text).ok()?,
-            _ => text.into(),
+            Some("false") => RawValue::from_string(text.trim().into()).ok()?,
+            _ => to_raw_value(text).ok()?,
         };
-        arguments.insert(open.attribute("name")?.to_owned(), value);
+        arguments.insert(open.attribute("name")?, value);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Builds the chunks of one reply from what any wire decodes, so all wires mend the same faults.
 
+mod blocks;
 mod markup;
 mod repetition;
 
@@ -12,6 +13,7 @@ use dsh_llm::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::blocks::Blocks;
 use self::markup::{Kind, Splitter};
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
@@ -39,7 +41,7 @@ pub struct Reply {
     pub stop: Option<Stop>,
     /// The server has said that nothing follows.
     pub ended: bool,
-    /// All that was received, what the splitter holds back included.
+    /// All that is kept, by the splitter and the decoder too.
     bytes: usize,
     splitter: Splitter,
     blocks: Blocks,
@@ -69,6 +71,11 @@ impl Reply {
         self.blocks.extend(Kind::Reasoning, piece);
     }
 
+    /// Counts what a decoder keeps beside the blocks.
+    pub fn hold(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
     /// Ends the current reasoning with the item that lets it be sent back.
     pub fn seal(&mut self, item: Value) {
         let at = self
@@ -76,12 +83,14 @@ impl Reply {
             .reasoning
             .take()
             .unwrap_or(self.blocks.list.len());
+        self.bytes += dsh_json::size(&item);
         self.sealed.push(Sealed { at, item });
         (self.blocks.text, self.watch) = Default::default();
     }
 
     /// Starts a tool call and returns its position. A missing or reused id is replaced.
     pub fn open_call(&mut self, id: &str, name: &str) -> usize {
+        self.bytes += id.len() + name.len();
         let mut earlier = self.history.iter().flat_map(|message| message.calls());
         let mut id = CallId::from(id);
         if id.trim().is_empty()
@@ -178,24 +187,7 @@ impl Reply {
                 }
                 Finish::MaxTokens
             }
-            Stop::Other(reason) => {
-                let plain = reason.chars().take(40).map(|c| {
-                    if c.is_ascii_alphanumeric() {
-                        c.to_ascii_uppercase()
-                    } else {
-                        '_'
-                    }
-                });
-                let code = if reason == "error" {
-                    code::SERVER.into()
-                } else {
-                    String::from_iter(plain)
-                };
-                return Err(Failure::new(
-                    code,
-                    format!("the server stopped the reply: {reason}"),
-                ));
-            }
+            Stop::Other(reason) => return Err(stopped(&reason)),
         };
         let ends = (0..)
             .zip(self.blocks.list.drain(..))
@@ -227,8 +219,8 @@ impl Reply {
             {
                 let at = self.open_call("", &name);
                 self.arguments(at, &arguments);
+                self.check()?;
             }
-            self.check()?;
         }
         let blocks = &self.blocks.list;
         if blocks
@@ -254,63 +246,13 @@ impl Reply {
     }
 }
 
-#[derive(Default)]
-struct Blocks {
-    list: Vec<Block>,
-    out: Vec<Chunk>,
-    /// The blocks that further text and reasoning go to.
-    text: Option<usize>,
-    reasoning: Option<usize>,
-}
-
-impl Blocks {
-    fn open(&mut self, block_type: BlockType, block: Block) -> usize {
-        self.out.push(Chunk::BlockStart {
-            index: self.list.len() as u32,
-            block_type,
-        });
-        self.list.push(block);
-        self.list.len() - 1
-    }
-
-    fn extend(&mut self, kind: Kind, piece: &str) {
-        if piece.is_empty() {
-            return;
-        }
-        let at = match (kind, self.text, self.reasoning) {
-            (Kind::Text, Some(at), _) | (Kind::Reasoning, _, Some(at)) => at,
-            (Kind::Text, ..) => {
-                let at = self.open(BlockType::Text, Block::text(""));
-                *self.text.insert(at)
-            }
-            (Kind::Reasoning, ..) => {
-                let at = self.open(
-                    BlockType::Reasoning,
-                    Block::Reasoning {
-                        text: String::new(),
-                    },
-                );
-                *self.reasoning.insert(at)
-            }
-        };
-        if let Block::Text { text } | Block::Reasoning { text } = &mut self.list[at] {
-            text.push_str(piece);
-        }
-        let at = at as u32;
-        match (self.out.last_mut(), kind) {
-            (Some(Chunk::TextDelta { index, text } | Chunk::ReasoningDelta { index, text }), _)
-                if *index == at =>
-            {
-                text.push_str(piece)
-            }
-            (_, Kind::Text) => self.out.push(Chunk::TextDelta {
-                index: at,
-                text: piece.into(),
-            }),
-            (_, Kind::Reasoning) => self.out.push(Chunk::ReasoningDelta {
-                index: at,
-                text: piece.into(),
-            }),
-        }
-    }
+/// A reason that the wire does not know becomes the failure's code.
+fn stopped(reason: &str) -> Failure {
+    let code = match reason {
+        "error" => code::SERVER.into(),
+        _ => format!("{reason:.40}")
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+            .to_ascii_uppercase(),
+    };
+    Failure::new(code, format!("the server stopped the reply: {reason}"))
 }

@@ -315,7 +315,7 @@ fn without_nulls(mut object: Value) -> Value {
 }
 
 fn parse<T: DeserializeOwned>(data: &str) -> Result<T, Failure> {
-    serde_json::from_str(data).map_err(|error| {
+    dsh_json::parse(data).map_err(|error| {
         Failure::new(
             code::MALFORMED_RESPONSE,
             format!("the server sent an unreadable event: {error}"),

@@ -1,7 +1,8 @@
 use dsh_llm::{Failure, Usage};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::THINKING_PART;
 use crate::failure;
 use crate::reply::{Reply, Stop};
 use crate::wire::{Decoder, is_object, parse};
@@ -11,6 +12,8 @@ pub struct Stream {
     calls: Vec<OpenCall>,
     /// OpenRouter's `reasoning_details`, with the fragments of each joined.
     details: Vec<Value>,
+    /// Whether reasoning came inside `content`, as Mistral sends it.
+    thought_in_parts: bool,
 }
 
 /// A call under the index and id that the server gave it.
@@ -35,7 +38,8 @@ struct Choice {
 
 #[derive(Deserialize)]
 struct Delta {
-    content: Option<String>,
+    /// A string, or a list of parts.
+    content: Option<Value>,
     refusal: Option<String>,
     reasoning_content: Option<String>,
     reasoning: Option<String>,
@@ -89,9 +93,12 @@ impl Decoder for Stream {
         reply.stop = Some(match choice.finish_reason.as_deref() {
             None | Some("") => return Ok(()),
             Some("stop" | "tool_calls" | "function_call" | "eos" | "end_turn") => Stop::Finished,
-            Some("length") => Stop::OutOfTokens,
+            Some("length" | "model_length") => Stop::OutOfTokens,
             Some(other) => Stop::Other(other.into()),
         });
+        if std::mem::take(&mut self.thought_in_parts) {
+            reply.seal(json!(THINKING_PART));
+        }
         // Plain details add nothing to the reasoning that is passed back anyway.
         if self
             .details
@@ -123,17 +130,34 @@ impl Stream {
                         .unwrap_or_default(),
                 );
             }
-            self.keep(detail);
+            self.keep(detail, reply);
         }
-        if let Some(text) = delta.content.or(delta.refusal) {
-            reply.text(&text);
+        if let Some(content) = delta.content.or(delta.refusal.map(Value::from)) {
+            self.content(&content, Reply::text, reply);
         }
         for call in delta.tool_calls.into_iter().flatten() {
             self.call(call, reply);
         }
     }
 
-    fn keep(&mut self, detail: Value) {
+    /// Gives each piece of text to `add`. Parts of other kinds, such as references, are skipped.
+    fn content(&mut self, content: &Value, add: fn(&mut Reply, &str), reply: &mut Reply) {
+        match content {
+            Value::String(text) => add(reply, text),
+            Value::Array(parts) => parts.iter().for_each(|it| self.content(it, add, reply)),
+            Value::Object(part) => {
+                if let Some(thought) = part.get(THINKING_PART) {
+                    self.thought_in_parts = true;
+                    self.content(thought, Reply::reasoning, reply);
+                } else if let Some(text) = part.get("text").or(part.get("refusal")) {
+                    self.content(text, add, reply);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn keep(&mut self, detail: Value, reply: &mut Reply) {
         let continues = |last: &&mut Value| {
             last.is_object()
                 && last["data"].is_null()
@@ -142,14 +166,20 @@ impl Stream {
         let (Some(last), Value::Object(fields)) =
             (self.details.last_mut().filter(continues), &detail)
         else {
+            reply.hold(dsh_json::size(&detail));
             return self.details.push(detail);
         };
         for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
             match (key.as_str(), &mut last[key], value) {
                 ("text" | "summary" | "signature", Value::String(text), Value::String(more)) => {
+                    reply.hold(more.len());
                     *text += more
                 }
-                (_, old, new) => *old = new.clone(),
+                (_, old, new) if old != new => {
+                    reply.hold(key.len() + dsh_json::size(new));
+                    *old = new.clone()
+                }
+                _ => {}
             }
         }
     }
@@ -188,11 +218,11 @@ impl Stream {
             self.calls.push(OpenCall { index, id, at });
             at
         });
-        let call = reply.call(at);
-        if call.name.is_empty() {
-            call.name = name;
+        if reply.call(at).name.is_empty() {
+            reply.hold(name.len());
+            reply.call(at).name = name;
         }
-        if !(fragment == call.arguments && is_object(&fragment)) {
+        if !(fragment == reply.call(at).arguments && is_object(&fragment)) {
             reply.arguments(at, &fragment);
         }
     }

@@ -5,7 +5,7 @@ mod decode;
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use dsh_llm::{Block, Header, Role};
+use dsh_llm::{Block, Header, Role, Source};
 use serde_json::{Value, json};
 
 use super::json::{Json, object};
@@ -14,6 +14,9 @@ use crate::config::{Dialect, Passback};
 
 /// Starts every user message. Its content follows, as a string or as a list of parts.
 const USER_START: &str = r#",{"role":"user","content":"#;
+
+/// The type of a part that holds reasoning, and the seal on a reply that had such parts.
+const THINKING_PART: &str = "thinking";
 
 pub struct Chat;
 
@@ -83,7 +86,7 @@ impl Wire for Chat {
                         .iter()
                         .any(|block| matches!(block, Block::Reasoning { .. }))
                 };
-                pass_back |= policy == Passback::Auto && entry.is_own() && has_reasoned();
+                pass_back |= policy == Passback::Auto && entry.is_own() && has_reasoned() && !thought_in_parts(&entry);
                 body.items(entry.encoded(pass_back, || vec![assistant(&entry, pass_back)]));
                 continue;
             }
@@ -130,6 +133,14 @@ fn add_joined(messages: &mut Vec<Bytes>, body: &mut Body) {
     body.push(end);
 }
 
+/// Such a server wants its reasoning back in parts, and refuses `reasoning_content`.
+fn thought_in_parts(entry: &Entry) -> bool {
+    matches!(
+        &entry.message.source,
+        Source::Model { replay_state: Some(seals), .. } if seals[0]["item"] == THINKING_PART
+    )
+}
+
 fn assistant<'a>(entry: &Entry<'a>, pass_back: bool) -> Json<'a> {
     let reasoning = entry
         .message
@@ -143,6 +154,16 @@ fn assistant<'a>(entry: &Entry<'a>, pass_back: bool) -> Json<'a> {
         let function = object! {"name": &*call.name, "arguments": valid_arguments(call)};
         object! {"id": &*call.id, "type": "function", "function": function}
     });
+    if entry.is_own() && thought_in_parts(entry) {
+        let thought = Json::List(vec![part(Part::Text(reasoning.collect()))]);
+        let thought = object! {"type": THINKING_PART, "thinking": thought};
+        let said = entry.parts(&entry.message.content).into_iter().map(part);
+        return object! {
+            "role": "assistant",
+            "content": Json::from_iter([thought].into_iter().chain(said)),
+            "tool_calls": Json::from_iter(calls),
+        };
+    }
     object! {
         "role": "assistant",
         "content": entry.message.text(),
