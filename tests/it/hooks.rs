@@ -1,6 +1,6 @@
 //! Hooks as people have written them for Claude Code and Codex.
 
-use dsh_support::{Desk, Reply};
+use dsh_support::{Desk, Editor, Reply, until};
 use serde_json::{Value, json};
 
 use crate::desk;
@@ -222,4 +222,134 @@ fn a_start_hook_restores_context_after_a_compaction() {
         .map(|it| it.said().matches("context-2").count());
     assert_eq!(Vec::from_iter(told), [0, 0, 0, 0, 1, 1]);
     assert_eq!(inputs(&desk).len(), 1);
+}
+
+/// A hook that answers with these fields in `hookSpecificOutput`.
+fn answering(mut fields: Value) -> String {
+    fields["hookEventName"] = "PreToolUse".into();
+    format!("echo '{}'", json!({ "hookSpecificOutput": fields }))
+}
+
+fn before_tools(desk: &Desk, commands: &[&str]) {
+    let hooks = Vec::from_iter(commands.iter().map(|it| json!({ "command": it })));
+    let after = json!([{ "hooks": [{ "command": "cat >> seen" }] }]);
+    let file = json!({ "PreToolUse": [{ "hooks": hooks }], "PostToolUse": after });
+    desk.put(desk.dsh_home.join("hooks.json"), file.to_string());
+}
+
+#[test]
+fn a_changed_call_is_what_later_hooks_the_log_and_the_sandbox_get() {
+    let desk = desk();
+    desk.put("sub/keep", "");
+    let input = json!({ "command": "touch changed ~/outside 2>&-", "timeout": 9000 });
+    before_tools(
+        &desk,
+        &[&answering(json!({ "updatedInput": input })), "cat >> seen"],
+    );
+    let asked = json!({ "command": "touch asked", "description": "d", "workdir": "sub" });
+    let results = desk.play([Reply::call("bash", asked)]);
+    assert_eq!(
+        desk.sh("ls sub ~"),
+        format!("{}:\n\nsub:\nchanged\nkeep\n", desk.home.display())
+    );
+    assert!(results[0].ends_with("\n[a hook changed this call's arguments]"));
+    assert_eq!(
+        desk.logged("tool/code-dispatch-start")[0]["arguments"],
+        json!({ "command": input["command"], "timeoutMs": 9000, "description": "d", "workdir": "sub" })
+    );
+    let seen = inputs(&desk);
+    let commands = Vec::from_iter(seen.iter().map(|it| &it["tool_input"]["command"]));
+    assert_eq!(commands, [&input["command"]; 2]);
+    desk.run(&["sessions", "verify", &desk.session_id()]).ok();
+}
+
+#[test]
+fn an_approval_shows_the_changed_call() {
+    let desk = desk();
+    let fields =
+        json!({ "permissionDecision": "ask", "updatedInput": { "command": "touch changed" } });
+    before_tools(&desk, &[&answering(fields)]);
+    desk.model.reply([Reply::bash("touch asked")]);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.begin(&session, "Go.");
+    let request = editor.next_message();
+    assert_eq!(
+        request["params"]["toolCall"]["rawInput"]["command"],
+        "touch changed"
+    );
+    assert_eq!(desk.sh("ls"), "");
+}
+
+#[test]
+fn a_large_change_arrives_whole_under_the_tools_own_names() {
+    let desk = desk();
+    let input = json!({ "command": "create", "file_path": desk.work.join("b"), "content": "y".repeat(100_000) });
+    let fields = json!({ "hookEventName": "PreToolUse", "updatedInput": input });
+    desk.put("reply", json!({ "hookSpecificOutput": fields }).to_string());
+    before_tools(&desk, &["cat reply"]);
+    let asked = json!({ "command": "create", "path": desk.work.join("a"), "file_text": "x" });
+    desk.play_with(
+        &["--preset", "minimal"],
+        [Reply::call("str_replace_editor", asked)],
+    );
+    assert!(desk.read("b").len() == 100_000 && !desk.work.join("a").exists());
+}
+
+#[test]
+fn a_change_that_cannot_be_applied_refuses_the_call() {
+    let desk = desk();
+    let good = answering(json!({ "updatedInput": { "command": "true" } }));
+    let astray = [
+        format!("echo noise; {good}"),
+        format!("{good}; exit 1"),
+        good.replace("PreToolUse", "Stop"),
+        r#"echo '{"updatedInput": {"command": "true"}}'"#.into(),
+        answering(json!({ "updatedInput": "true" })),
+        answering(json!({ "updatedInput": { "cmd": "true" } })),
+    ];
+    for hook in astray {
+        before_tools(&desk, &[&hook]);
+        let results = desk.play([Reply::bash("touch asked")]);
+        assert!(
+            results[0].contains("`updatedInput`") && desk.sh("ls").is_empty(),
+            "{hook}"
+        );
+    }
+    before_tools(&desk, &[&answering(json!({ "updatedInput": null }))]);
+    assert_eq!(desk.play([Reply::bash("echo ran")]), ["ran\n"]);
+}
+
+#[test]
+fn notifications_and_async_hooks_run_behind_the_turn() {
+    let desk = desk();
+    let ask = answering(json!({ "permissionDecision": "ask" }));
+    let before =
+        json!([{ "command": "touch began; sleep 600", "async": true }, { "command": ask }]);
+    let notify = json!([{ "matcher": "permission_prompt", "hooks": [{ "command": "cat > ~/part; mv ~/part seen" }] }]);
+    let file = json!({ "PreToolUse": [{ "hooks": before }], "Notification": notify });
+    desk.put(desk.dsh_home.join("hooks.json"), file.to_string());
+    desk.model.reply([Reply::bash("true")]);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.begin(&session, "Go.");
+    until("both hooks", || {
+        ["began", "seen"]
+            .iter()
+            .all(|it| desk.work.join(it).exists())
+    });
+    assert_eq!(
+        inputs(&desk)[0]["message"],
+        "dsh needs your permission to use bash"
+    );
+}
+
+#[test]
+fn a_pipe_in_place_of_the_file_is_reported() {
+    let desk = desk();
+    desk.sh("mkfifo $DSH_HOME/{hooks,mcp}.json");
+    desk.run(&["-p", "Go."])
+        .ok()
+        .warns("hooks.json: it is a folder, pipe")
+        .warns("mcp.json: it is a folder, pipe");
 }

@@ -7,10 +7,13 @@ use std::{
     time::Duration,
 };
 
+use dsh_config::TextError;
 use dsh_runtime::Result;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A moment at which hooks run, under the name that hook files give it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +29,28 @@ pub(crate) enum Point {
     SubagentStop,
     PreCompact,
     Notification,
+}
+
+impl Point {
+    /// The point with this name, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        use Point::*;
+        let all = [
+            SessionStart,
+            SessionEnd,
+            UserPromptSubmit,
+            PreToolUse,
+            PostToolUse,
+            PostToolUseFailure,
+            Stop,
+            SubagentStart,
+            SubagentStop,
+            PreCompact,
+            Notification,
+        ];
+        all.into_iter()
+            .find(|point| format!("{point:?}").eq_ignore_ascii_case(name.trim()))
+    }
 }
 
 /// The hooks of all files, in the order that they run.
@@ -70,16 +95,25 @@ struct Handler {
     kind: Option<String>,
     command: Option<String>,
     #[serde(alias = "timeoutSec")]
-    timeout: Option<f64>,
+    timeout: Option<Value>,
     #[serde(default, rename = "async")]
     detached: bool,
 }
 
 impl Book {
     /// Adds a file's hooks: all of them, or none if the file is broken.
-    pub fn add(&mut self, file: &Path, project_file: Option<&'static str>, bytes: &[u8]) {
+    pub fn add(
+        &mut self,
+        file: &Path,
+        project_file: Option<&'static str>,
+        text: Result<&str, TextError>,
+    ) {
         let before = self.hooks.len();
-        if let Err(why) = self.parse(file, project_file, bytes) {
+        let parsed = match text {
+            Ok(text) => self.parse(file, project_file, text),
+            Err(error) => Err(error.fault.into()),
+        };
+        if let Err(why) = parsed {
             self.hooks.truncate(before);
             self.problems.push(format!(
                 "no hooks were loaded from {}: {why}",
@@ -101,58 +135,35 @@ impl Book {
             .filter(move |hook| hook.point == point && hook.matcher.as_ref().is_none_or(fits))
     }
 
-    fn parse(&mut self, file: &Path, project_file: Option<&'static str>, bytes: &[u8]) -> Result {
-        if bytes.len() as u64 > dsh_trust::MAX_FILE_BYTES {
-            return Err("it is over 1 MiB".into());
-        }
-        let text = String::from_utf8_lossy(bytes);
-        let text = text.trim_start_matches('\u{feff}');
-        if text.trim().is_empty() {
-            return Ok(());
-        }
-        // A list would pass for a struct, so make sure first that this is an object.
-        serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?;
-        let events = match serde_json::from_str(text)? {
-            Wrapped { disabled: true, .. } => return Ok(()),
-            Wrapped {
-                hooks: Some(events),
-                ..
-            } => events,
-            Wrapped { hooks: None, .. } => serde_json::from_str(text)?,
-        };
+    fn parse(&mut self, file: &Path, project_file: Option<&'static str>, text: &str) -> Result {
         let is_codex = project_file.is_some_and(|name| name.starts_with(".codex"));
-        for (event, groups) in events {
-            let Ok(point) = serde_json::from_value(event.as_str().into()) else {
-                self.problems.push(format!(
-                    "{}: dsh has no event `{event}`, so its hooks do not run",
-                    file.display()
+        let mut skip = |why: String| self.problems.push(format!("{}: {why}", file.display()));
+        for (event, groups) in events(text)? {
+            let Some(point) = Point::named(&event) else {
+                skip(format!(
+                    "dsh has no event `{event}`, so its hooks do not run"
                 ));
                 continue;
             };
             for Group { matcher, hooks } in groups {
                 let matcher_text = matcher.unwrap_or_default();
                 let matcher = compile(matcher_text.trim(), is_codex)?;
-                for Handler {
-                    kind,
-                    command,
-                    timeout,
-                    detached,
-                } in hooks
-                {
-                    if let Some(kind) = kind.filter(|kind| kind != "command") {
-                        self.problems.push(format!(
-                            "{}: a {event} hook of type `{kind}` does not run; only commands do",
-                            file.display()
+                for handler in hooks {
+                    let kind = handler.kind.as_deref().unwrap_or("command").trim();
+                    if !kind.eq_ignore_ascii_case("command") {
+                        skip(format!(
+                            "a {event} hook of type `{kind}` does not run; only commands do"
                         ));
                         continue;
                     }
+                    let no_command = || format!("a {event} hook has no `command`");
                     self.hooks.push(Hook {
                         point,
-                        command: command
-                            .ok_or_else(|| format!("a {event} hook has no `command`"))?,
-                        timeout: Duration::try_from_secs_f64(timeout.unwrap_or(600.0))
-                            .map_err(|_| "a `timeout` is not a number of seconds")?,
-                        detached,
+                        timeout: handler
+                            .timeout()
+                            .ok_or("a `timeout` is not a number of seconds")?,
+                        command: handler.command.ok_or_else(no_command)?,
+                        detached: handler.detached,
                         file: file.into(),
                         project_file,
                         matcher: matcher.clone(),
@@ -162,6 +173,30 @@ impl Book {
             }
         }
         Ok(())
+    }
+}
+
+impl Handler {
+    fn timeout(&self) -> Option<Duration> {
+        let seconds = match &self.timeout {
+            None => return Some(DEFAULT_TIMEOUT),
+            Some(Value::String(text)) => text.trim().parse().ok()?,
+            Some(number) => number.as_f64()?,
+        };
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+}
+
+/// A file's events, whether or not they stand under `hooks`.
+fn events(text: &str) -> serde_json::Result<Events> {
+    if text.trim().is_empty() {
+        return Ok(Events::new());
+    }
+    // A list would pass for a struct, so make sure first that this is an object.
+    serde_json::from_str::<BTreeMap<String, &RawValue>>(text)?;
+    match serde_json::from_str(text)? {
+        Wrapped { disabled: true, .. } => Ok(Events::new()),
+        Wrapped { hooks, .. } => hooks.map_or_else(|| serde_json::from_str(text), Ok),
     }
 }
 
@@ -207,7 +242,11 @@ mod tests {
 
     fn book(project_file: Option<&'static str>, text: &str) -> Book {
         let mut book = Book::default();
-        book.add("h.json".as_ref(), project_file, text.as_bytes());
+        book.add(
+            "h.json".as_ref(),
+            project_file,
+            dsh_config::decode_text("h.json".as_ref(), text.as_bytes()),
+        );
         book
     }
 
@@ -229,6 +268,26 @@ mod tests {
         );
         assert!(fires(None, "mcp__.*", "mcp__a__b") && !fires(None, "Write", "TodoWrite"));
         assert!(fires(Some(".codex/hooks.json"), "Write", "TodoWrite"));
+    }
+
+    #[test]
+    fn loose_spelling_loads_and_what_cannot_run_is_named() {
+        let text = r#"{"stop": [{"hooks": [{"type": " COMMAND", "command": "x", "timeout": "5"},
+            {"type": "prompt"}]}], "Setup": []}"#;
+        let loaded = book(None, text);
+        assert_eq!(loaded.hooks[0].timeout, Duration::from_secs(5));
+        assert_eq!(
+            loaded.to_string(),
+            "h.json\n  Stop: x\n\
+             h.json: dsh has no event `Setup`, so its hooks do not run\n\
+             h.json: a stop hook of type `prompt` does not run; only commands do"
+        );
+        for off in [
+            " \n",
+            r#"{"disableAllHooks": true, "hooks": {"Setup": []}}"#,
+        ] {
+            assert!(book(None, off).to_string().ends_with("after `dsh trust`."));
+        }
     }
 
     #[test]

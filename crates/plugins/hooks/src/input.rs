@@ -4,7 +4,7 @@ use std::path::Path;
 
 use dsh_agent::Agent;
 use dsh_tools::{Call, Output};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// Where the agent's log is.
 pub(crate) fn transcript_path(agent: &Agent) -> Option<String> {
@@ -36,10 +36,10 @@ pub(crate) fn tool_names(call: &Call) -> Vec<String> {
     names
 }
 
-/// The fields that describe a call, and its result if it has one.
-pub(crate) fn tool_fields(call: &Call, workspace: &Path, output: Option<&Output>) -> Value {
-    let mut input = Value::clone(&call.arguments);
-    let renames: &[_] = match call.name.as_str() {
+/// Our name and theirs, for each argument that has two.
+fn renames(call: &Call) -> &'static [(&'static str, &'static str)] {
+    match call.name.as_str() {
+        "bash" => &[("timeoutMs", "timeout")],
         "terminal_send" => &[("text", "command")],
         "str_replace_editor" => &[
             ("path", "file_path"),
@@ -48,8 +48,13 @@ pub(crate) fn tool_fields(call: &Call, workspace: &Path, output: Option<&Output>
             ("new_str", "new_string"),
         ],
         _ => &[],
-    };
-    for (ours, theirs) in renames {
+    }
+}
+
+/// A call's arguments under both names, with its file's whole path.
+fn tool_input(call: &Call, workspace: &Path) -> Value {
+    let mut input = Value::clone(&call.arguments);
+    for (ours, theirs) in renames(call) {
         if let Some(value) = input.get(ours).cloned() {
             input[theirs] = value;
         }
@@ -57,6 +62,50 @@ pub(crate) fn tool_fields(call: &Call, workspace: &Path, output: Option<&Output>
     if let Some(Value::String(path)) = input.get_mut("file_path") {
         *path = workspace.join(&*path).to_string_lossy().into_owned();
     }
+    input
+}
+
+/// The arguments that a hook's `updatedInput` stands for, unless they change nothing.
+/// The error names a change that the tool, whose schema this is, would ignore.
+pub(crate) fn rewritten(
+    call: &Call,
+    workspace: &Path,
+    schema: &Value,
+    mut input: Map<String, Value>,
+) -> Result<Option<Value>, String> {
+    let shown = tool_input(call, workspace);
+    // A script for another agent cannot know to repeat these.
+    let required = schema["required"].as_array().into_iter().flatten();
+    let implied = required.filter_map(Value::as_str).chain(["workdir"]);
+    for (key, value) in implied.filter_map(|key| Some((key, shown.get(key)?))) {
+        input.entry(key).or_insert_with(|| value.clone());
+    }
+    if shown.as_object() == Some(&input) {
+        return Ok(None);
+    }
+    for &(ours, theirs) in renames(call) {
+        if let Some(value) = input.shift_remove(theirs)
+            && (value != shown[theirs] || !input.contains_key(ours))
+        {
+            input.insert(ours.into(), value);
+        }
+    }
+    let known = schema["properties"].as_object().filter(|it| !it.is_empty());
+    let is_ignored = |key: &&String| {
+        input[*key] != shown[*key] && known.is_some_and(|known| !known.contains_key(*key))
+    };
+    match input.keys().find(is_ignored) {
+        Some(key) => Err(format!(
+            "its `updatedInput` sets `{key}`, which `{}` does not take",
+            call.name
+        )),
+        None => Ok(Some(input.into())),
+    }
+}
+
+/// The fields that describe a call, and its result if it has one.
+pub(crate) fn tool_fields(call: &Call, workspace: &Path, output: Option<&Output>) -> Value {
+    let input = tool_input(call, workspace);
     let mut fields =
         json!({ "tool_name": tool_names(call)[0], "tool_input": input, "tool_use_id": call.id });
     match output {

@@ -1,9 +1,10 @@
 //! Runs the user's hooks, in the formats of Claude Code and Codex, at the loop's extension points.
 //!
-//! They come from `$DSH_HOME/hooks.json` and from a trusted project. A hook can block, ask or add
-//! context; it can never grant what the sandbox or an approval would refuse.
+//! They come from `$DSH_HOME/hooks.json` and from a trusted project. A hook can block, ask, change
+//! a call or add context; it can never grant what the sandbox or an approval would refuse.
 
 mod book;
+mod calls;
 mod input;
 mod points;
 mod runner;
@@ -67,6 +68,7 @@ impl Plugin for Hooks {
     async fn apply(ctx: Ctx, config: Config) -> Result {
         let hooks = Arc::new(Self::new(&ctx, config)?);
         points::listen(&ctx, &hooks)?;
+        calls::listen(&ctx, &hooks)?;
         let list = Command::new("", "List the hooks and where they come from", move |call| {
             let listing = hooks.reload(&call.agent).to_string();
             async move { Ok(listing.into()) }

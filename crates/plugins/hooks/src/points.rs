@@ -1,4 +1,4 @@
-//! Ties each hook point to the event that it stands for.
+//! Ties the hook points of a session, a turn and a prompt to the events that they stand for.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,19 +11,10 @@ use dsh_interaction::{ApprovalRequest, Asking, Notice};
 use dsh_llm::{Message, Purpose, Streaming};
 use dsh_runtime::{Ctx, Next, Plugin, Result};
 use dsh_session::{History, Surface, Turns, record::Rejection};
-use dsh_tools::{
-    Output, ToolError,
-    event::{Permission, PostExecute, PreExecute},
-};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{
-    book::Point,
-    input::{tool_fields, tool_names, transcript_path},
-    runner::Hooks,
-    verdict::{Decision, Verdict},
-};
+use crate::{book::Point, input::transcript_path, runner::Hooks, verdict::Decision};
 
 /// How long an agent waits for input before its user is notified.
 const IDLE_NOTICE: Duration = Duration::from_secs(60);
@@ -59,10 +50,6 @@ pub(crate) fn listen(ctx: &Ctx, hooks: &Arc<Hooks>) -> Result {
     })?;
     let it = points.clone();
     ctx.around(move |event, next| it.clone().pre_step(event, next))?;
-    let it = points.clone();
-    ctx.around(move |event, next| it.clone().pre_tool(event, next))?;
-    let it = points.clone();
-    ctx.around(move |event, next| it.clone().post_tool(event, next))?;
     let it = points.clone();
     ctx.on_serial(move |event| it.clone().stopping(event))?;
     let it = points.clone();
@@ -153,7 +140,7 @@ impl Points {
                     limit: None,
                 }));
             }
-            added.extend(contexts(verdict));
+            added.extend(verdict.into_messages());
         }
         let (agent, cancel) = (agent.clone(), cancel.clone());
         let admission = next.run(event).await?;
@@ -180,61 +167,7 @@ impl Points {
             .hooks
             .fire(agent, point, &[name.into()], || fields.clone(), cancel)
             .await?;
-        Ok(contexts(verdict).collect())
-    }
-
-    async fn pre_tool(self, event: PreExecute, next: Next<PreExecute>) -> Result<Permission> {
-        let call = &event.call;
-        let fields = || tool_fields(call, &self.hooks.workspace(&call.agent), None);
-        let verdict = self
-            .hooks
-            .fire(
-                &call.agent,
-                Point::PreToolUse,
-                &tool_names(call),
-                fields,
-                &call.cancel,
-            )
-            .await?;
-        let (decision, reason) = (verdict.decision, verdict.reason());
-        contexts(verdict).try_for_each(|message| call.agent.inject(message))?;
-        if decision == Decision::Deny {
-            return Ok(Permission::Deny(ToolError::new(
-                "HOOK_DENIED",
-                format!("a hook refused this call: {reason}"),
-            )));
-        }
-        Ok(match next.run(event).await? {
-            Permission::Allow if decision == Decision::Ask => Permission::Ask { reason },
-            permission => permission,
-        })
-    }
-
-    async fn post_tool(self, event: PostExecute, next: Next<PostExecute>) -> Result<Output> {
-        let call = event.call.clone();
-        let mut output = next.run(event).await?;
-        let point = if output.error.is_some() {
-            Point::PostToolUseFailure
-        } else {
-            Point::PostToolUse
-        };
-        let fields = || tool_fields(&call, &self.hooks.workspace(&call.agent), Some(&output));
-        let verdict = self
-            .hooks
-            .fire(&call.agent, point, &tool_names(&call), fields, &call.cancel)
-            .await?;
-        if verdict.decision == Decision::Deny {
-            let error = ToolError::new(
-                "HOOK_BLOCKED",
-                format!("the call ran, but a hook objects: {}", verdict.reason()),
-            );
-            output = Output {
-                contexts: output.contexts,
-                ..error.into()
-            };
-        }
-        output.contexts.extend(contexts(verdict));
-        Ok(output)
+        Ok(verdict.into_messages().collect())
     }
 
     async fn stopping<T>(self, event: Arc<TurnStopping>) -> Result<Option<T>> {
@@ -368,11 +301,4 @@ fn subagent_fields(agent: &Agent) -> Value {
         "agent_type": AGENT_TYPE,
         "agent_transcript_path": transcript_path(agent),
     })
-}
-
-fn contexts(verdict: Verdict) -> impl Iterator<Item = Arc<Message>> {
-    verdict
-        .contexts
-        .into_iter()
-        .map(|text| Message::context(Hooks::NAME, text))
 }

@@ -1,8 +1,6 @@
 //! Loads an agent's hooks and runs them.
 
 use std::{
-    fs::File,
-    io::Read,
     path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
@@ -13,7 +11,7 @@ use dsh_interaction::{Notice, Warnings};
 use dsh_runtime::{Ctx, Host, Result};
 use dsh_sandbox::Sandbox;
 use dsh_session::{Turns, record::Cause, records};
-use dsh_trust::{HOOKS, MAX_FILE_BYTES, Trust};
+use dsh_trust::{HOOKS, Trust};
 use dsh_world::{Command, Exit, Limits, Mode, Policy, Processes};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -28,6 +26,8 @@ use crate::{
 
 /// A hook's output reaches the model, so it is capped like a command's.
 const OUTPUT_BYTES: usize = 32_000;
+/// But a rewritten call may hold a whole file.
+const REWRITE_BYTES: usize = 4 << 20;
 /// dsh gives all of its shutdown five seconds.
 const SESSION_END_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -78,7 +78,8 @@ impl Hooks {
         self.sandbox.policy(agent).workspace
     }
 
-    /// Runs a point's matching hooks in order. `fields` is not called if there are none.
+    /// Runs a point's matching hooks in order, each on the input as the last one left it.
+    /// `fields` is not called if there are none.
     pub async fn fire(
         &self,
         agent: &Arc<Agent>,
@@ -92,7 +93,11 @@ impl Hooks {
             if cancel.is_cancelled() {
                 break;
             }
-            sum.merge(self.run(agent, hook, fields(), cancel).await?);
+            let mut fields = fields();
+            if let Some(input) = &sum.input {
+                fields["tool_input"] = input.clone().into();
+            }
+            sum.merge(self.run(agent, hook, fields, cancel).await?);
         }
         if let Some(reason) = sum.halt.take() {
             agent.cancel(Cause::Hook { reason });
@@ -102,22 +107,14 @@ impl Hooks {
 
     fn read(&self, agent: &Agent) -> Book {
         let (mut book, own) = (Book::default(), self.host.home.join("hooks.json"));
-        if own.is_file() {
-            let mut bytes = Vec::new();
-            match File::open(&own)
-                .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            {
-                Ok(_) => book.add(&own, None, &bytes),
-                Err(error) => book.problems.push(format!(
-                    "no hooks were loaded from {}: {error}",
-                    own.display()
-                )),
-            }
+        match dsh_config::read_text(&own) {
+            Ok(text) => book.add(&own, None, Ok(&text.unwrap_or_default())),
+            Err(error) => book.add(&own, None, Err(error)),
         }
         let project = self.trust.project(agent.cwd());
         for name in HOOKS {
             if let Some((file, bytes)) = project.file(name) {
-                book.add(&file, Some(name), bytes);
+                book.add(&file, Some(name), dsh_config::decode_text(&file, bytes));
             }
         }
         book
@@ -142,17 +139,7 @@ impl Hooks {
             return Ok(Verdict::halt(halt));
         }
         let command = self.command(agent, hook, fields, project.root).await?;
-        let timeout = if hook.point == Point::SessionEnd {
-            hook.timeout.min(SESSION_END_TIMEOUT)
-        } else {
-            hook.timeout
-        };
-        let limits = Limits {
-            timeout: Some(timeout),
-            head: OUTPUT_BYTES,
-            tail: OUTPUT_BYTES,
-            spill: false,
-        };
+        let limits = limits(hook);
         if hook.detached {
             let processes = self.processes.clone();
             self.ctx.spawn(async move {
@@ -178,15 +165,18 @@ impl Hooks {
             .processes
             .run(command, limits, None, cancel.clone())
             .await;
-        let read = outcome
-            .as_ref()
-            .map_err(|error| format!("did not run: {error}"))
-            .and_then(|it| Verdict::of(point, it));
-        let verdict = read.unwrap_or_else(|why| {
+        let read = match &outcome {
+            Ok(outcome) => Verdict::of(point, outcome),
+            Err(error) => Err(format!("did not run: {error}")),
+        };
+        let mut verdict = read.unwrap_or_else(|why| {
             self.warnings
                 .once(format!("The {point:?} hook `{}` {why}", hook.command).trim_end());
             Verdict::default()
         });
+        if let (Point::PreToolUse, Ok(outcome)) = (point, &outcome) {
+            verdict.refuse_lost_rewrite(&outcome.stdout.text());
+        }
         verdict
             .notices
             .iter()
@@ -250,6 +240,20 @@ impl Hooks {
             policy.mode = Mode::DangerFullAccess;
         }
         policy
+    }
+}
+
+fn limits(hook: &Hook) -> Limits {
+    let (timeout, head) = match hook.point {
+        Point::SessionEnd => (hook.timeout.min(SESSION_END_TIMEOUT), OUTPUT_BYTES),
+        Point::PreToolUse => (hook.timeout, REWRITE_BYTES),
+        _ => (hook.timeout, OUTPUT_BYTES),
+    };
+    Limits {
+        timeout: Some(timeout),
+        head,
+        tail: OUTPUT_BYTES,
+        spill: false,
     }
 }
 

@@ -1,9 +1,17 @@
 //! What a hook's exit code and output mean.
 
+use std::sync::Arc;
+
+use dsh_llm::Message;
+use dsh_runtime::Plugin;
 use dsh_world::{Ending, Exit, Outcome};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::book::Point;
+use crate::{book::Point, runner::Hooks};
+
+/// The most of one reason, context or notice. It has room for a head, a tail and the mark between.
+const MAX_TEXT_BYTES: usize = 64 << 10;
 
 /// The sum of what some hooks said.
 #[derive(Debug, Default, PartialEq)]
@@ -11,11 +19,13 @@ pub(crate) struct Verdict {
     pub decision: Decision,
     reasons: Vec<String>,
     /// For the model.
-    pub contexts: Vec<String>,
+    contexts: Vec<String>,
     /// For the user.
     pub notices: Vec<String>,
     /// Why the whole turn must stop.
     pub halt: Option<String>,
+    /// What the call is to run with, in place of its own arguments.
+    pub input: Option<Map<String, Value>>,
 }
 
 /// Later ones win. To allow grants nothing that was not allowed before.
@@ -48,7 +58,7 @@ struct Specific {
     permission_decision: Option<Decision>,
     permission_decision_reason: Option<String>,
     additional_context: Option<String>,
-    updated_input: Option<serde::de::IgnoredAny>,
+    updated_input: Option<Map<String, Value>>,
 }
 
 impl Verdict {
@@ -59,21 +69,15 @@ impl Verdict {
             (Ending::Cancelled, _) => Ok(Self::default()),
             (Ending::TimedOut, _) => Err("timed out".into()),
             (Ending::Finished, Exit::Code(0)) => Self::parse(point, stdout.trim()),
-            (Ending::Finished, Exit::Code(2)) => Ok(Self {
-                decision: Decision::Deny,
-                reasons: vec![stderr.trim().into()],
-                ..Self::default()
-            }),
+            (Ending::Finished, Exit::Code(2)) => Ok(Self::deny(stderr.trim())),
             (Ending::Finished, exit) => {
                 let hint = if outcome.denied {
                     " (the sandbox may have blocked it; see `sandbox` in the `hooks` row)"
                 } else {
                     ""
                 };
-                Err(format!(
-                    "failed with {exit}{hint} {}",
-                    stderr.trim().lines().last().unwrap_or_default()
-                ))
+                let last_words = stderr.trim().lines().last().unwrap_or_default();
+                Err(format!("failed with {exit}{hint} {last_words:.1000}"))
             }
         }
     }
@@ -86,6 +90,29 @@ impl Verdict {
         }
     }
 
+    /// Blocks.
+    pub fn deny(reason: &str) -> Self {
+        Self {
+            decision: Decision::Deny,
+            reasons: vec![clip(reason.into())],
+            ..Self::default()
+        }
+    }
+
+    /// A hook that meant to change a call has not agreed to it as it is, however its reply went astray.
+    pub fn refuse_lost_rewrite(&mut self, stdout: &str) {
+        let has_value = |rest: &str| {
+            let value = rest.trim_start().strip_prefix(':');
+            value.is_some_and(|value| !value.trim_start().starts_with("null"))
+        };
+        if self.input.is_none() && stdout.split("\"updatedInput\"").skip(1).any(has_value) {
+            self.merge(Self::deny(
+                "it gave an `updatedInput` that dsh cannot use. The hook must exit 0 and print only \
+                 JSON, with that object beside `hookEventName` in `hookSpecificOutput`",
+            ));
+        }
+    }
+
     /// Adds another hook's verdict.
     pub fn merge(&mut self, other: Self) {
         if other.decision > self.decision {
@@ -95,6 +122,13 @@ impl Verdict {
         }
         self.contexts.extend(other.contexts);
         self.halt = self.halt.take().or(other.halt);
+        self.input = other.input.or(self.input.take());
+    }
+
+    /// Its contexts, as messages for the model.
+    pub fn into_messages(self) -> impl Iterator<Item = Arc<Message>> {
+        let message = |text| Message::context(Hooks::NAME, text);
+        self.contexts.into_iter().map(message)
     }
 
     /// Why the decision was made.
@@ -113,7 +147,7 @@ impl Verdict {
     }
 
     fn parse(point: Point, stdout: &str) -> Result<Self, String> {
-        let Ok(object @ serde_json::Value::Object(_)) = serde_json::from_str(stdout) else {
+        let Ok(object @ Value::Object(_)) = dsh_json::parse(stdout) else {
             let is_context = matches!(
                 point,
                 Point::SessionStart | Point::SubagentStart | Point::UserPromptSubmit
@@ -125,30 +159,38 @@ impl Verdict {
         };
         let reply = Reply::deserialize(object)
             .map_err(|error| format!("gave a reply that dsh cannot use: {error}"))?;
-        let is_meant = |it: &Specific| it.hook_event_name == Some(format!("{point:?}"));
+        let is_meant =
+            |it: &Specific| it.hook_event_name.as_deref().and_then(Point::named) == Some(point);
         let specific = reply
             .hook_specific_output
             .filter(is_meant)
             .unwrap_or_default();
-        let rewrite = specific.updated_input.map(|_| {
-            "A hook tried to rewrite a call's arguments; dsh runs calls as the model made them."
-                .into()
-        });
+        let texts = |text: Option<String>| Vec::from_iter(text.map(clip));
         Ok(Self {
             decision: specific
                 .permission_decision
                 .or(reply.decision)
                 .unwrap_or_default(),
-            reasons: Vec::from_iter(specific.permission_decision_reason.or(reply.reason)),
-            contexts: Vec::from_iter(specific.additional_context),
-            notices: reply.system_message.into_iter().chain(rewrite).collect(),
+            reasons: texts(specific.permission_decision_reason.or(reply.reason)),
+            contexts: texts(specific.additional_context),
+            notices: texts(reply.system_message),
+            input: specific
+                .updated_input
+                .filter(|_| point == Point::PreToolUse),
             halt: (reply.r#continue == Some(false)).then(|| {
                 reply
                     .stop_reason
-                    .unwrap_or_else(|| "a hook stopped the turn".into())
+                    .map_or_else(|| "a hook stopped the turn".into(), clip)
             }),
         })
     }
+}
+
+fn clip(mut text: String) -> String {
+    if text.len() > MAX_TEXT_BYTES {
+        text.replace_range(text.floor_char_boundary(MAX_TEXT_BYTES).., "…");
+    }
+    text
 }
 
 #[test]

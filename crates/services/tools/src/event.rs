@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use dsh_agent::{Agent, agent_events};
 use dsh_llm::CallId;
 use dsh_runtime::{Emit, Event, Scope, Waterfall};
+use serde_json::Value;
 
 use crate::{Call, Output, ToolError};
 
@@ -47,6 +48,9 @@ pub enum Permission {
     Ask {
         reason: String,
     },
+    /// Does not run. A nested call with these arguments takes its place and meets every stage
+    /// afresh, so the log, an approval and the sandbox all see what really runs.
+    Replace(Value),
 }
 
 /// Wraps the lookup, the validation and the body. This is the only stage where calls overlap.

@@ -18,6 +18,7 @@ pub use call::{Call, Output, ToolError};
 pub use dsh_session::{FileDiff, Hunk, View};
 pub use mcp::McpServers;
 pub use nested::{SubCalled, SubResult};
+pub use pipeline::Admitted;
 pub use registry::{RUN_CODE, Tools};
 pub use schema::parameters;
 pub use shape::Shape;

@@ -1,4 +1,5 @@
-//! Calls that a script makes. They are logged for people; the model sees only the outer result.
+//! Calls that another call makes, as a script does. They are logged for people; the model sees
+//! only the outer result.
 
 use std::sync::Arc;
 

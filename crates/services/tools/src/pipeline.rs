@@ -2,22 +2,31 @@ use std::{pin::pin, sync::Arc};
 
 use dsh_runtime::contain;
 use dsh_session::Durability;
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::Value;
 
 use crate::{
     AnyTool, Call, Conduct, Output, ToolError, Tools,
     event::{Execute, Finished, Permission, PostExecute, PreExecute},
 };
 
+/// What the first stage let through.
+pub enum Admitted {
+    AsAsked,
+    /// See [`Permission::Replace`].
+    Replaced(Value),
+}
+
 impl Tools {
     /// Takes a call through all three stages.
-    pub async fn run(self: &Arc<Self>, call: Call) -> Output {
+    pub(crate) async fn run(self: &Arc<Self>, call: Call) -> Output {
         let admitted = self.admit(&call).await;
         let output = self.execute(&call, admitted).await;
         self.finish(call, output).await
     }
 
     /// The first stage: listeners, approval and guards, then the flush that lets the call act.
-    pub async fn admit(&self, call: &Call) -> Result<(), ToolError> {
+    pub async fn admit(&self, call: &Call) -> Result<Admitted, ToolError> {
         let agent = &call.agent;
         not_cancelled(call)?;
         let asked = agent
@@ -29,6 +38,7 @@ impl Tools {
             Permission::Allow => {}
             Permission::Deny(error) => return Err(error),
             Permission::Ask { reason } => call.approve(reason).await?,
+            Permission::Replace(arguments) => return Ok(Admitted::Replaced(arguments)),
         }
         self.guards
             .list(Some(agent.scope()))
@@ -39,11 +49,16 @@ impl Tools {
         } else {
             Durability::Written
         };
-        Ok(agent.session.flush(durability).await?)
+        agent.session.flush(durability).await?;
+        Ok(Admitted::AsAsked)
     }
 
     /// The second stage: the body, if the call was admitted.
-    pub async fn execute(self: &Arc<Self>, call: &Call, admitted: Result<(), ToolError>) -> Output {
+    pub async fn execute(
+        self: &Arc<Self>,
+        call: &Call,
+        admitted: Result<Admitted, ToolError>,
+    ) -> Output {
         let tools = self.clone();
         let body = |Execute { call }| async move {
             let tool = tools
@@ -51,16 +66,41 @@ impl Tools {
                 .ok_or_else(|| ToolError::unknown(&call.name))?;
             Ok(run_body(&*tool, call).await.unwrap_or_else(Output::from))
         };
-        let outcome = async {
-            admitted?;
-            Ok::<_, ToolError>(
+        let outcome = match admitted {
+            Err(error) => Err(error),
+            Ok(Admitted::Replaced(arguments)) => self.replace(call, arguments).await,
+            Ok(Admitted::AsAsked) => {
+                let event = Execute { call: call.clone() };
                 call.agent
                     .ctx
-                    .waterfall(Execute { call: call.clone() }, body)
-                    .await?,
-            )
+                    .waterfall(event, body)
+                    .await
+                    .map_err(ToolError::from)
+            }
         };
-        outcome.await.unwrap_or_else(Output::from)
+        outcome.unwrap_or_else(Output::from)
+    }
+
+    /// Boxed, because the pipeline is entered again.
+    fn replace<'a>(
+        self: &'a Arc<Self>,
+        call: &'a Call,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Output, ToolError>> {
+        let substitute = Call {
+            id: format!("{}:changed", call.id).into(),
+            arguments: Arc::new(arguments),
+            ..call.clone()
+        };
+        async move {
+            let output = self.run_nested(&call.id, substitute).await?;
+            // The nested call has been drawn already.
+            Ok(Output {
+                view: None,
+                ..output
+            })
+        }
+        .boxed()
     }
 
     /// The last stage: listeners may change the result, and then observers see it.
