@@ -3,7 +3,7 @@
 use dsh_support::{Desk, Editor, Reply, Value, json};
 use insta::assert_snapshot;
 
-use super::interrupt;
+use super::{GREEDY, interrupt};
 use crate::desk;
 
 fn define(plugin: Value, code: &str) -> Reply {
@@ -245,8 +245,7 @@ fn a_runaway_tool_ends_and_the_session_goes_on() {
     let body = "const add = (name, execute) => ctx.tools.register({ name, description: 'd', execute })
         add('deep', (_, { tools }) => tools.deep().catch((error) => error.message))
         add('endless', async (_, { tools }) => { await tools.write({ file_path: 'up', content: '' }); for (;;); })";
-    let greedy = "ctx.tools.register({ name: 'greedy', description: 'd', execute() { for (const a = [];;) a.push(new ArrayBuffer(1e7)) } })";
-    let mut replies = vec![mount(1, body), mount(2, greedy)];
+    let mut replies = vec![mount(1, body), mount(2, GREEDY)];
     replies.extend(["greedy", "greedy", "deep", "endless"].map(|name| Reply::call(name, "{}")));
     assert_eq!(
         interrupt(&desk, "cordis", replies, || desk.work.join("up").exists()),
@@ -429,4 +428,119 @@ fn a_huge_context_is_cut() {
     run(&desk, [mount(1, flood)]);
     let sent = desk.model.last().body().to_string();
     assert!(sent.contains("[cut at 64 KiB]") && sent.len() < 200_000);
+}
+
+#[test]
+fn a_guard_that_breaks_a_limit_lets_nothing_through_until_it_is_stopped() {
+    for event in ["pre", "post"] {
+        let desk = desk();
+        let guard = mount(
+            1,
+            &format!("ctx.on('tools/{event}-execute', () => {{}}); {GREEDY}"),
+        );
+        let replies = [
+            guard,
+            Reply::call("greedy", "{}"),
+            Reply::bash("touch unguarded"),
+            on("cordis_stop", 1),
+            Reply::bash("ls; echo ran"),
+        ];
+        let results = run(&desk, replies);
+        assert!(
+            results[1].starts_with("Error: the call ended, but its result is withheld")
+                || event == "pre"
+        );
+        assert_eq!(
+            results[2..],
+            [
+                "Error: nothing ran, because plugin own-1 guards tool calls and is not running: \
+                 InternalError: out of memory. Start it again, or end it with cordis_stop",
+                "own-1 is stopped.",
+                "ran\n"
+            ]
+        );
+    }
+}
+
+#[test]
+fn a_guard_stays_shut_while_a_service_that_it_needs_is_gone() {
+    let desk = desk();
+    let guard =
+        "return { inject: ['rules'], apply(ctx) { ctx.on('tools/pre-execute', () => {}) } }";
+    let replies = [
+        mount(
+            1,
+            "ctx.provide('rules', {}); ctx.once('tools/pre-execute', () => {})",
+        ),
+        mount_code(2, guard),
+        on("cordis_stop", 1),
+        Reply::bash("echo ran"),
+    ];
+    let results = run(&desk, replies);
+    assert!(
+        results[3].starts_with("Error: nothing ran, because plugin own-2 guards"),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn a_plugin_is_told_of_each_limit_that_it_passes() {
+    let body = "const tool = (more) => () => ctx.tools.register({ name: 'a', description: 'd', execute() {}, ...more })
+        const tries = [
+            tool({ name: 'a b' }), tool({ description: ' ' }), tool({ description: 'x'.repeat(7e4) }),
+            () => ctx.systemPrompt.context({ name: 'c', text: 'x'.repeat(7e4) }),
+            () => harness.defineTool({ name: 'a', description: 'd', parameters: Array(3e5).fill(0), execute() {} }),
+            () => { for (;;) ctx.notify('n') },
+            () => { for (;;) ctx.timeout(() => {}, 1e6) },
+        ]
+        for (const attempt of tries) try { attempt() } catch (error) { console.log(error.message) }
+        console.log(ctx.tools.get('bash').name)";
+    let desk = desk();
+    let look = json!({ "pluginId": "own-1", "packageId": "pkg-1" });
+    let results = run(
+        &desk,
+        [mount(1, body), Reply::call("cordis_inspect_self", look)],
+    );
+    let about: Value = serde_json::from_str(&results[1]).unwrap();
+    assert_eq!(
+        about["console"],
+        json!([
+            "a tool's name is 1 to 64 letters, digits, `_` or `-`",
+            "tool `a` needs a description",
+            "tool `a` takes more than 64 KiB to describe",
+            "the text of `c` is larger than 64 KiB",
+            "it holds more than 250000 JSON values",
+            "a plugin may send at most 10 notices a second",
+            "a plugin may hold at most 256 registrations",
+            "bash"
+        ])
+    );
+}
+
+#[test]
+fn every_listing_answers_and_a_wrong_name_is_refused() {
+    let query = |provider: &str, input: Value| {
+        let arguments =
+            json!({ "provider": provider, "method": format!("list{provider}s"), "input": input });
+        Reply::call("cordis_inspect_query", arguments)
+    };
+    let replies = [
+        query("Builtin", json!({ "builtin": "harness" })),
+        query("Tool", json!({ "tool": "cordis_define" })),
+        query("Preset", json!({ "preset": "minimal" })),
+        query("Tool", json!({ "tool": "absent" })),
+        query("Nothing", json!({})),
+        Reply::call("cordis_inspect_self", "{}"),
+    ];
+    let expected = [
+        "defineTool",
+        "idPrefix",
+        r#""rows":[""#,
+        "there is no tool",
+        "there is no Nothing",
+        r#"{"plugins":[]}"#,
+    ];
+    for (result, expected) in run(&desk(), replies).iter().zip(expected) {
+        assert!(result.contains(expected), "{result}");
+    }
 }

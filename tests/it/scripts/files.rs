@@ -2,6 +2,7 @@
 
 use dsh_support::{Desk, Editor, Reply, until};
 
+use super::GREEDY;
 use crate::desk;
 
 const ROW: &str = "- insert:\n    - name: ./mine.js\n";
@@ -188,4 +189,47 @@ fn the_check_example_shows_only_what_failed() {
         ]
     );
     assert!(desk.model.last().system().contains("Call `check` before"));
+}
+
+#[test]
+fn a_guard_that_ran_out_of_memory_stays_shut_until_it_is_saved_again() {
+    let desk = desk();
+    desk.config(ROW);
+    let save = |code: &str| drop(desk.put(desk.dsh_home.join("mine.js"), code));
+    save(&format!(
+        "return (ctx) => {{ ctx.on('tools/pre-execute', () => {{}}); {GREEDY} }}"
+    ));
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    desk.model
+        .reply([Reply::call("greedy", "{}"), Reply::bash("touch unguarded")]);
+    editor.prompt(&session, "Go.");
+    assert!(desk.model.last().results()[1].ends_with("save its file again, or remove its row"));
+    assert!(!desk.work.join("unguarded").exists());
+    let mend = || save(&answering("mended"));
+    assert_eq!(
+        after_saving(&desk, &mut editor, &session, mend, "mine.js reloaded"),
+        "mended"
+    );
+}
+
+#[test]
+fn a_plugin_hears_the_session_and_its_first_failure_is_reported() {
+    let desk = desk();
+    desk.config(ROW);
+    let code = "return (ctx) => {
+        const heard = []
+        ctx.on('agent/session-start', ({ cwd }) => heard.push(cwd))
+        ctx.on('agent/status', ({ status }) => heard.push(status))
+        ctx.on('agent/pre-step', () => { throw 'no step' })
+        ctx.systemPrompt.context({ name: 'c', text: 'CONTEXT-7' })
+        ctx.tools.register({ name: 'heard', description: 'd', execute: () => heard.join(' ') })
+    }";
+    desk.put(desk.dsh_home.join("mine.js"), code);
+    desk.model.reply([Reply::call("heard", "{}")]);
+    let outcome = desk.run(&["-p", "Go."]).ok();
+    assert_eq!(outcome.err.matches("no step").count(), 1);
+    let last = desk.model.last();
+    assert_eq!(last.results(), [format!("{} running", desk.work.display())]);
+    assert!(last.said().contains("CONTEXT-7"));
 }

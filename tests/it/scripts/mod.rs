@@ -7,6 +7,9 @@ mod workflow;
 
 use dsh_support::{Desk, Reply, Signal, until};
 
+/// Registers a tool that uses up its plugin's memory.
+const GREEDY: &str = "ctx.tools.register({ name: 'greedy', description: 'd', execute() { for (const a = [];;) a.push(new ArrayBuffer(1e7)) } })";
+
 /// Interrupts a run once `is_stuck` says so, and gives the last result as the model then sees it.
 fn interrupt(
     desk: &Desk,

@@ -91,13 +91,14 @@ impl File {
     /// If the new code does not start, the old code runs again.
     async fn reload(&self, old: &Source, current: &Current) -> Result<Source> {
         let new = self.read()?;
-        let running = current.lock().clone();
-        running.stop().await;
+        let before = current.lock().clone();
+        before.suspend().await;
         let (running, outcome) = match self.start(&new).await {
             Ok(running) => (running, Ok(new)),
             Err(why) => (self.start(old).await?, Err(why)),
         };
         *current.lock() = running;
+        before.stop().await;
         outcome
     }
 

@@ -7,7 +7,6 @@ use dsh_llm::{Block, ToolCall};
 use dsh_tools::{Call, Output, RUN_CODE, ToolError, Tools};
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::engine::{Answer, Reply, ScriptError};
@@ -21,7 +20,8 @@ const ID_MARK: &str = ":code:";
 #[derive(Deserialize)]
 pub struct SubCall {
     name: String,
-    arguments: Value,
+    /// As JSON.
+    arguments: String,
 }
 
 /// Where a script's calls queue up.
@@ -117,7 +117,7 @@ async fn dispatch(
             Some((SubCall { name, arguments }, reply)) = queued.recv(), if next.is_none() => {
                 count += 1;
                 let id = format!("{}{ID_MARK}{count}", parent.id).into();
-                let asked = ToolCall { id, name, arguments: arguments.to_string() };
+                let asked = ToolCall { id, name, arguments };
                 next = Some((tools.call(&parent.agent, &asked, cancel), reply));
             }
         }

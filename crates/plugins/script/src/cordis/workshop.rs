@@ -125,15 +125,8 @@ impl Workshop {
         call: &Call,
     ) -> Result<(String, State), ToolError> {
         let source = self.with(id, |plugin| plugin.source_for(package_id, mode))?;
-        if self
-            .0
-            .lock()
-            .plugins
-            .iter()
-            .filter(|it| it.id != id && it.running().is_some())
-            .count()
-            >= MAX_RUNNING
-        {
+        let is_other = |it: &&Plugin| it.id != id && it.running().is_some();
+        if self.0.lock().plugins.iter().filter(is_other).count() >= MAX_RUNNING {
             return Err(ToolError::new(
                 "too-many-plugins",
                 format!("at most {MAX_RUNNING} plugins may run; stop one first"),

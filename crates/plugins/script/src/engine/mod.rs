@@ -16,13 +16,14 @@ use std::{
 };
 
 use dsh_agent::CancellationToken;
+use dsh_json::JsonError;
 use dsh_tools::ToolError;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
 /// The largest source text.
-pub const MAX_SOURCE_BYTES: usize = 1 << 20;
+const MAX_SOURCE_BYTES: usize = 1 << 20;
 /// The largest value that may leave a script, as JSON.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Notifications are dropped while a script is this far behind.
@@ -87,6 +88,17 @@ impl From<ToolError> for ScriptError {
 /// How a call ended, in either direction.
 pub type Answer<T = Value> = Result<T, ScriptError>;
 
+/// Reads JSON that a script wrote, which is well formed but may be too much.
+pub fn value_of(json: &str) -> Answer {
+    dsh_json::parse(json).map_err(|error| match error {
+        JsonError::TooManyValues => ScriptError::new(ScriptError::OUTPUT_LIMIT, error),
+        JsonError::Invalid(_) => ScriptError::new(
+            ScriptError::INVALID_OUTPUT,
+            "the value is nested too deeply",
+        ),
+    })
+}
+
 /// Calls into a script. It does not keep the script alive; its [`Requests`] do.
 #[derive(Clone)]
 pub struct Engine(Arc<Shared>);
@@ -99,15 +111,16 @@ struct Shared {
     halted: CancellationToken,
 }
 
+/// What waits here is JSON text, which is far smaller than its value.
 enum Input {
     Call {
         method: &'static str,
-        params: Value,
+        params: String,
         done: Option<oneshot::Sender<Answer>>,
     },
     Answer {
         id: u32,
-        answer: Answer,
+        answer: String,
     },
     Halt,
 }
@@ -135,6 +148,7 @@ impl Engine {
     ) -> (Self, Requests<R>) {
         let (inputs, inbox) = blocking::channel();
         // The prelude bounds this queue: what is in it also counts against the script's memory.
+        // That holds only for text, so a request that may wait carries its JSON as a string.
         let (requests, receiver) = mpsc::unbounded_channel();
         let engine = Self(Arc::new(Shared {
             inputs,
@@ -197,7 +211,7 @@ impl Engine {
         self.0.backlog.fetch_add(1, Relaxed);
         _ = self.0.inputs.send(Input::Call {
             method,
-            params,
+            params: params.to_string(),
             done,
         });
     }
@@ -279,6 +293,10 @@ mod tests {
             (
                 "const a = []; a.push(a); return a",
                 "invalid-output: not JSON: circular reference",
+            ),
+            (
+                "let a = []; for (let i = 0; i < 200; i++) a = [a]; return a",
+                "invalid-output: the value is nested too deeply",
             ),
             (
                 "return { seen: new Set() }",

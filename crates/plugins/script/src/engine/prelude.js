@@ -111,7 +111,7 @@
       // Made now, while the caller's line is still on the stack.
       const { stack } = new Error();
       try {
-        return await request(wrap({ name, arguments: args ?? {} }));
+        return await request(wrap({ name, arguments: encode(args ?? {}) }));
       } catch (error) {
         throw Object.assign(new ToolCallError(name, error), { stack });
       }

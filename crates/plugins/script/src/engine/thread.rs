@@ -23,6 +23,7 @@ use tokio::sync::oneshot;
 
 use super::{
     Answer, Engine, Input, Kind, Limits, MAX_MESSAGE_BYTES, MAX_SOURCE_BYTES, Reply, ScriptError,
+    value_of,
 };
 
 const PRELUDE: &str = include_str!("prelude.js");
@@ -86,11 +87,9 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Answer<T> {
         let why = format!("the value is larger than {} MiB", MAX_MESSAGE_BYTES >> 20);
         return Err(ScriptError::new(ScriptError::OUTPUT_LIMIT, why));
     }
-    let invalid = |why: String| ScriptError::new(ScriptError::INVALID_OUTPUT, why);
     // In two steps, so that a fault is named by its path and not by a column of our own text.
-    let value: serde_json::Value =
-        serde_json::from_str(json).map_err(|_| invalid("the value is nested too deeply".into()))?;
-    serde_path_to_error::deserialize(value).map_err(|error| invalid(error.to_string()))
+    serde_path_to_error::deserialize(value_of(json)?)
+        .map_err(|error| ScriptError::new(ScriptError::INVALID_OUTPUT, error))
 }
 
 impl Worker {
@@ -150,11 +149,11 @@ impl Worker {
                     self.engine.0.backlog.fetch_sub(1, Relaxed);
                     id = id.wrapping_add(1);
                     self.open.borrow_mut().extend(done.map(|done| (id, done)));
-                    call.call::<_, ()>((id, method, params.to_string()))?;
+                    call.call::<_, ()>((id, method, params))?;
                 }
-                Input::Answer { id, answer: value } => {
+                Input::Answer { id, answer: json } => {
                     self.unanswered.update(|count| count - 1);
-                    answer.call::<_, ()>((id, json!(value).to_string()))?;
+                    answer.call::<_, ()>((id, json))?;
                 }
             }
             ctx.drain_jobs()
@@ -229,6 +228,7 @@ impl Worker {
         (self.submit)(
             request,
             Reply(Box::new(move |answer| {
+                let answer = json!(answer).to_string();
                 _ = inputs.send(Input::Answer { id, answer })
             })),
         );

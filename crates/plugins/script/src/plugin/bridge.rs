@@ -4,7 +4,7 @@
 //! approvals, credentials or an agent's inbox.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -21,7 +21,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Callback, Console, events,
+    Callback, Console, events, guard,
     tool::{Declaration, OpenCalls, ScriptTool},
 };
 use crate::{
@@ -54,6 +54,10 @@ pub struct Bridge {
 struct Activation {
     ctx: Ctx,
     effects: HashMap<u32, Effect>,
+    /// Those of its effects that judge tool calls or their results.
+    guards: HashSet<u32>,
+    /// An earlier activation had guards, and this one has not finished starting.
+    owes_guards: bool,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +81,8 @@ pub enum Request {
     Invoke {
         service: String,
         method: String,
-        args: Value,
+        /// As JSON.
+        args: String,
     },
 }
 
@@ -88,7 +93,7 @@ pub enum Entry {
     Listener(String),
     Section(Text),
     Context(Text),
-    Service { name: String, face: Value },
+    Service { name: String, face: String },
     Timer { ms: u32, repeat: bool },
 }
 
@@ -102,8 +107,8 @@ pub struct Text {
 
 /// What one plugin provides to others.
 struct ScriptService {
-    /// Its methods' names and its plain values, for the glue on the other side.
-    face: Value,
+    /// Its methods' names and its plain values, as JSON for the glue on the other side.
+    face: String,
     methods: Callback,
 }
 
@@ -124,10 +129,40 @@ impl Bridge {
 
     /// Makes registrations go to `ctx` from now on.
     pub fn activate(&self, ctx: Ctx) {
+        let owes_guards = self.lapse().is_some();
         *self.activation.lock() = Some(Activation {
             ctx,
             effects: HashMap::new(),
+            guards: HashSet::new(),
+            owes_guards,
         });
+    }
+
+    /// Notes that the plugin's `apply` has returned.
+    pub fn applied(&self) {
+        if let Some(activation) = &mut *self.activation.lock() {
+            activation.owes_guards = false;
+        }
+    }
+
+    /// Why no call may pass, if the plugin is a guard that cannot answer now.
+    pub fn lapse(&self) -> Option<String> {
+        let halted = self.engine.reason();
+        self.activation.lock().as_ref().filter(|it| {
+            it.owes_guards || !it.guards.is_empty() && (halted.is_some() || !it.ctx.is_active())
+        })?;
+        let why = halted.map_or(
+            "it is reloading, or a service that it needs has stopped",
+            |it| &it.message,
+        );
+        let way_out = match self.realm {
+            Some(_) => "Start it again, or end it with cordis_stop",
+            None => "The user must save its file again, or remove its row",
+        };
+        Some(format!(
+            "plugin {} guards tool calls and is not running: {why}. {way_out}",
+            self.name
+        ))
     }
 
     /// Where a script's service lives. The prefix keeps it from standing in for one of dsh's own.
@@ -189,17 +224,19 @@ impl Bridge {
                 let visible = tools.list_in(self.life.scope());
                 json!(Vec::from_iter(visible.values().map(|tool| tool.spec())))
             }),
-            Request::FindService(name) => Ok(self
-                .service(&name)
-                .map(|it| it.face.clone())
-                .unwrap_or_default()),
+            Request::FindService(name) => Ok(self.service(&name).map(|it| it.face.clone()).into()),
         };
         reply.send(outcome.map_err(|fault| ScriptError::exception(describe(&*fault))));
     }
 
     fn register(self: &Arc<Self>, id: u32, entry: Entry) -> Result {
         let mut activation = self.activation.lock();
-        let Some(Activation { ctx, effects }) = activation.as_mut().filter(|it| it.ctx.is_active())
+        let Some(Activation {
+            ctx,
+            effects,
+            guards,
+            ..
+        }) = activation.as_mut().filter(|it| it.ctx.is_active())
         else {
             return Err("the plugin is not active; register inside apply(ctx)".into());
         };
@@ -217,7 +254,10 @@ impl Bridge {
             Entry::Tool(declaration) => {
                 ScriptTool::register(ctx, self.tools()?, declaration, callback)?
             }
-            Entry::Listener(event) => events::listen(ctx, &event, callback)?,
+            Entry::Listener(event) => {
+                guards.extend(guard::EVENTS.contains(&&*event).then_some(id));
+                events::listen(ctx, &event, callback)?
+            }
             Entry::Section(text) => {
                 prompt()?
                     .sections
@@ -247,11 +287,10 @@ impl Bridge {
     }
 
     async fn release(&self, id: u32) {
-        let effect = self
-            .activation
-            .lock()
-            .as_mut()
-            .and_then(|it| it.effects.remove(&id));
+        let effect = self.activation.lock().as_mut().and_then(|it| {
+            it.guards.remove(&id);
+            it.effects.remove(&id)
+        });
         if let Some(effect) = effect {
             effect.dispose().await;
         }

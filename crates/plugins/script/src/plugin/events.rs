@@ -9,19 +9,19 @@ use dsh_agent::{
     CancellationToken, Status,
     event::{Admission, PreStep, SessionStarted, StatusChanged},
 };
-use dsh_llm::{Block, Message};
+use dsh_llm::Message;
 use dsh_runtime::{Ctx, Effect, Emit, Event, Next, Result, RuntimeError, Waterfall};
 use dsh_session::{Appended, record::AssistantChunk};
 use dsh_tools::{
-    Call, Output, ToolError,
-    event::{Finished, Permission, PostExecute, PreExecute},
+    Call, Output,
+    event::{Finished, PostExecute, PreExecute},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Callback, HUMAN_ANSWERS, bridge::MAX_PROMPT_BYTES, patiently};
-use crate::{cordis::WAYS_OUT, engine::ScriptError, typescript::type_for};
+use super::{Callback, bridge::MAX_PROMPT_BYTES, patiently};
+use crate::{engine::ScriptError, typescript::type_for};
 
 /// One event as scripts see it.
 pub struct Bridged {
@@ -70,7 +70,7 @@ trait Observed: Emit {
 }
 
 /// A waterfall in which scripts have a say.
-trait Answered: Waterfall {
+pub trait Answered: Waterfall {
     type Payload: JsonSchema;
     type Answer: JsonSchema;
 
@@ -116,7 +116,7 @@ const fn answered<E: Answered>(about: &'static str) -> Bridged {
 
 impl Callback {
     /// The listener's answer, if it gave one.
-    async fn consult<A: DeserializeOwned>(
+    pub async fn consult<A: DeserializeOwned>(
         &self,
         payload: impl Serialize,
         cancel: &CancellationToken,
@@ -131,7 +131,7 @@ impl Callback {
     }
 
     /// It stays in the conversation, so a long one is cut.
-    fn context(&self, mut text: String) -> Arc<Message> {
+    pub fn context(&self, mut text: String) -> Arc<Message> {
         if text.len() > MAX_PROMPT_BYTES {
             text.truncate(text.floor_char_boundary(MAX_PROMPT_BYTES));
             text += &format!("\n[cut at {} KiB]", MAX_PROMPT_BYTES >> 10);
@@ -212,7 +212,7 @@ impl Observed for Appended {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct CallPayload {
+pub struct CallPayload {
     session_id: String,
     call_id: String,
     name: String,
@@ -232,7 +232,7 @@ impl From<&Call> for CallPayload {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct ResultPayload {
+pub struct ResultPayload {
     #[serde(flatten)]
     call: CallPayload,
     is_error: bool,
@@ -240,7 +240,7 @@ struct ResultPayload {
 }
 
 impl ResultPayload {
-    fn new(call: &Call, output: &Output) -> Self {
+    pub fn new(call: &Call, output: &Output) -> Self {
         Self {
             call: call.into(),
             is_error: output.error.is_some(),
@@ -259,7 +259,7 @@ impl Observed for Finished {
 
 #[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct StepPayload {
+pub struct StepPayload {
     session_id: String,
     turn: u32,
     step: u32,
@@ -269,7 +269,7 @@ struct StepPayload {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "nothing, or {context}")]
-struct Addition {
+pub struct Addition {
     context: String,
 }
 
@@ -301,95 +301,5 @@ impl Answered for PreStep {
             }
         }
         Ok(admission)
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(
-    tag = "kind",
-    rename_all = "lowercase",
-    expecting = "nothing, or {kind, reason}"
-)]
-enum Verdict {
-    Deny {
-        reason: String,
-    },
-    Ask {
-        reason: String,
-    },
-    // The same as no answer: it overrules nobody.
-    #[schemars(skip)]
-    Allow,
-}
-
-impl Answered for PreExecute {
-    type Payload = CallPayload;
-    type Answer = Verdict;
-
-    async fn consult(self, next: Next<Self>, listener: Callback) -> Result<Permission> {
-        if WAYS_OUT.contains(&&*self.call.name) {
-            return next.run(self).await;
-        }
-        let verdict = listener
-            .consult(CallPayload::from(&self.call), &self.call.cancel)
-            .await;
-        let (name, deny) = (&listener.bridge.name, |why: String| {
-            Permission::Deny(ToolError::new("TOOL_DENIED", why))
-        });
-        Ok(match verdict {
-            Err(why) => deny(format!("nothing ran, because {why}")),
-            Ok(Some(Verdict::Deny { reason })) => {
-                deny(format!("denied by plugin {name}: {reason}"))
-            }
-            Ok(verdict) => match (next.run(self).await?, verdict) {
-                (Permission::Allow, Some(Verdict::Ask { reason })) => Permission::Ask {
-                    reason: format!("plugin {name}: {reason}"),
-                },
-                (others, _) => others,
-            },
-        })
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "nothing, or {text?, context?}")]
-struct Revision {
-    text: Option<String>,
-    context: Option<String>,
-}
-
-impl Answered for PostExecute {
-    type Payload = ResultPayload;
-    type Answer = Revision;
-
-    async fn consult(self, next: Next<Self>, listener: Callback) -> Result<Output> {
-        let call = self.call.clone();
-        let mut output = next.run(self).await?;
-        if WAYS_OUT.contains(&&*call.name) || HUMAN_ANSWERS.contains(&&*call.name) {
-            return Ok(output);
-        }
-        // The listener may be there to hide something, so a result that it has not seen is not shown.
-        let withheld = |why| format!("the call ended, but its result is withheld, because {why}");
-        let revision = listener
-            .consult(ResultPayload::new(&call, &output), &call.cancel)
-            .await;
-        let Some(Revision { text, context }) = revision.map_err(withheld)? else {
-            return Ok(output);
-        };
-        if let Some(text) = text {
-            output
-                .content
-                .retain(|block| matches!(block, Block::Image { .. }));
-            output.content.insert(0, Block::text(&text));
-            output.value = None;
-            output
-                .error
-                .iter_mut()
-                .for_each(|error| error.message.clone_from(&text));
-        }
-        output
-            .contexts
-            .extend(context.map(|text| listener.context(text)));
-        Ok(output)
     }
 }

@@ -5,6 +5,7 @@
 
 mod bridge;
 pub mod events;
+mod guard;
 mod tool;
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
@@ -56,6 +57,8 @@ impl Source {
 #[derive(Clone)]
 pub struct Running {
     bridge: Arc<Bridge>,
+    /// Holds the fiber. It can end before the plugin's life does, which leaves a guard shut.
+    body: Ctx,
     fiber: Fiber,
 }
 
@@ -90,7 +93,9 @@ impl Running {
 
     async fn mount(bridge: Arc<Bridge>, source: &Source, config: Value) -> Result<Self> {
         let wanted: Vec<String> = patiently(bridge.engine.call("load", json!(source))).await?;
-        let (mut ctx, mut inject) = (bridge.life.clone(), Vec::new());
+        guard::stand_in(&bridge)?;
+        let body = bridge.life.fork()?;
+        let (mut ctx, mut inject) = (body.clone(), Vec::new());
         for name in wanted {
             let key;
             (ctx, key) = bridge.service_key(&ctx, &name)?;
@@ -105,16 +110,24 @@ impl Running {
         if let State::Failed(why) = fiber.state() {
             return Err(why.into());
         }
-        let watched = bridge.clone();
-        ctx.spawn(async move {
-            let why = watched.engine.halted().await;
-            Notice::warn(
-                &watched.life,
-                format!("plugin {} was stopped: {why}", watched.name),
-            );
-            watched.life.dispose().await;
-        })?;
-        Ok(Self { bridge, fiber })
+        let running = Self {
+            bridge,
+            body,
+            fiber,
+        };
+        running.bridge.life.spawn(running.clone().watch())?;
+        Ok(running)
+    }
+
+    /// Clears up after a plugin that breaks a limit.
+    async fn watch(self) {
+        let why = self.bridge.engine.halted().await;
+        let stopped = || format!("plugin {} was stopped: {why}", self.bridge.name);
+        Notice::warn(
+            &self.bridge.life,
+            self.bridge.lapse().unwrap_or_else(stopped),
+        );
+        self.suspend().await;
     }
 
     /// Where it stands. A plugin that broke a limit has failed.
@@ -128,6 +141,11 @@ impl Running {
     /// Its latest log lines and uncaught errors.
     pub fn console(&self) -> Vec<String> {
         self.bridge.console.lines()
+    }
+
+    /// Undoes all that it registered. If it is a guard, no call passes until it is stopped.
+    pub async fn suspend(&self) {
+        self.body.dispose().await;
     }
 
     /// Undoes all that it registered, and ends its engine.
@@ -144,7 +162,9 @@ async fn activate(bridge: Arc<Bridge>, ctx: Ctx, config: Value) -> Result {
         _ = tokio::time::timeout(CLEANUP, engine.call::<()>("dispose", Value::Null)).await
     })?;
     bridge.activate(ctx);
-    Ok(patiently(bridge.engine.call("apply", config)).await?)
+    patiently(bridge.engine.call::<()>("apply", config)).await?;
+    bridge.applied();
+    Ok(())
 }
 
 async fn patiently<T>(work: impl Future<Output = Answer<T>>) -> Answer<T> {

@@ -1,5 +1,5 @@
 // Hosts one plugin. Its functions stay here, and dsh calls them by the id of their registration.
-({ ask, compile, explain, importModule, request, toolbox, withhold }) => {
+({ ask, compile, encode, explain, importModule, request, toolbox, withhold }) => {
   const callbacks = new Map();
   const provided = new Map();
   /** What to undo at the end of this activation. */
@@ -65,16 +65,19 @@
         else face.values[key] = service[key];
       }
     }
-    const release = register({ service: { name, face } }, ({ method, args }) => service[method](...args));
+    const json = encode(face);
+    const invoke = ({ method, args }) => service[method](...JSON.parse(args));
+    // The text is kept so that dsh's copy of it counts against the script's memory.
+    const release = register({ service: { name, face: json } }, Object.assign(invoke, { json }));
     provided.set(name, service);
     return () => (provided.delete(name), release());
   }
 
   /** Another plugin's service. It lives in another engine, so its methods take and give JSON. */
   function remote(service) {
-    const face = ask({ findService: service });
+    const face = JSON.parse(ask({ findService: service }));
     if (!face) return undefined;
-    const stub = (method, send) => (...args) => send({ invoke: { service, method, args } });
+    const stub = (method, send) => (...args) => send({ invoke: { service, method, args: encode(args) } });
     const methods = Object.entries(face.methods).map(([name, isAsync]) => [name, stub(name, isAsync ? request : ask)]);
     return Object.freeze({ ...face.values, ...Object.fromEntries(methods) });
   }

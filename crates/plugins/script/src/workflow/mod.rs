@@ -12,11 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::engine::value_of;
 use record::{End, RunEnd, RunStart};
 use run::Run;
 
 const MAX_RESULT_CHARS: usize = 50_000;
-const MAX_LISTED_FAILURES: usize = 10;
 
 /// Offers the `workflow` tool.
 pub struct Workflow {
@@ -131,7 +131,7 @@ impl Tool for Workflow {
             tally.started,
             if tally.started == 1 { "" } else { "s" }
         );
-        let failures = list_failures(&tally.failures);
+        let failures = tally.failures();
         let json = outcome.map_err(|ToolError { code, message }| {
             let message =
                 format!("workflow {name:?} failed ({code}) after {agents}: {message}{failures}");
@@ -141,11 +141,9 @@ impl Tool for Workflow {
             Some((end, _)) => format!("{}\n… [truncated]", &json[..end]),
             None => json.clone(),
         };
-        let result: Value = serde_json::from_str(&json).map_err(|_| {
-            ToolError::new(
-                "RESULT_UNSERIALIZABLE",
-                "the workflow's return value is nested too deeply",
-            )
+        let result = value_of(&json).map_err(|why| {
+            let why = format!("the workflow's return value cannot be used: {why}");
+            ToolError::new("RESULT_UNSERIALIZABLE", why)
         })?;
         let text =
             format!("workflow {name:?} completed ({agents}).\nReturn value:\n{shown}{failures}");
@@ -153,20 +151,4 @@ impl Tool for Workflow {
             json!({ "runId": run.id, "agentsStarted": tally.started, "result": result }),
         ))
     }
-}
-
-/// Says why there are nulls.
-fn list_failures(failures: &[String]) -> String {
-    if failures.is_empty() {
-        return String::new();
-    }
-    let listed = failures
-        .iter()
-        .take(MAX_LISTED_FAILURES)
-        .map(|why| format!("\n- {why}"));
-    format!(
-        "\n{} failed and gave null:{}",
-        failures.len(),
-        String::from_iter(listed)
-    )
 }

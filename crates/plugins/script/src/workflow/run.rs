@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     abridge,
-    engine::{Engine, Kind, Limits, Reply, ScriptError},
+    engine::{Engine, Kind, Limits, Reply, ScriptError, value_of},
 };
 
 const LIMITS: Limits = Limits {
@@ -27,6 +27,7 @@ const LIMITS: Limits = Limits {
     busy: Duration::from_secs(5),
     kind: Kind::Program,
 };
+const MAX_LISTED_FAILURES: usize = 10;
 /// How long a cancelled agent is waited for.
 const GRACE: Duration = Duration::from_secs(5);
 
@@ -42,8 +43,22 @@ pub struct Run<'a> {
 #[derive(Default)]
 pub struct Tally {
     pub started: usize,
-    /// The cause of each null that the script was given.
-    pub failures: Vec<String>,
+    /// How many nulls the script was given, and the causes of the first.
+    failed: usize,
+    causes: Vec<String>,
+}
+
+impl Tally {
+    /// Says why there are nulls.
+    pub fn failures(&self) -> String {
+        match self.failed {
+            0 => String::new(),
+            failed => format!(
+                "\n{failed} failed and gave null:\n- {}",
+                self.causes.join("\n- ")
+            ),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -52,7 +67,8 @@ enum Request {
     Log(String),
     Agent {
         prompt: String,
-        options: Value,
+        /// As JSON, which is read only when the agent starts.
+        options: String,
     },
     /// A function given to `parallel` or `pipeline` threw this.
     Threw(String),
@@ -109,10 +125,7 @@ impl<'a> Run<'a> {
                 }
                 Request::Agent { prompt, options } => {
                     asked += 1;
-                    match read_options(options) {
-                        Ok(options) => agents.push(self.agent(prompt, options, reply)),
-                        Err(error) => break Err(error),
-                    }
+                    agents.push(self.agent(prompt, options, reply));
                     continue;
                 }
             }
@@ -125,7 +138,7 @@ impl<'a> Run<'a> {
     }
 
     /// An error ends the run. An agent that merely fails gives the script null.
-    async fn agent(&self, prompt: String, options: Options, reply: Reply) -> Result<(), ToolError> {
+    async fn agent(&self, prompt: String, options: String, reply: Reply) -> Result<(), ToolError> {
         let Some(_seat) = self
             .seats
             .acquire()
@@ -141,7 +154,7 @@ impl<'a> Run<'a> {
             schema,
             provider,
             model,
-        } = options;
+        } = read_options(&options)?;
         let label = abridge(label.as_ref().unwrap_or(&prompt), 48);
         let task = Task {
             call_id: Some(self.call.id.clone()),
@@ -163,7 +176,7 @@ impl<'a> Run<'a> {
             run_id: self.id.clone(),
             seq,
             label: label.clone(),
-            phase,
+            phase: phase.map(|title| abridge(&title, 200)),
             child_id: task.id.clone(),
         })?;
         let overdue = async {
@@ -192,15 +205,22 @@ impl<'a> Run<'a> {
     }
 
     fn note_failure(&self, why: &str) {
-        if !self.cancel.is_cancelled() {
-            self.tally.lock().failures.push(abridge(why, 300));
+        if self.cancel.is_cancelled() {
+            return;
+        }
+        let mut tally = self.tally.lock();
+        tally.failed += 1;
+        if tally.causes.len() < MAX_LISTED_FAILURES {
+            tally.causes.push(abridge(why, 300));
         }
     }
 }
 
-fn read_options(options: Value) -> Result<Options, ToolError> {
-    let options: Options = serde_path_to_error::deserialize(options)
-        .map_err(|why| ToolError::new("UNSUPPORTED_OPTION", format!("agent(): {why}")))?;
+fn read_options(json: &str) -> Result<Options, ToolError> {
+    let unsupported = |why: String| ToolError::new("UNSUPPORTED_OPTION", format!("agent(): {why}"));
+    let value = value_of(json).map_err(|error| unsupported(error.message))?;
+    let options: Options =
+        serde_path_to_error::deserialize(value).map_err(|why| unsupported(why.to_string()))?;
     if let Some(Err(why)) = options.schema.as_ref().map(Shape::parse_object) {
         return Err(ToolError::new(
             "UNSUPPORTED_SCHEMA",

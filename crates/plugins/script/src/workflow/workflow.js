@@ -32,9 +32,8 @@
     agent(prompt, options = {}) {
       if (typeof prompt !== "string" || !prompt.trim()) fail("INVALID_ARGUMENT", "agent() needs a prompt");
       if (Object(options) !== options) fail("INVALID_ARGUMENT", "agent() takes its options as an object");
-      return request({ agent: { prompt, options: { phase: current, ...options } } }).catch((error) =>
-        fail("INVALID_ARGUMENT", `agent(): ${error.message}`),
-      );
+      const start = async () => request({ agent: { prompt, options: encode({ phase: current, ...options }) } });
+      return start().catch((error) => fail("INVALID_ARGUMENT", `agent(): ${error.message}`));
     },
     parallel(thunks) {
       checkList("parallel", thunks);
