@@ -465,3 +465,58 @@ fn the_users_own_launcher_does_not_start_among_a_projects_files() {
     check(None, format!("{home}/mcp {work}"));
     check(Some("."), format!("{work} ."));
 }
+
+/// A server on HTTP whose tool `plan` answers with each of `results` in turn.
+fn serving(desk: &Desk, as_events: bool, results: Vec<Value>) -> Model {
+    let (server, mut results) = (Model::start(), results.into_iter());
+    server.script(move |request| {
+        let result = match request.body()["method"].as_str() {
+            Some("initialize") => greeting(),
+            _ if request.headers["mcp-session-id"] != "s-1" => return Reply::error(400, "who?"),
+            Some("tools/list") => json!({ "tools": [{ "name": "plan", "inputSchema": {} }] }),
+            Some("tools/call") => results.next().unwrap(),
+            _ => json!({}),
+        };
+        let message = json!({ "jsonrpc": "2.0", "id": request.body()["id"], "result": result });
+        let reply = match as_events {
+            true => Reply::events(&[message]),
+            false => Reply::json(&message),
+        };
+        reply.header("mcp-session-id", "s-1")
+    });
+    desk.mcp_config(json!({ "city": { "url": server.url() } }));
+    server
+}
+
+#[test]
+fn an_answer_with_too_many_values_fails_only_its_own_request() {
+    const WHY: &str = "its answer is too large to read: it holds more than 250000 JSON values";
+    let data = |count| json!({ "content": [], "structuredContent": { "n": vec![0; count] } });
+    for as_events in [false, true] {
+        let desk = desk();
+        let _server = serving(&desk, as_events, vec![data(300_000), data(2)]);
+        assert_eq!(
+            desk.play([call("plan"), call("plan")]),
+            [&format!("Error: MCP server city: {WHY}"), r#"{"n":[0,0]}"#]
+        );
+    }
+    let desk = with_tools(&["plan"]);
+    desk.put(desk.root.join("tools"), data(300_000).to_string());
+    assert!(desk.run(&["mcp", "list"]).exits(1).out.contains(WHY));
+}
+
+#[test]
+fn a_picture_in_a_result_is_stored_and_a_broken_one_is_named() {
+    let desk = desk();
+    let picture = |data| json!({ "type": "image", "mimeType": "image/gif", "data": data });
+    let content = ["R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs=", "AAAA"].map(picture);
+    let _server = serving(&desk, false, vec![json!({ "content": content })]);
+    assert!(desk.play([call("plan")])[0].starts_with("[image left out: it is not a readable"));
+    assert!(
+        desk.model
+            .last()
+            .body()
+            .to_string()
+            .contains("data:image/png")
+    );
+}

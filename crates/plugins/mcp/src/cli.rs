@@ -185,7 +185,7 @@ fn edit(path: &Path, change: impl FnOnce(&mut Map<String, Value>) -> Result<(), 
     lock.lock()?;
     let text = dsh_config::read_text(&path)?.unwrap_or_default();
     entry::parse(&path, &text).map_err(Usage)?;
-    let mut file: Map<String, Value> = match text.trim_start_matches('\u{feff}').trim() {
+    let mut file: Map<String, Value> = match text.trim() {
         "" => Map::new(),
         text => serde_json::from_str(text)?,
     };

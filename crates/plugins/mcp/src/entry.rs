@@ -69,7 +69,6 @@ pub fn parse(path: &Path, text: &str) -> Result<BTreeMap<String, Entry>, String>
         servers: BTreeMap<String, Entry>,
     }
 
-    let text = text.trim_start_matches('\u{feff}');
     if matches!(text.trim(), "" | "{}") {
         return Ok(BTreeMap::new());
     }

@@ -10,10 +10,13 @@ pub mod cli;
 mod connection;
 mod entry;
 mod fleet;
+mod http;
 mod index;
+mod message;
 mod offer;
 mod server;
 mod service;
+mod stdio;
 mod tool;
 
 /// Lists this crate's plugins.

@@ -14,7 +14,7 @@ use dsh_interaction::Notice;
 use dsh_runtime::{Ctx, Effect, Result, RuntimeError, describe};
 use rmcp::{
     Peer, RoleClient,
-    model::{CallToolResult, Tool},
+    model::{CallToolResult, PaginatedRequestParams, Tool},
 };
 use tokio::{
     sync::{Notify, watch},
@@ -22,9 +22,11 @@ use tokio::{
 };
 
 use crate::{
-    connection::{Client, Listener, Process, Transport},
+    connection::{Client, Listener, Transport},
     entry::{Entry, Origin, Secrets},
+    message,
     service::Mcp,
+    stdio::Process,
 };
 
 /// How long the handshake, and then each listing, may take.
@@ -34,6 +36,7 @@ const RECONNECT_WAIT: Duration = Duration::from_secs(5);
 /// How long a server gets to end by itself, or to say why it ended.
 const GRACE: Duration = Duration::from_millis(500);
 const MAX_TOOLS: usize = 2000;
+const MAX_PAGES: usize = 64;
 const BROKEN: &str = "the connection broke";
 
 /// What a server is started from. When this changes, it is restarted.
@@ -169,9 +172,12 @@ impl Server {
     }
 
     /// A result without the keys that the server was given.
-    pub fn redact(&self, result: &CallToolResult) -> serde_json::Result<CallToolResult> {
-        let json = serde_json::to_string(result)?;
-        serde_json::from_str(&self.secrets.lock().redact_keys(&json))
+    pub fn redact(&self, result: CallToolResult) -> serde_json::Result<CallToolResult> {
+        let json = serde_json::to_string(&result)?;
+        match self.secrets.lock().redact_keys(&json) {
+            redacted if redacted == json => Ok(result),
+            redacted => serde_json::from_str(&redacted),
+        }
     }
 
     async fn supervise(&self, mcp: &Mcp, stop: &CancellationToken) {
@@ -267,7 +273,7 @@ impl Server {
                 None => std::future::pending().await,
             }
         });
-        let lost = tokio::select! {
+        let mut lost = tokio::select! {
             () = stop.cancelled() => None,
             why = &mut ended => {
                 self.reconnect();
@@ -275,16 +281,15 @@ impl Server {
             }
             Err(fault) = self.converse(mcp, transport, link) => Some(fault.to_string()),
         };
+        // A process that has just died explains more than its broken pipe does. One that ends
+        // because the pipe is closed below explains nothing.
+        if lost.is_some() && has_process {
+            lost = timeout(GRACE, ended).await.ok().or(lost);
+        }
         if let Some(client) = &mut link.client {
             _ = client.close_with_timeout(GRACE).await;
         }
-        // A process that has just died explains more than its broken pipe does.
-        let lost = lost?;
-        Some(if has_process {
-            timeout(GRACE, ended).await.unwrap_or(lost)
-        } else {
-            lost
-        })
+        lost
     }
 
     async fn converse(
@@ -337,7 +342,7 @@ impl Server {
             .peer_info()
             .is_some_and(|info| info.capabilities.tools.is_some())
         {
-            let listed = timeout(PATIENCE, peer.list_all_tools()).await;
+            let listed = timeout(PATIENCE, all_pages(peer)).await;
             tools = listed
                 .map_err(|_| "it did not list its tools")?
                 .map_err(|error| format!("it did not list its tools: {error}"))?;
@@ -357,4 +362,24 @@ impl Server {
         });
         Ok(())
     }
+}
+
+/// A server's tools. All pages together have the limits of one message.
+async fn all_pages(peer: &Peer<RoleClient>) -> Result<Vec<Tool>> {
+    let (mut tools, mut json, mut cursor) = (Vec::new(), Vec::new(), None);
+    for _ in 0..MAX_PAGES {
+        let params = PaginatedRequestParams::default().with_cursor(cursor);
+        let page = peer.list_tools(Some(params)).await?;
+        serde_json::to_writer(&mut json, &page.tools)?;
+        dsh_json::check(&json)?;
+        if json.len() > message::MAX_BYTES {
+            return Err("they take more than 16 MiB".into());
+        }
+        tools.extend(page.tools);
+        cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+        if cursor.is_none() {
+            return Ok(tools);
+        }
+    }
+    Err(format!("they take more than {MAX_PAGES} pages").into())
 }

@@ -1,9 +1,6 @@
 //! The `mcp` row: each session's servers, and `/mcp`.
 
-use std::{
-    iter,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use dsh_agent::{Agent, Agents, CancellationToken, PerAgent};
 use dsh_interaction::{Answer, Command, Commands, Invocation};
@@ -128,9 +125,7 @@ impl Plugin for Mcp {
 impl Mcp {
     /// An agent's servers, started on first use. Subagents share those of the agent at the top.
     pub fn fleet(self: &Arc<Self>, agent: &Arc<Agent>) -> Arc<Fleet> {
-        let top = iter::successors(agent.parent(), |it| it.parent())
-            .last()
-            .unwrap_or_else(|| agent.clone());
+        let top = agent.root();
         self.fleets
             .get(&top)
             .get_or_init(|| Arc::new(Fleet::start(&top.ctx, self, top.cwd())))

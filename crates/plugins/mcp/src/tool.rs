@@ -98,7 +98,7 @@ impl McpTool {
         };
         match tokio::time::timeout(Duration::from_millis(limit.into()), request).await {
             Ok(Ok(CallToolResponse::Complete(result))) => server
-                .redact(&result)
+                .redact(result)
                 .map_err(|_| fail("MCP_FAILED", "its result holds a key, and is withheld")),
             Ok(Ok(_)) => Err(fail(
                 "MCP_FAILED",
