@@ -207,5 +207,8 @@ fn skills_are_found_in_custom_folders_and_behind_links() {
     desk.sh("mkdir -p .claude/skills; ln -s ../../vendor/linked .claude/skills/");
     desk.play([]);
     let said = desk.model.last().said();
-    assert!(said.contains("- `linked`: d\n- `near`: d\n- `own`: d\n"), "{said}");
+    assert!(
+        said.contains("- `linked`: d\n- `near`: d\n- `own`: d\n"),
+        "{said}"
+    );
 }

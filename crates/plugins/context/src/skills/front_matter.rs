@@ -81,16 +81,20 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
 fn quote_prose(yaml: &str) -> String {
     let is_broken = |line| from_yaml::<Value>(line).is_err();
     // Past this many lines the YAML is refused or is mostly one text, so each is not worth a parse.
-    let lines = yaml.lines().enumerate().map(|(n, line)| match line.split_once(": ") {
-        Some((key, text))
-            if n < MAX_NODES && PROSE.iter().any(|it| it.eq_ignore_ascii_case(key))
-                && !text.trim_start().starts_with(['"', '\''])
-                && is_broken(line) =>
-        {
-            format!("{key}: {}\n", Value::from(text))
-        }
-        _ => format!("{line}\n"),
-    });
+    let lines = yaml
+        .lines()
+        .enumerate()
+        .map(|(n, line)| match line.split_once(": ") {
+            Some((key, text))
+                if n < MAX_NODES
+                    && PROSE.iter().any(|it| it.eq_ignore_ascii_case(key))
+                    && !text.trim_start().starts_with(['"', '\''])
+                    && is_broken(line) =>
+            {
+                format!("{key}: {}\n", Value::from(text))
+            }
+            _ => format!("{line}\n"),
+        });
     lines.collect()
 }
 
@@ -104,7 +108,11 @@ fn from_yaml<T: DeserializeOwned>(yaml: &str) -> Result<T> {
 
 /// These flags withhold a skill, so one that is misspelt or unclear must not pass for absent.
 fn flag(fields: &Map<String, Value>, key: &str, misspelt: &str) -> Result<Option<bool>> {
-    let get = |key| fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
+    let get = |key| {
+        fields
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(key))
+    };
     if get(misspelt).is_some() {
         return Err(format!("write `{key}`, not `{misspelt}`").into());
     }

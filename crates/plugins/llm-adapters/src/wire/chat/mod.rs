@@ -86,7 +86,10 @@ impl Wire for Chat {
                         .iter()
                         .any(|block| matches!(block, Block::Reasoning { .. }))
                 };
-                pass_back |= policy == Passback::Auto && entry.is_own() && has_reasoned() && !thought_in_parts(&entry);
+                pass_back |= policy == Passback::Auto
+                    && entry.is_own()
+                    && has_reasoned()
+                    && !thought_in_parts(&entry);
                 body.items(entry.encoded(pass_back, || vec![assistant(&entry, pass_back)]));
                 continue;
             }

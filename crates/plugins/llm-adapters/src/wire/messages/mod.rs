@@ -182,4 +182,3 @@ fn part(part: Part) -> Json {
         }
     }
 }
-

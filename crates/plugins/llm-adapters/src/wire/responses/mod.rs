@@ -6,9 +6,7 @@ use dsh_llm::{Block, Header, Role};
 use serde_json::{Value, json};
 
 use super::json::{Json, object};
-use super::{
-    Body, Call, Decoder, Entry, Part, Wire, portable_id, text_or_list, valid_arguments,
-};
+use super::{Body, Call, Decoder, Entry, Part, Wire, portable_id, text_or_list, valid_arguments};
 
 pub struct Responses;
 
@@ -128,4 +126,3 @@ fn part(part: Part) -> Json {
         }
     }
 }
-
