@@ -11,9 +11,10 @@ use parking_lot::Mutex;
 use tokio::task::{coop, spawn_blocking};
 
 use crate::{
+    HeadStart,
     journal::FileJournal,
     reader::Reader,
-    recovery::{Recovered, offer_fork, recover},
+    recovery::{Recovered, load, offer_fork},
     shelf::Shelf,
 };
 
@@ -61,12 +62,19 @@ impl SessionStore for Store {
     async fn open(&self, id: &SessionId) -> Result<Opened> {
         let path = self.shelf.locate(id)?;
         let (wanted, log, vocabulary) = (id.clone(), path.clone(), self.shelf.vocabulary.clone());
+        let head_start = self.ctx.get::<HeadStart>();
+        let recover = move || {
+            let early = head_start.and_then(|it| it.take(&log));
+            early
+                .map_or_else(|| load(&wanted, &log, &vocabulary), Ok)?
+                .recover(&log)
+        };
         let Recovered {
             reader,
             file,
             length,
             notes,
-        } = spawn_blocking(move || recover(&wanted, &log, &vocabulary)).await??;
+        } = spawn_blocking(recover).await??;
         notes
             .into_iter()
             .for_each(|note| Notice::warn(&self.ctx, note));
