@@ -140,6 +140,9 @@ fn a_nested_clone_can_be_used_and_deleted_but_not_made_to_run_anything() {
         stage
             .confined("cd deps/lib; git commit -q --allow-empty -m More; git remote add up /a")
             .ok();
+        stage
+            .confined("cd deps/lib; git config pull.rebase true; git sparse-checkout set src")
+            .ok();
         let config = stage.desk.read("deps/lib/.git/config");
         stage
             .confined("cd deps/lib; echo x > .git/hooks/pre-push; git config core.pager x")
@@ -147,6 +150,8 @@ fn a_nested_clone_can_be_used_and_deleted_but_not_made_to_run_anything() {
             .warns("pre-push.dsh-rejected");
         assert!(!stage.has("deps/lib/.git/hooks/pre-push"));
         assert_eq!(stage.desk.read("deps/lib/.git/config"), config);
+        stage.sh("echo mine > deps/lib/.git/hooks/pre-push");
+        stage.confined("rm -rf deps; git init -q deps/lib").ok();
         stage.confined("rm -rf deps").ok();
         assert!(!stage.has("deps"));
     });
@@ -155,7 +160,7 @@ fn a_nested_clone_can_be_used_and_deleted_but_not_made_to_run_anything() {
 #[test]
 fn file_tools_leave_the_hooks_of_a_clone_alone_however_deep_it_lies() {
     let desk = desk();
-    desk.sh("git init -q a/b/c/d/e");
+    desk.sh("git init -q a/b/c/d/e; mkdir a/b/c/d/e/.git/hooks/.git");
     let results = desk.play([
         write("a/b/c/d/e/.git/hooks/pre-push", "x"),
         write("a/b/c/d/e/file", "x"),
@@ -259,9 +264,20 @@ fn a_change_that_the_user_approved_stands_although_a_job_is_watched() {
     let session = editor.new_session(&desk);
     editor.begin(&session, "Go.");
     let question = editor.next_message();
-    let allow = &question["params"]["options"][0]["optionId"];
-    let outcome = json!({"outcome": "selected", "optionId": allow});
-    editor.send(json!({"id": question["id"], "result": {"outcome": outcome}}));
+    editor.allow(&question);
     editor.next_message();
     assert_eq!(desk.model.last().results()[3], "{}\n");
+}
+
+#[test]
+fn a_worktree_outside_cannot_be_made_to_look_gone_or_be_linked_elsewhere() {
+    on_each_backend(|stage| {
+        stage.sh(&format!("{REPOSITORY}; git worktree add -q ../linked"));
+        stage.confined("rm .git/worktrees/linked/gitdir");
+        stage
+            .confined("ln -s .. .git/worktrees/other")
+            .exits(1)
+            .warns("other.dsh-rejected");
+        assert!(stage.has(".git/worktrees/linked/gitdir") && !stage.has(".git/worktrees/other"));
+    });
 }

@@ -78,6 +78,13 @@ impl Editor {
         self.next_message()
     }
 
+    /// Answers a request for permission with its first option, which allows the call once.
+    pub fn allow(&mut self, question: &Value) {
+        let option = &question["params"]["options"][0]["optionId"];
+        let outcome = json!({ "outcome": "selected", "optionId": option });
+        self.send(json!({ "id": question["id"], "result": { "outcome": outcome } }));
+    }
+
     /// Sends any message.
     pub fn send(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();

@@ -47,7 +47,7 @@ pub struct Guarded {
 pub enum Guard {
     /// A symbolic link on the way to another guarded path.
     Link,
-    /// A `.git` or `commondir` file, which tells git where its config and hooks are.
+    /// A `.git`, `commondir` or `gitdir` file, which ties a checkout to its config and hooks.
     GitPointer,
     /// A git config file.
     GitConfig,
@@ -181,7 +181,7 @@ impl Access {
     /// The real path to open for writing `path`, which may be relative to the workspace.
     pub fn write(&self, path: &Path) -> Result<PathBuf, Denied> {
         let real = self.read(path)?;
-        let guarded = self.find_guarded(Repository::around(&real));
+        let guarded = self.find_guarded(real.ancestors().filter_map(Repository::at));
         let guards: Vec<_> = guarded
             .iter()
             .filter(|it| within(&real, &it.path))

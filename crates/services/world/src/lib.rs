@@ -30,4 +30,4 @@ pub use process::{
     Breach, Child, Command, Confinement, Control, Ending, Enforcement, Exit, HostProcesses, Io,
     Limits, LiveOutput, Outcome, ProcessError, Processes, Signal, Stream,
 };
-pub use utf16::Utf16;
+pub use utf16::{Utf16, file_text};

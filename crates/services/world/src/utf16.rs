@@ -1,6 +1,14 @@
 //! Text as Windows often saves it: UTF-16, after a byte order mark.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
+
+/// A file's text: UTF-16 if it is marked so, and otherwise UTF-8 with `�` for stray bytes.
+pub fn file_text(bytes: &[u8]) -> Cow<'_, str> {
+    let converted = Utf16::of(bytes).and_then(|encoding| encoding.decode(bytes));
+    converted.map_or_else(|| String::from_utf8_lossy(bytes), Into::into)
+}
 
 /// The two byte orders.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

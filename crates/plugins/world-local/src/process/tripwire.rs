@@ -142,7 +142,15 @@ impl Baseline {
             guard,
             removable_with,
         } = guarded;
-        if removable_with.as_ref().is_some_and(|it| !exists(it)) {
+        // A clone may be deleted, and one that is made in its place lacks the old hooks and config.
+        let has_only_lost = || {
+            let is_old = |(path, entry)| held.get(path) == Some(entry);
+            matches!(guard, Guard::GitConfig | Guard::GitHooks) && contents(path).iter().all(is_old)
+        };
+        if removable_with
+            .as_ref()
+            .is_some_and(|it| !exists(it) || has_only_lost())
+        {
             return true;
         }
         // A config that no lock was meant for may be filled in, as it may when it first appears.
@@ -209,6 +217,7 @@ impl Baseline {
         let harmless = match guarded.guard {
             Guard::GitHooks => return contents(path).into_keys().collect(),
             Guard::GitConfig => git::is_inert_change("", path),
+            Guard::GitPointer if path.ends_with("gitdir") => true,
             Guard::GitPointer => git::pointer_target(path).is_some_and(|target| {
                 if path.ends_with("commondir") {
                     return path.parent().and_then(Path::parent) == Some(&target.join("worktrees"));

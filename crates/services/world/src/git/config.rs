@@ -8,14 +8,27 @@ use super::text;
 /// Settings that cloning and everyday commands write. None of them names a program.
 const INERT: &[&str] = &[
     "advice.detachedhead",
+    "commit.gpgsign",
+    "core.autocrlf",
+    "core.eol",
     "core.filemode",
     "core.ignorecase",
     "core.logallrefupdates",
     "core.precomposeunicode",
     "core.repositoryformatversion",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
     "core.symlinks",
     "extensions.objectformat",
     "extensions.refstorage",
+    "extensions.worktreeconfig",
+    "fetch.prune",
+    "gc.auto",
+    "index.sparse",
+    "pull.ff",
+    "pull.rebase",
+    "push.autosetupremote",
+    "push.default",
     "remote.fetch",
     "remote.partialclonefilter",
     "remote.promisor",
@@ -45,9 +58,11 @@ pub fn is_inert_change(old: &str, file: &Path) -> bool {
 fn adds_only_inert(old: &str, new: &str) -> bool {
     let old_lines: HashSet<_> = old.lines().collect();
     let old_settings: HashSet<_> = settings(old).map(|it| (it.name, it.line)).collect();
-    // Escapes, continued lines and stray returns could make git read it differently than we do.
+    // Git could read these differently than we do: a continued line, a stray return, and an escape
+    // in a section's header.
     let is_plain = |line: &str| {
-        !line.contains(['\\', '\r']) || !line.ends_with('\\') && old_lines.contains(line)
+        let is_odd = line.contains('\r') || line.contains('[') && line.contains('\\');
+        !line.ends_with('\\') && (!is_odd || old_lines.contains(line))
     };
     let active = || settings(new).filter(|it| !is_inert(&it.name));
     new.lines().all(is_plain)
@@ -102,6 +117,8 @@ mod tests {
             ("\n\tpager = x\n", false),
             ("\n[sequence]\n\teditor = vim\n", false),
             ("\n\tworktree = /elsewhere\n", false),
+            ("\n[remote \"a\"]\n\turl = /my \\\"b\\\"\n", true),
+            ("\n[branch \"a\\\"] x\"] mergeOptions = -s x\n", false),
             ("x\n", false),
             ("\r[user] name = x\n", false),
             ("\n[user] name = \\\n[user]\n", false),

@@ -94,17 +94,14 @@ impl<'a> Search<'a> {
         if !route.end.is_dir() {
             return self.push(route, Guard::GitPointer);
         }
-        for end in route.links {
-            let links = Vec::new();
-            self.push(Route { end, links }, Guard::Link);
-        }
+        route.links.into_iter().for_each(|link| self.link(link));
     }
 
     fn git_dir(&mut self, dir: &Path, top: &Path, depth: usize) {
         self.worktree_dir(dir, top);
         self.config(dir, "config", top, 0);
         self.hooks(dir, "hooks");
-        for worktree in folders(&dir.join("worktrees")) {
+        for worktree in self.folders(&dir.join("worktrees")) {
             self.linked_worktree(&real_path(&worktree), top);
         }
         self.modules(&dir.join("modules"), top, depth);
@@ -115,7 +112,10 @@ impl<'a> Search<'a> {
         let is_kept = pointer_target(&dir.join("gitdir"))
             .is_some_and(|entry| self.access.right(&entry) != Right::Write && entry.exists());
         let outer = self.removable.clone();
-        if !is_kept {
+        if is_kept {
+            // Or a command could make it look gone first.
+            self.add(dir, "gitdir", Guard::GitPointer);
+        } else {
             self.removable = Some(dir.to_owned());
         }
         self.worktree_dir(dir, top);
@@ -124,13 +124,34 @@ impl<'a> Search<'a> {
 
     /// Submodules' git folders, checked out or not. A name with slashes makes nested folders.
     fn modules(&mut self, dir: &Path, top: &Path, depth: usize) {
-        for module in folders(dir).filter(|_| depth < MAX_DEPTH) {
+        if depth >= MAX_DEPTH {
+            return;
+        }
+        for module in self.folders(dir) {
             if module.join("HEAD").exists() {
                 self.git_dir(&real_path(&module), top, depth + 1);
             } else {
                 self.modules(&module, top, depth + 1);
             }
         }
+    }
+
+    /// The git folders in `dir`. A link among them would lead git to one that is not searched.
+    fn folders(&mut self, dir: &Path) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            match entry.file_type() {
+                Ok(kind) if kind.is_dir() => folders.push(entry.path()),
+                Ok(kind) if kind.is_symlink() => self.link(entry.path()),
+                _ => {}
+            }
+        }
+        folders
+    }
+
+    fn link(&mut self, end: PathBuf) {
+        let links = Vec::new();
+        self.push(Route { end, links }, Guard::Link);
     }
 
     fn worktree_dir(&mut self, dir: &Path, top: &Path) {
@@ -189,11 +210,4 @@ impl<'a> Search<'a> {
             removable_with: self.removable.clone(),
         });
     }
-}
-
-fn folders(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries
-        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|it| it.path())
 }
