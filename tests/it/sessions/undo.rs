@@ -1,9 +1,12 @@
-use std::{fs, thread, time::Duration};
+use std::{process::Command, thread, time::Duration};
 
-use dsh_support::{Desk, Reply, json, until};
+use dsh_support::{Desk, Editor, Reply, json, until};
 
 use super::{assert_strict, say};
 use crate::desk;
+
+/// dsh does not look into much shorter ones.
+const LULL: Duration = Duration::from_millis(300);
 
 /// Every path outside `.git`, with its mode, its target and a hash of its bytes.
 fn tree(desk: &Desk) -> String {
@@ -185,16 +188,15 @@ fn a_file_that_was_edited_since_is_replaced_only_on_request_and_can_come_back() 
     assert_eq!(desk.sh("ls; cat a"), "a\nthe user's");
 }
 
-/// Plays one turn. Before each reply, while the model thinks, the user saves these files.
-fn edit_meanwhile<const N: usize>(desk: &Desk, steps: [(&'static [&str], Reply); N]) {
+/// Plays one turn. Before each reply, while the model thinks, the user runs a script.
+fn edit_meanwhile<const N: usize>(desk: &Desk, steps: [(&'static str, Reply); N]) {
     let (work, mut steps) = (desk.work.clone(), steps.into_iter());
     desk.model.script(move |_| {
-        let (files, reply) = steps.next().unwrap();
-        // The model takes its time: dsh does not look into shorter lulls.
-        thread::sleep(Duration::from_millis(300));
-        for file in files {
-            fs::write(work.join(file), "user\n").unwrap();
-        }
+        let (script, reply) = steps.next().unwrap();
+        thread::sleep(LULL);
+        let mut user = Command::new("sh");
+        user.args(["-ec", script]).current_dir(&work);
+        assert!(user.output().unwrap().status.success());
         reply
     });
     desk.run(&["-p", "Go."]).ok();
@@ -207,9 +209,15 @@ fn what_the_user_edits_while_the_model_thinks_is_not_the_turns_work() {
     edit_meanwhile(
         &desk,
         [
-            (&["early"], Reply::bash("echo agent | tee early theirs")),
-            (&["shared", "mine"], Reply::bash("echo agent >> shared")),
-            (&["new"], Reply::done()),
+            (
+                "echo user > early",
+                Reply::bash("echo agent | tee early theirs"),
+            ),
+            (
+                "echo user | tee shared mine",
+                Reply::bash("echo agent >> shared"),
+            ),
+            ("echo user > new", Reply::done()),
         ],
     );
     say(&desk, "/undo")
@@ -220,6 +228,64 @@ fn what_the_user_edits_while_the_model_thinks_is_not_the_turns_work() {
         desk.sh("grep '' *"),
         "early:user\nmine:user\nnew:user\nshared:user\nshared:agent\ntheirs:old\n"
     );
+}
+
+#[test]
+fn what_the_user_moves_links_or_first_deletes_is_not_the_turns_work_either() {
+    let desk = desk();
+    desk.sh("mkdir ~/early ~/late; touch gone ~/early/a ~/late/b");
+    edit_meanwhile(
+        &desk,
+        [
+            ("rm gone; mv ../home/early .", Reply::bash("touch theirs")),
+            ("mv ../home/late .; ln -s early link", Reply::done()),
+        ],
+    );
+    say(&desk, "/undo keep").ok();
+    assert_eq!(
+        desk.sh("echo * early/* late/*"),
+        "early late link early/a late/b\n"
+    );
+}
+
+#[test]
+fn what_the_user_edits_while_the_sandbox_asks_is_not_the_turns_work() {
+    let desk = desk();
+    let wider = json!({
+        "command": "touch theirs",
+        "sandbox_permissions": "danger-full-access",
+        "justification": "To see",
+    });
+    desk.model.reply([Reply::call("bash", wider)]);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.begin(&session, "Go.");
+    let question = editor.next_message();
+    thread::sleep(LULL);
+    desk.put("mine", "");
+    editor.allow(&question);
+    editor.next_message();
+    editor.close().ok();
+    say(&desk, "/undo keep").ok();
+    assert_eq!(desk.sh("ls"), "mine\n");
+}
+
+#[test]
+fn a_recovered_turn_can_be_undone_again_and_a_failed_undo_is_not_listed() {
+    let desk = desk();
+    work(&desk, "Go.", "touch a");
+    for (line, files) in [
+        ("/undo files", ""),
+        ("/recover 1", "a\n"),
+        ("/undo files", ""),
+    ] {
+        say(&desk, line).ok();
+        assert_eq!(desk.sh("ls"), files, "{line}");
+    }
+    work(&desk, "Go.", "touch b");
+    desk.sh("rm -r $DSH_HOME/snapshots");
+    say(&desk, "/undo").exits(1);
+    assert!(!say(&desk, "/recover").ok().out.contains("cut off"));
 }
 
 #[test]
@@ -426,6 +492,14 @@ fn diff_shows_the_session_or_one_turn() {
         say(&desk, "/diff 1").ok().out,
         "--- a/a\n+++ b/a\n@@ -1,1 +1,2 @@\n 1\n+2\n"
     );
+}
+
+#[test]
+fn diff_shows_the_lines_of_a_utf16_file() {
+    let desk = desk();
+    desk.put("a", b"\xff\xfe1\0\n\0");
+    work(&desk, "Go.", r"printf '2\0\n\0' >> a");
+    assert!(say(&desk, "/diff").ok().out.ends_with("1\n+2\n"));
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::{
     Checkpoint,
     conversation::Earlier,
     files,
-    timeline::{Redone, Replacing, Timeline, Turn, Undone},
+    timeline::{Recovered, Redone, Replacing, Timeline, Turn, Undone},
     watch::Watcher,
     wish::{Part, Point, Wish},
 };
@@ -209,11 +209,16 @@ async fn recover(watcher: Arc<Watcher>, call: Invocation) -> Result<Answer> {
         let after = end.map_or_else(|| present.clone(), |end| end.after);
         vec![Work {
             edited,
-            ..Span { before, after }.into()
+            ..Span {
+                before: before.clone(),
+                after,
+            }
+            .into()
         }]
     };
     let (_, report) =
         files::revert(&watcher.snapshots, "recover", &call, wish.consent, works).await?;
+    agent.session.append(Recovered { before })?;
     tell_model(agent, "brought back earlier versions of", &report)?;
     let text = format!("Took the files back to before {by}.");
     finish(agent, text, &report).await

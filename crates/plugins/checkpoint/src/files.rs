@@ -76,13 +76,16 @@ async fn attempt(
         before: before.clone(),
     })?;
     session.flush(Durability::Synced).await?;
-    let report = snapshots.revert(agent, revert).await?;
+    let report = snapshots.revert(agent, revert).await;
     let after = snapshots.snapshot(agent).await?;
-    session.append(Replaced {
-        named: name(&report.restored),
-        after: after.clone(),
-    })?;
-    Ok((Span { before, after }, report))
+    // One that failed half way has no end, like one that was killed.
+    if report.is_ok() || after == before {
+        session.append(Replaced {
+            named: report.iter().map(|it| name(&it.restored)).collect(),
+            after: after.clone(),
+        })?;
+    }
+    Ok((Span { before, after }, report?))
 }
 
 async fn may_replace(call: &Invocation, edited: &[String]) -> Result<bool> {

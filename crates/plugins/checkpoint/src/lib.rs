@@ -26,7 +26,7 @@ use serde::Deserialize;
 
 use crate::{
     snapshots::Snapshots,
-    timeline::{Began, Edited, Ended, Redone, Replaced, Replacing, Timeline, Undone},
+    timeline::{Began, Edited, Ended, Recovered, Redone, Replaced, Replacing, Timeline, Undone},
 };
 
 /// Lists this crate's plugin.
@@ -44,6 +44,7 @@ pub fn vocabulary(vocabulary: &mut Vocabulary) {
         .record::<Replaced>()
         .record::<Undone>()
         .record::<Redone>()
+        .record::<Recovered>()
         .fold::<Timeline>();
 }
 

@@ -3,10 +3,12 @@
 
 use std::time::Instant;
 
+use dsh_llm::CallId;
+
 /// Follows the calls of a root agent and of its subagents.
 #[derive(Default)]
 pub struct Lulls {
-    running: u32,
+    running: Vec<CallId>,
     present: Option<Lull>,
 }
 
@@ -28,18 +30,26 @@ impl Lulls {
     }
 
     /// Gives the lull that this ends.
-    pub fn call_began(&mut self) -> Option<Lull> {
-        self.running += 1;
+    pub fn call_began(&mut self, id: &CallId) -> Option<Lull> {
+        self.running.push(id.clone());
         self.present.take()
     }
 
-    pub fn call_ended(&mut self) {
-        self.running -= 1;
+    /// Says whether it was running.
+    pub fn call_stopped(&mut self, id: &CallId) -> bool {
+        let Some(at) = self.running.iter().position(|it| it == id) else {
+            return false;
+        };
+        self.running.swap_remove(at);
         self.begin(false);
+        true
     }
 
     fn begin(&mut self, opens_turn: bool) {
         let since = Instant::now();
-        self.present = (self.running == 0).then_some(Lull { since, opens_turn });
+        self.present = self
+            .running
+            .is_empty()
+            .then_some(Lull { since, opens_turn });
     }
 }

@@ -42,10 +42,15 @@ impl Snapshots {
         }
     }
 
-    /// The files that changed since then. It gives none where a look would slow the work down.
-    pub async fn changed_since(&self, agent: &Agent, since: Instant) -> Result<Vec<String>> {
+    /// Whether a look at what changed since then is quick enough, beside the time that has passed.
+    pub fn is_worth_a_look(&self, since: Instant) -> bool {
         let (time, cost) = (since.elapsed(), *self.last_look.lock());
-        if time < BRIEF || cost > BRIEF.max(time / THRIFT) {
+        time >= BRIEF && cost <= BRIEF.max(time / THRIFT)
+    }
+
+    /// The paths that changed since then. It gives none where a look would slow the work down.
+    pub async fn changed_since(&self, agent: &Agent, since: Instant) -> Result<Vec<String>> {
+        if !self.is_worth_a_look(since) {
             return Ok(Vec::new());
         }
         let _alone = self.walking.lock().await;

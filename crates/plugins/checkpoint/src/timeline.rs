@@ -70,6 +70,12 @@ pub struct Undone {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Redone {}
 
+/// `/recover` took back the command that had replaced these files.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recovered {
+    pub before: SnapshotId,
+}
+
 records! {
     Began = "checkpoint/begin",
     Edited = "checkpoint/edited",
@@ -78,6 +84,7 @@ records! {
     Replaced = "checkpoint/replaced",
     Undone = "checkpoint/undo",
     Redone = "checkpoint/redo",
+    Recovered = "checkpoint/recover",
 }
 
 #[derive(Clone, Default)]
@@ -106,7 +113,8 @@ pub struct Turn {
     /// The time of its last event.
     ended_at: i64,
     hidden: bool,
-    reverted: bool,
+    /// The files before its changes were taken back, if they were.
+    reverted: Option<SnapshotId>,
 }
 
 impl Turn {
@@ -117,7 +125,7 @@ impl Turn {
 
     /// Whether it may have changed files that have not been put back.
     pub fn has_changes(&self) -> bool {
-        self.before.is_some() && self.before != self.after && !self.reverted
+        self.before.is_some() && self.before != self.after && self.reverted.is_none()
     }
 
     fn hear(&mut self, message: &Message) {
@@ -200,12 +208,17 @@ impl Fold for Timeline {
             self.update(hidden, |turn| turn.hidden = true);
             self.update(shown, |turn| turn.hidden = false);
         } else if let Some(undone) = entry.get::<Undone>() {
-            self.update(&undone.reverted, |turn| turn.reverted = true);
+            let before = || Some(undone.files.as_ref()?.before.clone());
+            self.update(&undone.reverted, |turn| turn.reverted = before());
             self.undone.push((entry.seq, undone.clone()));
         } else if entry.is::<Redone>()
             && let Some((_, undone)) = self.undone.pop()
         {
-            self.update(&undone.reverted, |turn| turn.reverted = false);
+            self.update(&undone.reverted, |turn| turn.reverted = None);
+        } else if let Some(Recovered { before }) = entry.get() {
+            for turn in &mut self.turns {
+                turn.reverted.take_if(|files| files == before);
+            }
         }
     }
 }

@@ -12,7 +12,8 @@ use std::{
 };
 
 use dsh_agent::{Agent, Agents, CancellationToken, PerAgent, event::Created};
-use dsh_interaction::Notice;
+use dsh_interaction::{ApprovalRequest, Notice};
+use dsh_llm::CallId;
 use dsh_runtime::{Ctx, Result, describe};
 use dsh_session::{
     Appended, Durability,
@@ -65,11 +66,11 @@ struct OpenTurn {
 }
 
 /// Counts a call as running until it is dropped.
-struct Running(Arc<Mutex<Watch>>);
+struct Running(Arc<Mutex<Watch>>, CallId);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.0.lock().lulls.call_ended();
+        self.0.lock().lulls.call_stopped(&self.1);
     }
 }
 
@@ -139,6 +140,20 @@ pub fn register(ctx: &Ctx, snapshots: Arc<Snapshots>) -> Result<Arc<Watcher>> {
             next.run(event).await
         }
     })?;
+    // A call that wants more access asks once it has begun, and does nothing while it waits.
+    let this = watcher.clone();
+    ctx.first().around(move |request: ApprovalRequest, next| {
+        let (this, root, cancel) = (this.clone(), request.agent.root(), request.cancel.clone());
+        let stop = |id: &CallId| this.agents.get(&root).lock().lulls.call_stopped(id);
+        let waiting = request.call_id.clone().filter(stop);
+        async move {
+            let approval = next.run(request).await;
+            if let Some(id) = waiting {
+                this.admit(&root, &id, &cancel).await;
+            }
+            approval
+        }
+    })?;
     Ok(watcher)
 }
 
@@ -206,36 +221,46 @@ impl Watcher {
         Ok(())
     }
 
-    /// Lets a call act, once it is known what others did since the last one.
     async fn enter(&self, call: &Call) -> Option<Running> {
         if !call.conduct.has_effects() {
             return None;
         }
-        let _door = self.door.lock().await;
         let root = call.agent.root();
-        let watch = self.agents.get(&root);
-        let (lull, turn) = {
-            let mut watch = watch.lock();
-            (watch.lulls.call_began(), watch.covered_turn())
-        };
-        let running = Running(watch);
-        if let Some((lull, turn)) = lull.zip(turn) {
-            let look = self.look_back(&root, turn, lull);
-            if let Some(Err(fault)) = call.cancel.run_until_cancelled(look).await {
-                tracing::warn!("edits in turn {turn} went unnoted: {}", describe(&*fault));
-            }
-        }
+        let running = Running(self.agents.get(&root), call.id.clone());
+        self.admit(&root, &call.id, &call.cancel).await;
         Some(running)
     }
 
-    async fn look_back(&self, root: &Agent, turn: u32, lull: Lull) -> Result {
-        let paths = self.snapshots.changed_since(root, lull.since).await?;
-        if lull.opens_turn && !paths.is_empty() {
-            // The turn has done nothing yet, so these edits are a part of what it starts from.
-            log_start(root, turn, self.snapshots.snapshot(root).await?).await
-        } else {
-            log_edits(root, turn, paths)
+    /// Lets a call act, once it is known what others did since the last one.
+    async fn admit(&self, root: &Agent, id: &CallId, cancel: &CancellationToken) {
+        let _door = self.door.lock().await;
+        let watch = self.agents.get(root);
+        let (lull, turn) = {
+            let mut watch = watch.lock();
+            (watch.lulls.call_began(id), watch.covered_turn())
+        };
+        if let Some((lull, turn)) = lull.zip(turn) {
+            let look = self.look_back(root, turn, lull);
+            if let Some(Err(fault)) = cancel.run_until_cancelled(look).await {
+                tracing::warn!("edits in turn {turn} went unnoted: {}", describe(&*fault));
+            }
         }
+    }
+
+    async fn look_back(&self, root: &Agent, turn: u32, lull: Lull) -> Result {
+        if !lull.opens_turn {
+            let paths = self.snapshots.changed_since(root, lull.since).await?;
+            return log_edits(root, turn, paths);
+        }
+        // The turn has done nothing yet, so any edits are a part of what it starts from.
+        if self.snapshots.is_worth_a_look(lull.since) {
+            let now = self.snapshots.snapshot(root).await?;
+            let logged = |timeline: &Timeline| timeline.turn(turn)?.before.clone();
+            if root.session.read(logged).as_ref() != Some(&now) {
+                log_start(root, turn, now).await?;
+            }
+        }
+        Ok(())
     }
 
     fn end(&self, agent: Arc<Agent>) {

@@ -9,7 +9,7 @@ use std::{
 use dsh_agent::Agent;
 use dsh_runtime::{Ctx, Result};
 use dsh_sandbox::Sandbox;
-use dsh_world::{Command, Fs, Io, Policy, Processes, Utf16};
+use dsh_world::{Command, Fs, Io, Policy, Processes, file_text};
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard};
 
 use crate::{
@@ -82,9 +82,7 @@ impl Servers {
         } else if file.truncated {
             return Err(LspError::TooLarge);
         }
-        let converted = Utf16::of(&file.bytes).and_then(|it| it.decode(&file.bytes));
-        let text = converted.map_or_else(|| String::from_utf8_lossy(&file.bytes), Into::into);
-        let text = without_bom(&text).into();
+        let text = without_bom(&file_text(&file.bytes)).into();
         Ok(Subject {
             name,
             config,

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
-use dsh_world::Utf16;
+use dsh_world::file_text;
 use dsh_world::fs::{Changed, Edit, Expect, FsError};
 use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::Mode;
@@ -228,8 +228,7 @@ fn whole_text(mut file: &File, max_bytes: u64) -> io::Result<Option<String>> {
     let mut bytes = Vec::new();
     file.take(max_bytes).read_to_end(&mut bytes)?;
     file.rewind()?;
-    let converted = Utf16::of(&bytes).and_then(|encoding| encoding.decode(&bytes));
-    Ok(converted.or_else(|| Some(String::from_utf8_lossy(&bytes).into_owned())))
+    Ok(Some(file_text(&bytes).into_owned()))
 }
 
 /// A file that did not exist before, and is removed again unless it is kept.

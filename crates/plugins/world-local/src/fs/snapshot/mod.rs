@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use dsh_world::snapshot::{ChangeKind, Difference, Quota, Revert, Reverted, SnapshotId, Span};
-use dsh_world::{FsError, Machine};
+use dsh_world::{FsError, Machine, file_text};
 use tokio_util::sync::CancellationToken;
 
 use super::target::At;
@@ -79,11 +79,12 @@ pub fn recent(
     let (mut paths, mut folders) = (Vec::new(), vec![(PathBuf::new(), &seen)]);
     while let Some((folder, entries)) = folders.pop() {
         for entry in entries {
+            let path = || folder.join(&entry.name);
             match &entry.kind {
-                Kind::File { changed, .. } if times.contains(changed) => {
-                    paths.push(folder.join(&entry.name).to_string_lossy().into());
+                _ if entry.changed.is_some_and(|time| times.contains(&time)) => {
+                    paths.push(path().to_string_lossy().into());
                 }
-                Kind::Dir(inside) => folders.push((folder.join(&entry.name), inside)),
+                Kind::Dir(inside) => folders.push((path(), inside)),
                 Kind::File { .. } | Kind::Link | Kind::OmittedDir => {}
             }
         }
@@ -146,5 +147,5 @@ fn text(store: &Store, node: Option<Node>, room: &mut u64) -> Option<String> {
         }
         Some(_) => return None,
     };
-    (!bytes.contains(&0)).then(|| String::from_utf8_lossy(&bytes).into())
+    Some(file_text(&bytes).into_owned()).filter(|text| !text.contains('\0'))
 }

@@ -115,14 +115,8 @@ impl Saver<'_> {
             Kind::Link => fs::read_link(path()).ok().map(|target| Node::Link {
                 target: target.into_os_string().into_vec(),
             }),
-            Kind::File { size, stamp, .. } if size > self.largest => {
-                Some(Node::OmittedFile { stamp })
-            }
-            Kind::File {
-                size,
-                stamp,
-                changed,
-            } => {
+            Kind::File { size, stamp } if size > self.largest => Some(Node::OmittedFile { stamp }),
+            Kind::File { size, stamp } => {
                 let (content, size) = match self.known.get(&stamp) {
                     Some(content) => (**content, size),
                     None => match read(&path(), self.largest) {
@@ -135,7 +129,7 @@ impl Saver<'_> {
                         Err(_) => return Ok(Some(Node::OmittedFile { stamp })),
                     },
                 };
-                if self.is_settled(changed) {
+                if seen.changed.is_some_and(|time| self.is_settled(time)) {
                     self.learn(stamp, &content);
                 }
                 Some(Node::File {

@@ -42,14 +42,15 @@ pub struct Seen {
     pub name: OsString,
     pub mode: u32,
     pub kind: Kind,
+    /// Its ctime, from the epoch. A folder has none if that only tells of a change to its entries.
+    pub changed: Option<Duration>,
 }
 
 pub enum Kind {
-    /// `stamp` changes when the file does; `changed` is its ctime, from the epoch.
+    /// `stamp` changes when the file does.
     File {
         size: u64,
         stamp: u64,
-        changed: Duration,
     },
     Link,
     Dir(Vec<Seen>),
@@ -80,6 +81,12 @@ pub fn walk(folder: &Path, private: &Path, cancel: &CancellationToken) -> io::Re
             "the folder holds more than {MAX_ENTRIES} files, too many for snapshots"
         ))),
     }
+}
+
+fn changed(about: &Metadata) -> Option<Duration> {
+    let (seconds, nanos) = (about.ctime(), about.ctime_nsec());
+    let is_own = !about.is_dir() || (seconds, nanos) != (about.mtime(), about.mtime_nsec());
+    is_own.then(|| Duration::new(seconds.max(0) as u64, nanos as u32))
 }
 
 /// Summarises all that `stat` says of a file's contents.
@@ -189,7 +196,6 @@ impl Walk<'_> {
                 kind if kind.is_file() => Kind::File {
                     size: about.len(),
                     stamp: stamp(&about),
-                    changed: Duration::new(about.ctime().max(0) as u64, about.ctime_nsec() as u32),
                 },
                 _ => continue,
             };
@@ -197,6 +203,7 @@ impl Walk<'_> {
                 name,
                 mode: about.mode() & 0o7777,
                 kind,
+                changed: changed(&about),
             });
         }
         let has_rules = entries
