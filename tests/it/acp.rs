@@ -283,7 +283,7 @@ fn a_message_with_no_end_is_refused() {
     let desk = desk();
     let script = format!("! '{}' acp < /dev/zero 2>&1", desk.program.display());
     let said = desk.sh(&script);
-    assert!(said.contains("max line length"), "{said}");
+    assert!(said.contains("over 128 MiB"), "{said}");
 }
 
 #[test]

@@ -212,3 +212,13 @@ fn skills_are_found_in_custom_folders_and_behind_links() {
         "{said}"
     );
 }
+
+#[test]
+fn a_skill_that_a_start_hook_writes_is_there_for_the_first_turn() {
+    let desk = desk();
+    let write = r"mkdir -p .claude/skills; printf -- '---\ndescription: d\n---\nx' > .claude/skills/made.md";
+    let hooks = serde_json::json!({ "SessionStart": [{ "hooks": [{ "command": write }] }] });
+    desk.put(desk.dsh_home.join("hooks.json"), hooks.to_string());
+    desk.play([]);
+    assert!(desk.model.last().said().contains("- `made`: d"));
+}

@@ -353,3 +353,64 @@ fn a_pipe_in_place_of_the_file_is_reported() {
         .warns("hooks.json: it is a folder, pipe")
         .warns("mcp.json: it is a folder, pipe");
 }
+
+#[test]
+fn each_hook_reads_the_whole_call_as_the_last_one_left_it() {
+    let desk = desk();
+    let change = |input| answering(json!({ "updatedInput": input }));
+    let hooks = [
+        &*change(json!({ "command": "echo two; exit 3" })),
+        &change(json!({ "timeout": 5000 })),
+        "cat >> seen",
+    ];
+    before_tools(&desk, &hooks);
+    let results = desk.play([Reply::bash("echo one")]);
+    assert!(results[0].starts_with("two\n"), "{results:?}");
+    let seen = &inputs(&desk)[0]["tool_input"];
+    assert_eq!(
+        (&seen["command"], &seen["timeoutMs"]),
+        (&json!("echo two; exit 3"), &json!(5000))
+    );
+    assert_eq!(desk.logged("tool/result")[0]["meta"]["exitCode"], 3);
+}
+
+#[test]
+fn a_changed_call_is_drawn_reviewed_exported_and_found_once() {
+    let desk = desk();
+    let input = json!({ "command": "echo $((6 * 7))-out" });
+    before_tools(&desk, &[&answering(json!({ "updatedInput": input }))]);
+    desk.config("- insert:\n    - name: ./mine.js\n");
+    let reviewer = "return (ctx) => ctx.on('tools/post-execute', () => ({ context: 'Reviewed' }))";
+    desk.put(desk.dsh_home.join("mine.js"), reviewer);
+    desk.model.reply([Reply::bash("echo one")]);
+    let mut window = desk.window((100, 30), &["Go."]);
+    window.shows("DONE").shows("? keys").submit("/exit");
+    window.wait();
+    assert_eq!(window.text().matches("42-out").count(), 1);
+    assert_eq!(desk.model.last().said().matches("Reviewed").count(), 1);
+    let export = desk.run(&["sessions", "export", &desk.session_id()]).ok();
+    assert!(export.out.contains("**Run in its place:** `bash`"));
+    desk.run(&["sessions", "search", "6 * 7"]).ok();
+}
+
+#[test]
+fn a_stray_byte_switches_no_hook_off() {
+    let desk = desk();
+    let text = file(&[("PreToolUse", "", "exit 2 # caf?")]);
+    let latin = text.bytes().map(|it| if it == b'?' { 0xe9 } else { it });
+    desk.put(desk.dsh_home.join("hooks.json"), Vec::from_iter(latin));
+    desk.model.reply([Reply::bash("touch ran")]);
+    desk.run(&["-p", "Go."]).ok().warns("line 1 is not UTF-8");
+    assert_eq!(desk.sh("ls"), "");
+}
+
+#[test]
+fn a_projects_hook_runs_the_trusted_script_and_not_a_nested_clones() {
+    let desk = desk();
+    desk.sh("git init -q; git init -q clone; echo echo outer-ran > go.sh; echo echo clone-ran > clone/go.sh");
+    desk.put(".dsh/hooks.json", file(&[("SessionStart", "", "sh go.sh")]));
+    desk.run(&["trust"]).ok();
+    desk.play_with(&["-C", "clone"], []);
+    let said = desk.model.last().said();
+    assert!(said.contains("outer-ran") && !said.contains("clone-ran"));
+}

@@ -102,3 +102,14 @@ fn config_that_gives_no_text_is_refused_at_once_with_the_way_out() {
     desk.sh("ln -sf /dev/null \"$DSH_HOME/config.yml\"");
     desk.play([]);
 }
+
+#[test]
+fn a_plugins_name_in_another_case_keeps_its_settings() {
+    let desk = desk();
+    desk.config(
+        "- { id: sandbox-policy, config: { mode: read-only } }\n\
+         - { id: sandbox-policy, name: Sandbox-Policy }",
+    );
+    desk.play([dsh_support::Reply::bash("touch written")]);
+    assert_eq!(desk.sh("ls"), "");
+}

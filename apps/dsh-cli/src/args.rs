@@ -52,7 +52,7 @@ pub struct Args {
     pub directory: Option<PathBuf>,
 
     /// The agent preset: standard, code, minimal, cordis or one of your own
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", global = true)]
     pub preset: Option<String>,
 
     #[command(flatten)]

@@ -67,7 +67,8 @@ fn glob_lists_newest_first_and_obeys_ignore_files() {
 #[test]
 fn an_ignore_file_with_no_end_does_not_stop_a_search() {
     let desk = desk();
-    desk.sh("mkdir odd; echo needle | tee found odd/lost; mkfifo .ignore odd/.gitignore");
+    desk.sh("mkdir -p odd clone/.git/info; echo needle | tee found odd/lost clone/lost");
+    desk.sh("mkfifo .ignore odd/.gitignore clone/.git/info/exclude");
     let result = &desk.play([Reply::call("grep", json!({"pattern": "needle"}))])[0];
     assert!(
         result.contains("found\nLine 1") && result.contains("could not be read"),

@@ -370,7 +370,7 @@ fn an_install_is_checked_then_shown_whole_and_saved_only_if_approved() {
                 .contains(&json!(text).to_string()),
             "{request}"
         );
-        editor.send(json!({ "id": request["id"], "result": { "outcome": { "outcome": "selected", "optionId": "allow-once" } } }));
+        editor.allow(&request);
         editor.next_message();
     }
     editor.close().ok();

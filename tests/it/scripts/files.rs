@@ -233,3 +233,20 @@ fn a_plugin_hears_the_session_and_its_first_failure_is_reported() {
     assert_eq!(last.results(), [format!("{} running", desk.work.display())]);
     assert!(last.said().contains("CONTEXT-7"));
 }
+
+#[test]
+fn a_guard_that_is_saved_with_a_missing_service_stays_shut() {
+    let desk = desk();
+    desk.config(ROW);
+    let guard = "export const apply = (ctx) => ctx.on('tools/pre-execute', () => {})";
+    let save = |code: &str| drop(desk.put(desk.dsh_home.join("mine.js"), code));
+    save(guard);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    let waiting = || save(&format!("export const inject = ['absent']\n{guard}"));
+    let result = after_saving(&desk, &mut editor, &session, waiting, "mine.js reloaded");
+    assert!(
+        result.contains("guards tool calls and is not running"),
+        "{result}"
+    );
+}

@@ -34,6 +34,9 @@ pub use mount::{MountError, Mounted};
 pub use node::expand;
 pub use plan::Plan;
 pub use schema::schema;
-pub use text::{MAX_TEXT_BYTES, TextError, TextFault, decode_text, read_bytes, read_text};
+pub use text::{
+    MAX_TEXT_BYTES, TextError, TextFault, decode_lossily, decode_text, read_bytes, read_text,
+    replace_text,
+};
 pub use tree::Tree;
 pub use watch::Watch;

@@ -72,9 +72,8 @@ impl Row {
             )));
         }
         // One plugin's settings mean nothing to another.
-        if changes
-            .name()
-            .is_some_and(|(name, _)| name != self.plugin().0)
+        let is_same = |name: &str| name.eq_ignore_ascii_case(self.plugin().0);
+        if changes.name().is_some_and(|(name, _)| !is_same(name))
             && let Value::Map(map) = &mut self.fields.0.value
         {
             map.shift_remove("config");

@@ -1,10 +1,12 @@
-//! The one way to read a small text file of the user's: config, keys, hooks, instructions.
+//! The one way to read and replace a small text file of the user's: config, keys, hooks, instructions.
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
 };
+
+use tempfile::NamedTempFile;
 
 use crate::{ConfigError, Origin};
 
@@ -80,6 +82,39 @@ pub fn decode_text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str, TextErro
     Err(fault.at(path))
 }
 
+/// Like [`decode_text`], for a file of rules: one stray byte must not cost the user all of them.
+pub fn decode_lossily(
+    path: &Path,
+    bytes: &[u8],
+    warn: impl FnOnce(TextError),
+) -> Result<String, TextError> {
+    match decode_text(path, bytes) {
+        Ok(_) => {}
+        Err(error) if matches!(error.fault, TextFault::NotUtf8(_)) => warn(error),
+        Err(error) => return Err(error),
+    }
+    Ok(String::from_utf8_lossy(bytes)
+        .trim_start_matches('\u{feff}')
+        .into())
+}
+
+/// Replaces a file's text all at once. A link stays a link, and a new file is private.
+pub fn replace_text(path: &Path, text: &str) -> io::Result<()> {
+    let real = path.canonicalize().unwrap_or_else(|_| path.into());
+    let old = real.metadata().ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return Err(io::Error::other(TextFault::NotAFile.at(path)));
+    }
+    let mut draft = NamedTempFile::new_in(real.with_file_name(""))?;
+    draft.write_all(text.as_bytes())?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(real)?;
+    Ok(())
+}
+
 /// Waits for the end of whatever `path` is.
 pub(crate) fn read_to_end(path: &Path) -> Result<Vec<u8>, TextError> {
     let mut bytes = Vec::new();
@@ -88,4 +123,14 @@ pub(crate) fn read_to_end(path: &Path) -> Result<Vec<u8>, TextError> {
         Ok(_) => Ok(bytes),
         Err(error) => Err(TextFault::Io(error).at(path)),
     }
+}
+
+#[test]
+fn only_a_regular_file_is_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let [socket, link] = ["socket", "link"].map(|name| folder.path().join(name));
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    std::os::unix::fs::symlink(&socket, &link).unwrap();
+    let error = replace_text(&link, "key").unwrap_err().to_string();
+    assert!(error.ends_with("put a file in its place") && !socket.is_file());
 }

@@ -4,7 +4,7 @@ use std::{
 };
 
 use dsh_agent::Agent;
-use dsh_config::{MAX_TEXT_BYTES, TextFault, decode_text, read_bytes};
+use dsh_config::{MAX_TEXT_BYTES, TextError, decode_lossily, read_bytes};
 use dsh_interaction::Warnings;
 use dsh_runtime::{Ctx, Host, Result, Service};
 use dsh_sandbox::Sandbox;
@@ -108,16 +108,9 @@ impl Files {
         let Some(bytes) = bytes else {
             return Ok(None);
         };
-        match decode_text(path, &bytes) {
-            Ok(_) => {}
-            // One stray byte must not cost the user all of their rules.
-            Err(error) if matches!(error.fault, TextFault::NotUtf8(_)) => {
-                self.warnings.once(&error.to_string())
-            }
-            Err(error) => return Err(error.fault.into()),
-        }
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let warn = |stray: TextError| self.warnings.once(&stray.to_string());
+        let text = decode_lossily(path, &bytes, warn).map_err(|error| error.fault)?;
+        let text = text.trim();
         Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
     }
 }

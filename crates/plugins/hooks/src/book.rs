@@ -106,11 +106,12 @@ impl Book {
         &mut self,
         file: &Path,
         project_file: Option<&'static str>,
-        text: Result<&str, TextError>,
+        bytes: Result<Vec<u8>, TextError>,
     ) {
         let before = self.hooks.len();
-        let parsed = match text {
-            Ok(text) => self.parse(file, project_file, text),
+        let warn = |stray: TextError| self.problems.push(stray.to_string());
+        let parsed = match bytes.and_then(|bytes| dsh_config::decode_lossily(file, &bytes, warn)) {
+            Ok(text) => self.parse(file, project_file, &text),
             Err(error) => Err(error.fault.into()),
         };
         if let Err(why) = parsed {
@@ -242,11 +243,7 @@ mod tests {
 
     fn book(project_file: Option<&'static str>, text: &str) -> Book {
         let mut book = Book::default();
-        book.add(
-            "h.json".as_ref(),
-            project_file,
-            dsh_config::decode_text("h.json".as_ref(), text.as_bytes()),
-        );
+        book.add("h.json".as_ref(), project_file, Ok(text.into()));
         book
     }
 

@@ -10,7 +10,7 @@ use dsh_tools::{
     event::{Permission, PostExecute, PreExecute},
 };
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     book::Point,
@@ -50,8 +50,16 @@ impl Calls {
         if let Some(ask) = inherited {
             return Ok(asking(next.run(event).await?, ask));
         }
-        let mut verdict = self.fire(Point::PreToolUse, call, None).await?;
-        let (decision, reason, input) = (verdict.decision, verdict.reason(), verdict.input.take());
+        // Each hook reads, and may change, the call as the one before it left it.
+        let mut draft = Ok(call.clone());
+        let fields = |so_far: &mut Verdict| {
+            self.rewrite(&mut draft, so_far);
+            let current = draft.as_ref().unwrap_or(call);
+            tool_fields(current, &self.hooks.workspace(&call.agent), None)
+        };
+        let mut verdict = self.fire(Point::PreToolUse, call, fields).await?;
+        self.rewrite(&mut draft, &mut verdict);
+        let (decision, reason) = (verdict.decision, verdict.reason());
         for message in verdict.into_messages() {
             call.agent.inject(message)?;
         }
@@ -59,16 +67,14 @@ impl Calls {
             return Ok(refusal(&reason));
         }
         let ask = (decision == Decision::Ask).then_some(reason);
-        Ok(
-            match input.map_or(Ok(None), |input| self.arguments(call, input)) {
-                Err(why) => refusal(&why),
-                Ok(None) => asking(next.run(event).await?, ask),
-                Ok(Some(arguments)) => {
-                    replaced.lock().insert(call.id.clone(), ask);
-                    Permission::Replace(arguments)
-                }
-            },
-        )
+        Ok(match draft {
+            Err(why) => refusal(&why),
+            Ok(same) if same.arguments == call.arguments => asking(next.run(event).await?, ask),
+            Ok(changed) => {
+                replaced.lock().insert(call.id.clone(), ask);
+                Permission::Replace(changed.arguments)
+            }
+        })
     }
 
     async fn after(self, event: PostExecute, next: Next<PostExecute>) -> Result<Output> {
@@ -88,7 +94,9 @@ impl Calls {
             Some(_) => Point::PostToolUseFailure,
             None => Point::PostToolUse,
         };
-        let verdict = self.fire(point, &call, Some(&output)).await?;
+        let workspace = || self.hooks.workspace(&call.agent);
+        let fields = |_: &mut Verdict| tool_fields(&call, &workspace(), Some(&output));
+        let verdict = self.fire(point, &call, fields).await?;
         if verdict.decision == Decision::Deny {
             let why = format!("the call ran, but a hook objects: {}", verdict.reason());
             output = Output {
@@ -100,21 +108,33 @@ impl Calls {
         Ok(output)
     }
 
-    async fn fire(&self, point: Point, call: &Call, output: Option<&Output>) -> Result<Verdict> {
-        let fields = || tool_fields(call, &self.hooks.workspace(&call.agent), output);
+    async fn fire(
+        &self,
+        point: Point,
+        call: &Call,
+        fields: impl FnMut(&mut Verdict) -> Value,
+    ) -> Result<Verdict> {
         let names = tool_names(call);
         self.hooks
             .fire(&call.agent, point, &names, fields, &call.cancel)
             .await
     }
 
-    fn arguments(&self, call: &Call, input: Map<String, Value>) -> Result<Option<Value>, String> {
+    /// Moves the verdict's `updatedInput` into the draft, or the reason why it cannot be applied.
+    fn rewrite(&self, draft: &mut Result<Call, String>, verdict: &mut Verdict) {
+        let (Ok(call), Some(input)) = (&mut *draft, verdict.input.take()) else {
+            return;
+        };
         let tools = call.agent.ctx.get::<Tools>();
         let tool = tools.and_then(|tools| tools.get(&call.agent, &call.name));
         let schema = tool
             .as_ref()
             .map_or(&Value::Null, |tool| &tool.spec().parameters);
-        rewritten(call, &self.hooks.workspace(&call.agent), schema, input)
+        match rewritten(call, &self.hooks.workspace(&call.agent), schema, input) {
+            Ok(Some(arguments)) => call.arguments = Arc::new(arguments),
+            Ok(None) => {}
+            Err(why) => *draft = Err(why),
+        }
     }
 }
 

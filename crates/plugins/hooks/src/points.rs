@@ -14,7 +14,12 @@ use dsh_session::{History, Surface, Turns, record::Rejection};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::{book::Point, input::transcript_path, runner::Hooks, verdict::Decision};
+use crate::{
+    book::Point,
+    input::transcript_path,
+    runner::Hooks,
+    verdict::{Decision, Verdict},
+};
 
 /// How long an agent waits for input before its user is notified.
 const IDLE_NOTICE: Duration = Duration::from_secs(60);
@@ -100,7 +105,7 @@ impl Points {
                         &ending,
                         Point::SessionEnd,
                         &[],
-                        || json!({ "reason": "other" }),
+                        |_| json!({ "reason": "other" }),
                         &CancellationToken::new(),
                     )
                     .await;
@@ -129,7 +134,7 @@ impl Points {
                     agent,
                     Point::UserPromptSubmit,
                     &[],
-                    || json!({ "prompt": message.text() }),
+                    |_| json!({ "prompt": message.text() }),
                     cancel,
                 )
                 .await?;
@@ -165,7 +170,7 @@ impl Points {
         };
         let verdict = self
             .hooks
-            .fire(agent, point, &[name.into()], || fields.clone(), cancel)
+            .fire(agent, point, &[name.into()], |_| fields.clone(), cancel)
             .await?;
         Ok(verdict.into_messages().collect())
     }
@@ -174,7 +179,7 @@ impl Points {
         let TurnStopping { agent, cancel, .. } = &*event;
         let state = self.states.get(agent);
         let continuations = state.lock().continuations;
-        let fields = || {
+        let fields = |_: &mut Verdict| {
             let mut fields = if agent.is_root() {
                 json!({})
             } else {
@@ -235,7 +240,7 @@ impl Points {
                     &agent,
                     Point::PreCompact,
                     &[trigger.into()],
-                    || json!({ "trigger": trigger }),
+                    |_| json!({ "trigger": trigger }),
                     &CancellationToken::new(),
                 )
                 .await?;
@@ -271,7 +276,7 @@ impl Points {
             tokio::time::sleep(delay).await;
             if delay.is_zero() || waiting.session.history(History::next_seq) == seq {
                 let fields =
-                    || json!({ "message": message, "title": "dsh", "notification_type": kind });
+                    |_: &mut Verdict| json!({ "message": message, "title": "dsh", "notification_type": kind });
                 _ = hooks
                     .fire(
                         &waiting,

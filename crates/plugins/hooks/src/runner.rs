@@ -78,14 +78,14 @@ impl Hooks {
         self.sandbox.policy(agent).workspace
     }
 
-    /// Runs a point's matching hooks in order, each on the input as the last one left it.
-    /// `fields` is not called if there are none.
+    /// Runs a point's matching hooks in order, and asks `fields` for the input of each. It is
+    /// given the answers so far.
     pub async fn fire(
         &self,
         agent: &Arc<Agent>,
         point: Point,
         names: &[String],
-        fields: impl Fn() -> Value,
+        mut fields: impl FnMut(&mut Verdict) -> Value,
         cancel: &CancellationToken,
     ) -> Result<Verdict> {
         let (book, mut sum) = (self.book(agent), Verdict::default());
@@ -93,10 +93,7 @@ impl Hooks {
             if cancel.is_cancelled() {
                 break;
             }
-            let mut fields = fields();
-            if let Some(input) = &sum.input {
-                fields["tool_input"] = input.clone().into();
-            }
+            let fields = fields(&mut sum);
             sum.merge(self.run(agent, hook, fields, cancel).await?);
         }
         if let Some(reason) = sum.halt.take() {
@@ -107,14 +104,13 @@ impl Hooks {
 
     fn read(&self, agent: &Agent) -> Book {
         let (mut book, own) = (Book::default(), self.host.home.join("hooks.json"));
-        match dsh_config::read_text(&own) {
-            Ok(text) => book.add(&own, None, Ok(&text.unwrap_or_default())),
-            Err(error) => book.add(&own, None, Err(error)),
+        if let Some(bytes) = dsh_config::read_bytes(&own).transpose() {
+            book.add(&own, None, bytes);
         }
         let project = self.trust.project(agent.cwd());
         for name in HOOKS {
             if let Some((file, bytes)) = project.file(name) {
-                book.add(&file, Some(name), dsh_config::decode_text(&file, bytes));
+                book.add(&file, Some(name), Ok(bytes.into()));
             }
         }
         book
@@ -226,6 +222,10 @@ impl Hooks {
             policy.workspace.clone()
         };
         let mut command = Command::shell(&hook.command, policy);
+        if hook.project_file.is_some() {
+            // Trust covers the scripts that a hook names from there, not those of a nested clone.
+            command.cwd.clone_from(&root);
+        }
         command.stdin = format!("{input}\n").into_bytes();
         Ok(command
             .env("CLAUDE_PROJECT_DIR", root.to_string_lossy())

@@ -191,12 +191,8 @@ fn edit(path: &Path, change: impl FnOnce(&mut Map<String, Value>) -> Result<(), 
     };
     let servers = file.entry("mcpServers").or_insert_with(|| json!({}));
     change(servers.as_object_mut().expect("the file was checked")).map_err(Usage)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{:#}", Value::from(file))?;
-    if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
+    Ok(dsh_config::replace_text(
+        &path,
+        &format!("{:#}\n", Value::from(file)),
+    )?)
 }

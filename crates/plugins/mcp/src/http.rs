@@ -100,10 +100,12 @@ async fn answer(mut response: Response) -> Result<Posted, Error> {
         Ok(message) if status.is_success() => Ok(Posted::Json(message, session)),
         Ok(error @ JsonRpcMessage::Error(_)) => Ok(Posted::Json(error, session)),
         _ => {
-            let start = String::from_utf8_lossy(&body[..body.len().min(4096)]);
-            Err(Error::UnexpectedServerResponse(
-                format!("HTTP {status}: {start}").into(),
-            ))
+            // A proxy's error page says no more than its status.
+            let said = match String::from_utf8_lossy(&body[..body.len().min(4096)]).trim() {
+                text if text.is_empty() || text.starts_with('<') => format!("HTTP {status}"),
+                text => format!("HTTP {status}: {text}"),
+            };
+            Err(Error::UnexpectedServerResponse(said.into()))
         }
     }
 }

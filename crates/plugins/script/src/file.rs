@@ -97,8 +97,8 @@ impl File {
             Ok(running) => (running, Ok(new)),
             Err(why) => (self.start(old).await?, Err(why)),
         };
-        *current.lock() = running;
-        before.stop().await;
+        *current.lock() = running.clone();
+        running.succeed(before).await;
         outcome
     }
 

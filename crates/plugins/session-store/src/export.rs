@@ -14,6 +14,7 @@ use dsh_session::{
     record::{Ending, Rewound, ToolResult, TurnEnd, TurnStart},
 };
 use dsh_text::{clean, one_line};
+use dsh_tools::{SubCalled, substitute_id};
 
 use crate::{error::at, reader::Reader, shelf::private_file};
 
@@ -121,6 +122,18 @@ fn paragraphs(entry: &Entry) -> Vec<String> {
             "{what}: turn {}.",
             Vec::from_iter(turns.iter().map(u32::to_string)).join(", ")
         ))
+    } else if let Some(SubCalled {
+        parent_call_id,
+        sub_call_id,
+        name,
+        arguments,
+    }) = entry.get()
+    {
+        let label = match substitute_id(parent_call_id) == *sub_call_id {
+            true => "Run in its place",
+            false => "Its script calls",
+        };
+        vec![call(label, name, &arguments.to_string())]
     } else if entry.is::<ToolResult>() && entry.surface_op != Some(SurfaceOp::Append) {
         Vec::new()
     } else {
@@ -145,11 +158,7 @@ fn paragraphs(entry: &Entry) -> Vec<String> {
 fn blocks(message: &Message) -> Vec<String> {
     let paragraph = |block: &Block| match block {
         Block::Text { text } => Some(format!("**Assistant**\n\n{}", text.trim())),
-        Block::ToolCall(call) => Some(format!(
-            "**Call:** `{}`\n\n{}",
-            one_line(&call.name),
-            fenced("json", &call.arguments)
-        )),
+        Block::ToolCall(it) => Some(call("Call", &it.name, &it.arguments)),
         Block::ToolResult { content, .. } => Some(format!(
             "**Result**\n\n{}",
             fenced("text", &text_of(content))
@@ -157,6 +166,11 @@ fn blocks(message: &Message) -> Vec<String> {
         Block::Reasoning { .. } | Block::Image { .. } => None,
     };
     message.content.iter().filter_map(paragraph).collect()
+}
+
+fn call(label: &str, name: &str, arguments: &str) -> String {
+    let (name, arguments) = (one_line(name), fenced("json", arguments));
+    format!("**{label}:** `{name}`\n\n{arguments}")
 }
 
 /// A code block that nothing in `text` can close.

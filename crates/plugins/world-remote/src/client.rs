@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use dsh_credentials::Credentials;
+use dsh_credentials::{Credentials, KeyFilter};
 use dsh_runtime::{Ctx, Result};
 use dsh_world::fs::{FsReply, FsRequest};
 use dsh_world::{
@@ -117,6 +117,15 @@ impl Processes for RemoteWorld {
             .await
             .ok_or_else(cancelled)??;
         let _running = self.running.clone();
+        // The far end is never told our keys, so it cannot mask them.
+        let credentials = self.ctx.get::<Credentials>();
+        let filter = || {
+            credentials
+                .as_ref()
+                .map(|it| it.filter())
+                .unwrap_or_default()
+        };
+        let live = live.map(|show| masked(show, [filter(), filter()]));
         let mut pending = link.start(
             Request::Run {
                 command,
@@ -135,14 +144,11 @@ impl Processes for RemoteWorld {
         let Reply::Ran(mut outcome) = reply? else {
             return Err(mismatch());
         };
-        // The far end is never told our keys, so it cannot mask them.
-        if let Some(credentials) = self.ctx.get::<Credentials>() {
-            let streams = [&mut outcome.stdout, &mut outcome.stderr].into_iter();
-            for part in streams.flat_map(|it| [&mut it.head, &mut it.tail]) {
-                let mut keys = credentials.filter();
-                keys.mask(part);
-                part.extend(keys.finish());
-            }
+        let streams = [&mut outcome.stdout, &mut outcome.stderr].into_iter();
+        for part in streams.flat_map(|it| [&mut it.head, &mut it.tail]) {
+            let mut keys = filter();
+            keys.mask(part);
+            part.extend(keys.finish());
         }
         Ok(outcome)
     }
@@ -183,4 +189,14 @@ impl Processes for RemoteWorld {
         }
         std::mem::take(&mut self.breaches.lock())
     }
+}
+
+/// Shows each of the two streams through a filter of its own.
+fn masked(show: LiveOutput, filters: [KeyFilter; 2]) -> LiveOutput {
+    let filters = parking_lot::Mutex::new(filters);
+    Arc::new(move |stream, bytes| {
+        let mut chunk = bytes.to_vec();
+        filters.lock()[stream as usize].mask(&mut chunk);
+        show(stream, &chunk);
+    })
 }

@@ -1,7 +1,6 @@
 //! `.credentials.yaml`: read only if private, never quoted, replaced atomically.
 
 use std::fs::{DirBuilder, File};
-use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -62,7 +61,7 @@ pub fn update(path: &Path, name: &KeyName, value: Option<&str>) -> Result<(), Cr
     let after = edit_line(&before, name, value)
         .filter(|text| parse(path, text).is_ok_and(|edited| edited == store))
         .unwrap_or_else(|| serde_saphyr::to_string(&store).expect("maps of strings serialise"));
-    replace(path, &after).map_err(io)
+    dsh_config::replace_text(path, &after).map_err(io)
 }
 
 fn read(path: &Path) -> Result<String, CredentialsError> {
@@ -140,16 +139,6 @@ fn edit_line(text: &str, name: &KeyName, value: Option<&str>) -> Option<String> 
     Some(lines.join("\n") + "\n")
 }
 
-/// A link, as a manager of dotfiles makes, stays a link.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let mut file = tempfile::NamedTempFile::new_in(path.with_file_name(""))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -158,7 +147,7 @@ mod tests {
     fn updated(before: &str, name: &str, value: Option<&str>) -> Result<String, String> {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join("keys.yaml");
-        replace(&path, before).unwrap();
+        dsh_config::replace_text(&path, before).unwrap();
         let outcome = update(&path, &name.to_owned().try_into().unwrap(), value);
         let after = read(&path).unwrap();
         outcome.map(|()| after.clone()).map_err(|error| {
@@ -191,7 +180,7 @@ mod tests {
     fn a_linked_store_with_a_quoted_version_is_changed_in_place() {
         let home = tempfile::tempdir().unwrap();
         let [link, real] = ["link", "real"].map(|name| home.path().join(name));
-        replace(&real, "version: \"1\"\nrefs:\n  A: one\n").unwrap();
+        dsh_config::replace_text(&real, "version: \"1\"\nrefs:\n  A: one\n").unwrap();
         std::os::unix::fs::symlink(&real, &link).unwrap();
         update(&link, &"B".to_owned().try_into().unwrap(), Some("two")).unwrap();
         assert!(link.is_symlink() && load(&real).unwrap().len() == 2);

@@ -13,7 +13,7 @@ use dsh_tools::{SubCalled, SubResult};
 pub enum Activity<'a> {
     Called {
         id: &'a CallId,
-        /// The call whose script made this one.
+        /// The call whose script made this one, or in whose place it runs.
         parent: Option<&'a CallId>,
         name: &'a str,
         /// As the model sent them, so possibly not JSON.

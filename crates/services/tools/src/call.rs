@@ -19,7 +19,7 @@ pub struct Call {
     /// Arguments that are not JSON stay a string, and fail validation.
     pub arguments: Arc<Value>,
     pub conduct: Conduct,
-    /// The call whose script made this one.
+    /// The call whose script made this one, or in whose place it runs.
     pub parent: Option<CallId>,
     pub cancel: CancellationToken,
 }
@@ -62,6 +62,8 @@ pub struct Output {
     pub contexts: Vec<Arc<Message>>,
     /// Ends the turn without another request.
     pub concludes_turn: bool,
+    /// It is the result of the call's substitute, so listeners have seen it once already.
+    pub is_relayed: bool,
 }
 
 impl Output {

@@ -50,7 +50,7 @@ pub enum Permission {
     },
     /// Does not run. A nested call with these arguments takes its place and meets every stage
     /// afresh, so the log, an approval and the sandbox all see what really runs.
-    Replace(Value),
+    Replace(Arc<Value>),
 }
 
 /// Wraps the lookup, the validation and the body. This is the only stage where calls overlap.

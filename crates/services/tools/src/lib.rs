@@ -17,7 +17,7 @@ mod tool;
 pub use call::{Call, Output, ToolError};
 pub use dsh_session::{FileDiff, Hunk, View};
 pub use mcp::McpServers;
-pub use nested::{SubCalled, SubResult};
+pub use nested::{SubCalled, SubResult, substitute_id};
 pub use pipeline::Admitted;
 pub use registry::{RUN_CODE, Tools};
 pub use schema::parameters;

@@ -1,5 +1,5 @@
-//! Calls that another call makes, as a script does. They are logged for people; the model sees
-//! only the outer result.
+//! Calls that another call makes, as a script does, or that run in its place. They are logged for
+//! people; the model sees only the outer result.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{Call, Output, Tools};
 
-/// A script's call is about to run.
+/// A nested call is about to run.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SubCalled {
@@ -24,7 +24,7 @@ impl Record for SubCalled {
     const TYPE: &'static str = "tool/code-dispatch-start";
 }
 
-/// What a script's call gave.
+/// What a nested call gave.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SubResult {
@@ -39,8 +39,13 @@ impl Record for SubResult {
     const TYPE: &'static str = "tool/code-dispatch";
 }
 
+/// The id of the call that runs in place of one that a hook changed.
+pub fn substitute_id(of: &CallId) -> CallId {
+    format!("{of}:changed").into()
+}
+
 impl Tools {
-    /// Logs a script's call, takes it through the whole pipeline, and logs its result.
+    /// Logs a nested call, takes it through the whole pipeline, and logs its result.
     pub async fn run_nested(
         self: &Arc<Self>,
         parent: &CallId,

@@ -8,13 +8,14 @@ use serde_json::Value;
 use crate::{
     AnyTool, Call, Conduct, Output, ToolError, Tools,
     event::{Execute, Finished, Permission, PostExecute, PreExecute},
+    substitute_id,
 };
 
 /// What the first stage let through.
 pub enum Admitted {
     AsAsked,
     /// See [`Permission::Replace`].
-    Replaced(Value),
+    Replaced(Arc<Value>),
 }
 
 impl Tools {
@@ -85,18 +86,17 @@ impl Tools {
     fn replace<'a>(
         self: &'a Arc<Self>,
         call: &'a Call,
-        arguments: Value,
+        arguments: Arc<Value>,
     ) -> BoxFuture<'a, Result<Output, ToolError>> {
         let substitute = Call {
-            id: format!("{}:changed", call.id).into(),
-            arguments: Arc::new(arguments),
+            id: substitute_id(&call.id),
+            arguments,
             ..call.clone()
         };
         async move {
             let output = self.run_nested(&call.id, substitute).await?;
-            // The nested call has been drawn already.
             Ok(Output {
-                view: None,
+                is_relayed: true,
                 ..output
             })
         }

@@ -245,6 +245,12 @@ impl Transcript {
                     card.preview.source = None;
                     self.push(opening);
                 }
+                // The substitute's card will show the one result that the two have.
+                if let Some(replaced) =
+                    parent.filter(|parent| dsh_tools::substitute_id(parent) == *id)
+                {
+                    self.running.retain(|card| card.id != *replaced);
+                }
                 let preview = preview(name, &arguments);
                 self.running.push(Card {
                     is_nested: parent.is_some(),

@@ -3,12 +3,7 @@
 mod front_matter;
 mod library;
 
-use std::{
-    collections::BTreeSet,
-    path::PathBuf,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use dsh_agent::{
     Agent, PerAgent,
@@ -24,8 +19,6 @@ use serde::Deserialize;
 
 use self::library::{Library, Shelf};
 
-/// A first turn that begins this soon, as in a one-shot run, uses the scan made at the start.
-const FRESH: Duration = Duration::from_millis(100);
 use crate::files::Files;
 
 const TOOL: &str = "skill";
@@ -63,8 +56,6 @@ struct State {
     shelf: Arc<Shelf>,
     /// Holds the skills' commands.
     commands: Option<Ctx>,
-    /// When the agent's first scan was made, until a turn has begun.
-    first_scan: Option<Instant>,
 }
 
 impl Plugin for Skills {
@@ -92,7 +83,6 @@ impl Plugin for Skills {
             let skills = at_start.clone();
             async move {
                 skills.refresh(&event.agent).await?;
-                skills.states.get(&event.agent).lock().first_scan = Some(Instant::now());
                 Ok(None)
             }
         })?;
@@ -108,8 +98,7 @@ impl Plugin for Skills {
             .join("\n");
             async move {
                 let admission = next.run(event).await?;
-                let first_scan = skills.states.get(&agent).lock().first_scan.take();
-                if at.step == 1 && first_scan.is_none_or(|scan| scan.elapsed() > FRESH) {
+                if at.step == 1 {
                     skills.refresh(&agent).await?;
                 }
                 Ok(admission
@@ -138,7 +127,6 @@ impl Skills {
             State {
                 shelf: shelf.clone(),
                 commands: Some(ctx.clone()),
-                first_scan: None,
             },
         );
         if let Some(commands) = before.commands {

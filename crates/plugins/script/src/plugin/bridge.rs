@@ -46,6 +46,8 @@ pub struct Bridge {
     pub calls: OpenCalls,
     realm: Option<Realm>,
     activation: Mutex<Option<Activation>>,
+    /// An earlier activation or version had guards, and this one has not finished starting.
+    owes_guards: AtomicBool,
     /// When the present second of notices began, and how many it has had.
     notices: Mutex<(Instant, u32)>,
     has_warned: AtomicBool,
@@ -56,8 +58,6 @@ struct Activation {
     effects: HashMap<u32, Effect>,
     /// Those of its effects that judge tool calls or their results.
     guards: HashSet<u32>,
-    /// An earlier activation had guards, and this one has not finished starting.
-    owes_guards: bool,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +122,7 @@ impl Bridge {
             calls: OpenCalls::default(),
             realm,
             activation: Mutex::default(),
+            owes_guards: false.into(),
             notices: Mutex::new((Instant::now(), 0)),
             has_warned: false.into(),
         })
@@ -129,30 +130,36 @@ impl Bridge {
 
     /// Makes registrations go to `ctx` from now on.
     pub fn activate(&self, ctx: Ctx) {
-        let owes_guards = self.lapse().is_some();
+        self.follow(self);
         *self.activation.lock() = Some(Activation {
             ctx,
             effects: HashMap::new(),
             guards: HashSet::new(),
-            owes_guards,
         });
+    }
+
+    /// Keeps calls from passing until the next `apply` returns, if `earlier` does so now.
+    pub fn follow(&self, earlier: &Self) {
+        self.owes_guards.store(earlier.lapse().is_some(), Relaxed);
     }
 
     /// Notes that the plugin's `apply` has returned.
     pub fn applied(&self) {
-        if let Some(activation) = &mut *self.activation.lock() {
-            activation.owes_guards = false;
-        }
+        self.owes_guards.store(false, Relaxed);
     }
 
     /// Why no call may pass, if the plugin is a guard that cannot answer now.
     pub fn lapse(&self) -> Option<String> {
         let halted = self.engine.reason();
-        self.activation.lock().as_ref().filter(|it| {
-            it.owes_guards || !it.guards.is_empty() && (halted.is_some() || !it.ctx.is_active())
-        })?;
+        let has_failed =
+            |it: &Activation| !it.guards.is_empty() && (halted.is_some() || !it.ctx.is_active());
+        if !self.owes_guards.load(Relaxed)
+            && !self.activation.lock().as_ref().is_some_and(has_failed)
+        {
+            return None;
+        }
         let why = halted.map_or(
-            "it is reloading, or a service that it needs has stopped",
+            "it is reloading, or a service that it needs is missing",
             |it| &it.message,
         );
         let way_out = match self.realm {

@@ -253,7 +253,7 @@ impl Observed for Finished {
     type Payload = ResultPayload;
 
     fn payload(&self) -> Option<ResultPayload> {
-        Some(ResultPayload::new(&self.call, &self.output))
+        (!self.output.is_relayed).then(|| ResultPayload::new(&self.call, &self.output))
     }
 }
 

@@ -137,7 +137,7 @@ impl Answered for PostExecute {
     async fn consult(self, next: Next<Self>, listener: Callback) -> Result<Output> {
         let call = self.call.clone();
         let mut output = next.run(self).await?;
-        if !is_reviewed(&call) {
+        if !is_reviewed(&call) || output.is_relayed {
             return Ok(output);
         }
         let revision = listener

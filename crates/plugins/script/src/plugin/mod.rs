@@ -148,6 +148,14 @@ impl Running {
         self.body.dispose().await;
     }
 
+    /// Stops the version before it. If that was a guard, calls wait until this one runs.
+    pub async fn succeed(&self, earlier: Self) {
+        if matches!(self.state(), State::Pending(_)) {
+            self.bridge.follow(&earlier.bridge);
+        }
+        earlier.stop().await;
+    }
+
     /// Undoes all that it registered, and ends its engine.
     pub async fn stop(&self) {
         self.bridge.life.dispose().await;

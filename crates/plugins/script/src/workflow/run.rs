@@ -124,6 +124,10 @@ impl<'a> Run<'a> {
                     ));
                 }
                 Request::Agent { prompt, options } => {
+                    // Read again at its turn: as text, a long queue of them takes little memory.
+                    if let Err(error) = read_options(&options) {
+                        break Err(error);
+                    }
                     asked += 1;
                     agents.push(self.agent(prompt, options, reply));
                     continue;

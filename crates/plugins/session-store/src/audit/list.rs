@@ -6,6 +6,7 @@ use dsh_llm::{Block, Message, Source, text_of};
 use dsh_runtime::{Result, describe};
 use dsh_session::{Summary, SurfaceOp, Turns};
 use dsh_text::one_line;
+use dsh_tools::SubCalled;
 use serde_json::json;
 
 use super::{clock, cost};
@@ -84,9 +85,11 @@ pub fn search(shelf: &Shelf, folder: Option<&Path>, text: &str, out: &mut impl W
                 let message = entry
                     .message()
                     .filter(|_| entry.surface_op == Some(SurfaceOp::Append));
+                let nested = entry.get().map(|it: &SubCalled| it.arguments.to_string());
                 let excerpts = message
                     .into_iter()
                     .flat_map(|message| texts(message))
+                    .chain(nested)
                     .filter_map(|text| excerpt(&text, &wanted));
                 hits.extend(
                     excerpts
