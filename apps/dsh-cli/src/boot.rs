@@ -4,9 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use dsh_agent::Agents;
 use dsh_config::Layers;
-use dsh_frontend::{CancellationToken, Exit, Frontend, Opening, Usage};
+use dsh_frontend::{CancellationToken, Exit, Frontend, Usage};
 use dsh_runtime::{Ctx, Result, Root};
-use dsh_session_store::HeadStart;
 
 use crate::{
     catalog,
@@ -86,16 +85,7 @@ impl Setup {
         ctx.provide(Arc::new(self.host.clone()))?;
         ctx.provide(Arc::new(self.catalog.clone()))?;
         ctx.provide(Arc::new(self.launch.clone()))?;
-        let vocabulary = Arc::new(catalog::vocabulary());
-        let begin = |id| HeadStart::begin(&self.host, &vocabulary, id);
-        if let Some(head_start) = match &self.launch.opening {
-            Opening::Resume(id) => begin(Some(id)),
-            Opening::Latest => begin(None),
-            Opening::New | Opening::Pick | Opening::Fork(_) => None,
-        } {
-            ctx.provide(Arc::new(head_start))?;
-        }
-        ctx.provide(vocabulary)?;
+        ctx.provide(Arc::new(catalog::vocabulary()))?;
         let (presets, profile) = (self.presets(), self.profile(profile));
         ctx.provide(profile.trust.clone())?;
         Layers::start(ctx, Box::new(profile), presets).await?;

@@ -9,7 +9,6 @@ mod batch;
 mod codec;
 mod error;
 mod export;
-mod head_start;
 mod journal;
 mod reader;
 mod recovery;
@@ -17,8 +16,6 @@ mod shelf;
 mod store;
 #[cfg(test)]
 mod tests;
-
-pub use head_start::HeadStart;
 
 /// Lists this crate's plugins.
 pub fn register(catalog: &mut dsh_runtime::Catalog) {

@@ -19,12 +19,6 @@ use crate::{
 };
 
 /// A log that has been read to its end, and is locked.
-pub struct Loaded {
-    reader: Reader,
-    file: File,
-}
-
-/// Such a log, ready for its next line.
 pub struct Recovered {
     pub reader: Reader,
     pub file: File,
@@ -48,32 +42,25 @@ pub fn lock(id: &SessionId, path: &Path) -> Result<File, StoreError> {
     }
 }
 
-/// Locks and reads a log, and changes nothing.
-pub fn load(
+/// Locks and loads a log. Junk is copied aside, and cut off if it is at the end; a log that lacks
+/// events is left exactly as it is.
+pub fn recover(
     id: &SessionId,
     path: &Path,
     vocabulary: &Arc<Vocabulary>,
-) -> Result<Loaded, StoreError> {
+) -> Result<Recovered, StoreError> {
     let file = lock(id, path)?;
     let reader = Reader::open(path, vocabulary)?.finish()?;
-    Ok(Loaded { reader, file })
-}
-
-impl Loaded {
-    /// Junk is copied aside, and cut off if it is at the end; a log that lacks events is left
-    /// exactly as it is.
-    pub fn recover(self, path: &Path) -> Result<Recovered, StoreError> {
-        let mut log = Recovered {
-            length: self.reader.end,
-            reader: self.reader,
-            file: self.file,
-            notes: Vec::new(),
-        };
-        if log.reader.damage.is_none() {
-            log.tidy(path).map_err(at(path))?;
-        }
-        Ok(log)
+    let mut log = Recovered {
+        length: reader.end,
+        reader,
+        file,
+        notes: Vec::new(),
+    };
+    if log.reader.damage.is_none() {
+        log.tidy(path).map_err(at(path))?;
     }
+    Ok(log)
 }
 
 /// Tells the user of damage, and of the way on.

@@ -11,10 +11,9 @@ use parking_lot::Mutex;
 use tokio::task::{coop, spawn_blocking};
 
 use crate::{
-    HeadStart,
     journal::FileJournal,
     reader::Reader,
-    recovery::{Recovered, load, offer_fork},
+    recovery::{Recovered, offer_fork, recover},
     shelf::Shelf,
 };
 
@@ -62,19 +61,12 @@ impl SessionStore for Store {
     async fn open(&self, id: &SessionId) -> Result<Opened> {
         let path = self.shelf.locate(id)?;
         let (wanted, log, vocabulary) = (id.clone(), path.clone(), self.shelf.vocabulary.clone());
-        let head_start = self.ctx.get::<HeadStart>();
-        let recover = move || {
-            let early = head_start.and_then(|it| it.take(&log));
-            early
-                .map_or_else(|| load(&wanted, &log, &vocabulary), Ok)?
-                .recover(&log)
-        };
         let Recovered {
             reader,
             file,
             length,
             notes,
-        } = spawn_blocking(recover).await??;
+        } = spawn_blocking(move || recover(&wanted, &log, &vocabulary)).await??;
         notes
             .into_iter()
             .for_each(|note| Notice::warn(&self.ctx, note));

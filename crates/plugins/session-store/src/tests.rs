@@ -9,7 +9,7 @@ use crate::{
     codec::{Encoder, Line},
     error::StoreError,
     journal::FileJournal,
-    recovery::{Recovered, load},
+    recovery::{Recovered, recover},
 };
 
 const AT: Step = Step { turn: 1, step: 1 };
@@ -194,7 +194,7 @@ impl Log {
     }
 
     fn open(&self) -> Result<Recovered, StoreError> {
-        load(&"id".into(), &self.path, &Arc::default())?.recover(&self.path)
+        recover(&"id".into(), &self.path, &Arc::default())
     }
 
     fn open_as(&self, bytes: impl AsRef<[u8]>) -> Result<Recovered, StoreError> {

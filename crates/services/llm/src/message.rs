@@ -31,8 +31,7 @@ pub enum Role {
 #[serde(
     tag = "type",
     rename_all = "kebab-case",
-    rename_all_fields = "camelCase",
-    try_from = "crate::block::Fields"
+    rename_all_fields = "camelCase"
 )]
 pub enum Block {
     Text {
