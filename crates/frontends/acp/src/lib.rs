@@ -9,7 +9,10 @@ mod prompt;
 mod server;
 mod update;
 
-use std::{io, sync::Arc};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
 
 use agent_client_protocol::{
     self as acp, Lines,
@@ -25,12 +28,13 @@ use dsh_interaction::{Commands, Notice};
 use dsh_runtime::{Catalog, Ctx, NoConfig, Plugin, Result, Service};
 use dsh_tools::Tools;
 use dsh_trust::Trust;
-use futures::{Sink, SinkExt, Stream, TryStreamExt};
-use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec, LinesCodecError};
+use futures::{SinkExt, Stream, TryStreamExt, channel::mpsc, executor::block_on_stream};
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
 
 use crate::server::Server;
 
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
+const QUEUED_MESSAGES: usize = 64;
 
 type Client = ConnectionTo<acp::Client>;
 
@@ -65,6 +69,8 @@ impl Plugin for Acp {
 impl Frontend for Acp {
     async fn run(&self, stop: CancellationToken) -> Result<Exit> {
         let (requests, cancels) = (self.0.clone(), self.0.clone());
+        let (outgoing, lines) = mpsc::channel(QUEUED_MESSAGES);
+        let writing = tokio::task::spawn_blocking(|| write_out(lines));
         let serving = acp::Agent
             .v1()
             .on_receive_request(
@@ -80,23 +86,29 @@ impl Frontend for Acp {
                 },
                 acp::on_receive_notification!(),
             )
-            .connect_to(stdio());
-        stop.run_until_cancelled(serving).await.transpose()?;
+            .connect_to(Lines::new(
+                outgoing.sink_map_err(io::Error::other),
+                incoming(),
+            ));
+        let served = stop.run_until_cancelled(serving).await;
+        writing.await??;
+        served.transpose()?;
         Ok(Exit::DONE)
     }
 }
 
 /// One message a line. The SDK's own transport would hold a line of any length.
-fn stdio() -> Lines<impl Sink<String, Error = io::Error>, impl Stream<Item = io::Result<String>>> {
+fn incoming() -> impl Stream<Item = io::Result<String>> {
     let codec = LinesCodec::new_with_max_length(MAX_MESSAGE_BYTES);
-    let outgoing = FramedWrite::new(tokio::io::stdout(), codec.clone());
-    Lines::new(
-        SinkExt::<String>::sink_map_err(outgoing, io::Error::other),
-        FramedRead::new(tokio::io::stdin(), codec).map_err(|error| match error {
-            LinesCodecError::Io(error) => error,
-            LinesCodecError::MaxLineLengthExceeded => {
-                io::Error::other("a message from the editor is over 128 MiB; attach less")
-            }
-        }),
-    )
+    FramedRead::new(tokio::io::stdin(), codec).map_err(|error| match error {
+        LinesCodecError::Io(error) => error,
+        LinesCodecError::MaxLineLengthExceeded => {
+            io::Error::other("a message from the editor is over 128 MiB; attach less")
+        }
+    })
+}
+
+/// On a thread of its own: tokio's stdout would make two trips to one for each message.
+fn write_out(lines: mpsc::Receiver<String>) -> io::Result<()> {
+    block_on_stream(lines).try_for_each(|line| io::stdout().write_all((line + "\n").as_bytes()))
 }

@@ -3,6 +3,7 @@
 //! Adapters register with [`Llm`]; consumers call [`Llm::stream`] and see every failure as a
 //! `finish` chunk. It knows nothing of sessions beyond their id.
 
+mod block;
 mod chunk;
 mod id;
 mod message;

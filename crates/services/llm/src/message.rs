@@ -31,7 +31,8 @@ pub enum Role {
 #[serde(
     tag = "type",
     rename_all = "kebab-case",
-    rename_all_fields = "camelCase"
+    rename_all_fields = "camelCase",
+    try_from = "crate::block::Fields"
 )]
 pub enum Block {
     Text {

@@ -38,8 +38,21 @@ impl Output {
     }
 
     pub fn of(text: &str, keep: usize) -> Self {
-        let mut output = Self::new(keep);
-        output.push(text.trim_end());
+        // Only a style outlasts its line, so plain lines that will be dropped are merely counted.
+        // One more is read, since the last may hold nothing but controls.
+        let text = text.trim_end();
+        let last = text
+            .rmatch_indices('\n')
+            .nth(keep)
+            .map_or(0, |(at, _)| at + 1);
+        let styled = ['\x1b', '\u{9b}'].map(|mark| text[..last].find(mark).unwrap_or(last));
+        let plain = &text[..styled[0].min(styled[1])];
+        let skipped = plain.rfind('\n').map_or(0, |at| at + 1);
+        let mut output = Self {
+            dropped: plain.matches('\n').count(),
+            ..Self::new(keep)
+        };
+        output.push(&text[skipped..]);
         output
     }
 
@@ -155,6 +168,24 @@ mod tests {
         ];
         assert_eq!(output.lines().cloned().collect::<Vec<_>>(), expected);
         assert_eq!(output.dropped(), 1);
+    }
+
+    #[test]
+    fn skipping_the_start_changes_nothing() {
+        let pieces = [
+            "a", "é", "\n", "\n", "\r", "\0", "\x1b[31m", "\u{9b}1m", "\x1b]",
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for keep in (0..2000).map(|n| n % 4) {
+            let text = String::from_iter((0..16).map(|_| pieces[rng.usize(..pieces.len())]));
+            let (quick, mut slow) = (Output::of(&text, keep), Output::new(keep));
+            slow.push(text.trim_end());
+            assert_eq!(
+                (quick.lines, quick.dropped),
+                (slow.lines, slow.dropped),
+                "{text:?}"
+            );
+        }
     }
 
     #[test]
