@@ -8,7 +8,10 @@ use dsh_config::{MAX_TEXT_BYTES, TextError, decode_lossily, read_bytes};
 use dsh_interaction::Warnings;
 use dsh_runtime::{Ctx, Host, Result, Service};
 use dsh_sandbox::Sandbox;
-use dsh_world::{Fs, FsError, Policy, fs::FileKind};
+use dsh_world::{
+    Fs, FsError, Policy,
+    fs::{Contents, FileKind},
+};
 
 /// Whose a file is, which decides how it is reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,22 +98,46 @@ impl Files {
 
     /// A file's text, without a BOM or carriage returns; `None` if it is not there.
     pub async fn read(&self, agent: &Agent, owner: Owner, path: &Path) -> Result<Option<String>> {
-        let bytes = match owner {
-            Owner::User => read_bytes(path).map_err(|error| error.fault)?,
+        let mut texts = self.read_each(agent, owner, &[path.into()]).await;
+        texts.pop().ok_or("it was not read")?
+    }
+
+    /// The same for each of `paths`, in one trip.
+    pub async fn read_each(
+        &self,
+        agent: &Agent,
+        owner: Owner,
+        paths: &[PathBuf],
+    ) -> Vec<Result<Option<String>>> {
+        let files = match owner {
+            Owner::User => Vec::from_iter(
+                paths
+                    .iter()
+                    .map(|it| Ok(read_bytes(it).map_err(|error| error.fault)?)),
+            ),
             Owner::Project => {
-                let policy = self.sandbox.policy(agent);
-                match self.fs.read(&policy, path, MAX_TEXT_BYTES + 1).await {
-                    Err(FsError::NotFound(_)) => None,
-                    read => Some(read?.bytes.into()),
-                }
+                let (policy, limit) = (self.sandbox.policy(agent), MAX_TEXT_BYTES + 1);
+                let files = self
+                    .fs
+                    .read_each(&policy, Path::new("."), paths.into(), limit)
+                    .await;
+                let files = files.unwrap_or_else(|error| vec![Err(error); paths.len()]);
+                let bytes = |file: Result<Contents, _>| match file {
+                    Err(FsError::NotFound(_)) => Ok(None),
+                    file => Ok(Some(file?.bytes.into())),
+                };
+                files.into_iter().map(bytes).collect()
             }
         };
-        let Some(bytes) = bytes else {
-            return Ok(None);
+        let text = |(path, bytes): (&PathBuf, Result<Option<Vec<u8>>>)| {
+            bytes?.map(|it| self.text(path, &it)).transpose()
         };
+        paths.iter().zip(files).map(text).collect()
+    }
+
+    fn text(&self, path: &Path, bytes: &[u8]) -> Result<String> {
         let warn = |stray: TextError| self.warnings.once(&stray.to_string());
-        let text = decode_lossily(path, &bytes, warn).map_err(|error| error.fault)?;
-        let text = text.trim();
-        Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
+        let text = decode_lossily(path, bytes, warn).map_err(|error| error.fault)?;
+        Ok(text.trim().replace("\r\n", "\n").replace('\r', "\n"))
     }
 }

@@ -78,6 +78,8 @@ operations! {
     List => fn list() -> Vec<DirEntry>;
     /// Reads a regular file from its start, up to `max_bytes`.
     Read => fn read(max_bytes: u64) -> Contents;
+    /// Reads several files in that way, in one trip. Relative ones start at `path`.
+    ReadEach => fn read_each(paths: Vec<PathBuf>, max_bytes: u64) -> Vec<Result<Contents, FsError>>;
     /// Reads some lines of a text file of any size.
     ReadLines => fn read_lines(window: Window) -> Lines;
     /// Creates or replaces a file, and any missing folders above it.

@@ -39,7 +39,7 @@ pub(super) fn parse<'a>(stem: &str, text: &'a str) -> Result<(FrontMatter, &'a s
         .strip_prefix("---")
         .and_then(|rest| rest.split_once("\n---"))
         .ok_or(unopened)?;
-    let fields: Fields = from_yaml(&quote_prose(yaml))?;
+    let fields: Fields = from_yaml(yaml).or_else(|_| from_yaml(&quote_prose(yaml)))?;
     let name = fields
         .name
         .unwrap_or_else(|| stem.into())

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::files::{Files, Owner};
 
+/// Files that are read in one trip. On a remote machine, trips are the whole cost of a scan.
+const AT_ONCE: usize = 32;
+
 /// The skills that an agent has, by name.
 pub(super) type Shelf = BTreeMap<String, Skill>;
 
@@ -45,22 +48,31 @@ impl Library {
     pub async fn scan(&self, agent: &Agent) -> Shelf {
         let mut shelf = Shelf::new();
         for (owner, root) in self.roots(agent).await {
-            for (name, is_folder) in self.files.list(agent, owner, &root).await {
-                let Some(path) = self.file_of(agent, owner, root.join(name), is_folder).await
-                else {
-                    continue;
-                };
-                match self.read(agent, owner, &path).await {
-                    Ok((about, _)) => {
-                        _ = shelf.entry(about.name.clone()).or_insert(Skill {
-                            about,
-                            body: Body::File(owner, path),
-                        })
+            let entries = self.files.list(agent, owner, &root).await.into_iter();
+            let paths = Vec::from_iter(
+                entries.filter_map(|(name, is_folder)| file_of(&root, &name, is_folder)),
+            );
+            for paths in paths.chunks(AT_ONCE) {
+                let texts = self.files.read_each(agent, owner, paths).await;
+                for (mut path, mut text) in paths.iter().cloned().zip(texts) {
+                    if let Ok(None) = text {
+                        let Some(other) = self.in_other_case(agent, owner, &path).await else {
+                            continue;
+                        };
+                        (text, path) = (self.files.read(agent, owner, &other).await, other);
                     }
-                    Err(why) => self.files.warnings.once(&format!(
-                        "the skill in {} was not loaded: {why}",
-                        path.display()
-                    )),
+                    match parse(&path, text) {
+                        Ok((about, _)) => {
+                            let body = Body::File(owner, path);
+                            shelf
+                                .entry(about.name.clone())
+                                .or_insert(Skill { about, body });
+                        }
+                        Err(why) => self.files.warnings.once(&format!(
+                            "the skill in {} was not loaded: {why}",
+                            path.display()
+                        )),
+                    }
                 }
             }
         }
@@ -89,7 +101,7 @@ impl Library {
                     format!(
                         "<skill_resources>\nIts relative paths start at {folder}\n</skill_resources>\n"
                     ),
-                    self.read(agent, *owner, path).await?.1,
+                    parse(path, self.files.read(agent, *owner, path).await)?.1,
                 )
             }
         };
@@ -124,43 +136,29 @@ impl Library {
         roots
     }
 
-    /// `<name>/SKILL.md` or `<name>.md`.
-    async fn file_of(
-        &self,
-        agent: &Agent,
-        owner: Owner,
-        entry: PathBuf,
-        is_folder: bool,
-    ) -> Option<PathBuf> {
-        let name = entry.file_name()?.to_string_lossy().to_ascii_lowercase();
-        if !is_folder || name.starts_with('.') {
-            return (name.ends_with(".md") && name != "readme.md" && !name.starts_with('.'))
-                .then_some(entry);
-        }
-        let names = self.files.list(agent, owner, &entry).await;
-        names
-            .into_iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case("SKILL.md"))
-            .map(|(name, _)| entry.join(name))
+    async fn in_other_case(&self, agent: &Agent, owner: Owner, path: &Path) -> Option<PathBuf> {
+        let (folder, wanted) = path.parent().zip(path.file_name())?;
+        let mut names = self.files.list(agent, owner, folder).await.into_iter();
+        let (name, _) = names.find(|(name, _)| wanted.eq_ignore_ascii_case(name))?;
+        Some(folder.join(name))
     }
+}
 
-    async fn read(
-        &self,
-        agent: &Agent,
-        owner: Owner,
-        path: &Path,
-    ) -> Result<(FrontMatter, String)> {
-        let text = self
-            .files
-            .read(agent, owner, path)
-            .await?
-            .ok_or("its file is gone")?;
-        let stem = path
-            .file_stem()
-            .filter(|stem| !stem.eq_ignore_ascii_case("SKILL"))
-            .or_else(|| path.parent()?.file_name());
-        let (about, body) =
-            front_matter::parse(&stem.unwrap_or_default().to_string_lossy(), &text)?;
-        Ok((about, body.into()))
+/// `<name>/SKILL.md` or `<name>.md`.
+fn file_of(root: &Path, name: &str, is_folder: bool) -> Option<PathBuf> {
+    match &*name.to_ascii_lowercase() {
+        hidden if hidden.starts_with('.') => None,
+        _ if is_folder => Some(root.join(name).join("SKILL.md")),
+        file => (file.ends_with(".md") && file != "readme.md").then(|| root.join(name)),
     }
+}
+
+fn parse(path: &Path, text: Result<Option<String>>) -> Result<(FrontMatter, String)> {
+    let text = text?.ok_or("its file is gone")?;
+    let stem = path
+        .file_stem()
+        .filter(|stem| !stem.eq_ignore_ascii_case("SKILL"))
+        .or_else(|| path.parent()?.file_name());
+    let (about, body) = front_matter::parse(&stem.unwrap_or_default().to_string_lossy(), &text)?;
+    Ok((about, body.into()))
 }

@@ -1,4 +1,4 @@
-//! The file seam on this machine. Each operation runs on a blocking thread, under its policy.
+//! The file seam on this machine. Operations run on a blocking thread, each under its policy.
 
 mod change;
 mod closest;
@@ -52,6 +52,10 @@ impl LocalFs {
 impl Fs for LocalFs {
     async fn call(&self, request: FsRequest) -> Result<FsReply, FsError> {
         let (machine, cancel) = (self.machine.clone(), CancellationToken::new());
+        // A few calls of `stat` take less time than a trip to another thread.
+        if let FsOp::Existing { .. } = request.op {
+            return execute(&machine, request, &cancel);
+        }
         let _cancel_when_dropped = cancel.clone().drop_guard();
         let task = tokio::task::spawn_blocking(move || execute(&machine, request, &cancel));
         task.await
@@ -74,11 +78,17 @@ fn execute(
     Ok(match op {
         FsOp::Stat {} => FsReply::Stat(stat(readable()?)?),
         FsOp::Existing { mut paths } => {
-            paths.retain(|it| access.read(&path.join(it)).is_ok_and(|real| real.exists()));
+            let whole = |it: &Path| access.workspace().join(&path).join(it);
+            paths.retain(|it| whole(it).exists() && access.read(&whole(it)).is_ok());
             FsReply::Existing(paths)
         }
         FsOp::List {} => FsReply::List(list(&readable()?.real).at(&path)?),
         FsOp::Read { max_bytes } => FsReply::Read(read(readable()?, max_bytes)?),
+        FsOp::ReadEach { paths, max_bytes } => {
+            let target = |it: &Path| access.read(&path.join(it)).map(|real| Target { real });
+            let each = paths.iter().map(|it| read(target(it)?, max_bytes));
+            FsReply::ReadEach(each.collect())
+        }
         FsOp::ReadLines { window } => FsReply::ReadLines(read_lines(readable()?, window, cancel)?),
         FsOp::Write { bytes, expect } => {
             FsReply::Write(change::write(&writable()?, &bytes, expect)?)
