@@ -52,6 +52,8 @@ impl Setup {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
+        // The first file operation then finds a thread waiting.
+        runtime.spawn_blocking(|| ());
         let exit = runtime.block_on(async {
             let mut signals = Signals::listen()?;
             let (root, stop) = (Root::default(), CancellationToken::new());

@@ -1,8 +1,9 @@
 //! The task, from the command line and standard input.
 
 use std::{
+    fs::{self, Metadata},
     io::{self, IsTerminal, Read},
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::fs::MetadataExt},
     sync::Arc,
 };
 
@@ -24,8 +25,11 @@ pub struct Input {
 
 impl Input {
     pub async fn read(task: Option<String>, console: Arc<Console>) -> Result<Self> {
-        let input =
-            tokio::task::spawn_blocking(move || Self::read_blocking(task, &console)).await??;
+        let read = move || Self::read_blocking(task, &console);
+        let input = match may_block() {
+            true => tokio::task::spawn_blocking(read).await??,
+            false => read()?,
+        };
         if input.task.trim().is_empty() {
             return Err(Usage(
                 "there is no task; give one, as in: dsh -p \"fix the failing test\"".into(),
@@ -45,6 +49,13 @@ impl Input {
             .then(|| format!("The user piped this in:\n<stdin>\n{piped}\n</stdin>"));
         Ok(Self { task, attachment })
     }
+}
+
+/// Only a file or `/dev/null` is sure to end by itself.
+fn may_block() -> bool {
+    let is_null =
+        |about: &Metadata| fs::metadata("/dev/null").is_ok_and(|null| null.rdev() == about.rdev());
+    !fs::metadata("/dev/stdin").is_ok_and(|about| about.is_file() || is_null(&about))
 }
 
 /// Standard input, if someone is feeding it. A pipe that a parent merely left open is not.

@@ -13,6 +13,7 @@ pub enum Json<'a> {
     Object(Vec<(Cow<'a, str>, Self)>),
     /// A number, a boolean or null.
     Scalar(Value),
+    Borrowed(&'a Value),
 }
 
 /// An object without those of its fields that are `None` or empty lists.
@@ -40,12 +41,12 @@ impl<'a> Json<'a> {
         fields.retain(|(_, value)| match value {
             Self::Scalar(scalar) => !scalar.is_null(),
             Self::List(items) => !items.is_empty(),
-            Self::Text(_) | Self::Object(_) => true,
+            Self::Text(_) | Self::Object(_) | Self::Borrowed(_) => true,
         });
         Self::Object(fields)
     }
 
-    fn write(&self, out: &mut Vec<u8>) {
+    pub fn write(&self, out: &mut Vec<u8>) {
         match self {
             Self::Text(text) => escape_into(text, out),
             Self::List(items) => write_all(*b"[]", items, out, Self::write),
@@ -54,7 +55,8 @@ impl<'a> Json<'a> {
                 out.push(b':');
                 value.write(out);
             }),
-            Self::Scalar(scalar) => out.extend(scalar.to_string().bytes()),
+            Self::Scalar(value) => Json::Borrowed(value).write(out),
+            Self::Borrowed(value) => serde_json::to_writer(out, value).expect("it is plain data"),
         }
     }
 }

@@ -32,7 +32,7 @@ pub trait Wire: Send + Sync {
 
     /// The fields that depend on the header alone, as a JSON object, and the system message if
     /// this wire sends the prompt as one.
-    fn preamble(&self, header: &Header) -> (Value, Option<Value>);
+    fn preamble<'a>(&self, header: &'a Header) -> (Json<'a>, Option<Json<'a>>);
 
     /// The fields that may change from one request to the next, as a JSON object.
     fn settings(&self, call: &Call) -> Value;
@@ -87,13 +87,12 @@ pub struct Preamble {
 impl Preamble {
     pub fn new(wire: &dyn Wire, header: &Header) -> Self {
         let (fields, system) = wire.preamble(header);
-        let mut start = without_nulls(fields).to_string();
+        let mut start = Vec::new();
+        fields.write(&mut start);
         start.pop();
-        start += &format!(
-            ",\"{}\":[{}",
-            wire.list(),
-            system.as_ref().map(Value::to_string).unwrap_or_default()
-        );
+        start.extend(format!(",\"{}\":[", wire.list()).bytes());
+        system.iter().for_each(|message| message.write(&mut start));
+        start.shrink_to_fit();
         Self {
             start: start.into(),
             has_message: system.is_some(),

@@ -25,17 +25,19 @@ impl Wire for Chat {
         "/chat/completions"
     }
 
-    fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
-        let tools = Vec::from_iter(
-            header
-                .tools
-                .iter()
-                .map(|tool| json!({"type": "function", "function": tool})),
-        );
+    fn preamble<'a>(&self, header: &'a Header) -> (Json<'a>, Option<Json<'a>>) {
+        let tools = Json::from_iter(header.tools.iter().map(|tool| {
+            let function = object! {
+                "name": &*tool.name,
+                "description": &*tool.description,
+                "parameters": Json::Borrowed(&tool.parameters),
+            };
+            object! {"type": "function", "function": function}
+        }));
         let system = (!header.system.is_empty())
-            .then(|| json!({"role": "system", "content": header.system}));
+            .then(|| object! {"role": "system", "content": &*header.system});
         (
-            json!({"model": header.config.model, "tools": tools}),
+            object! {"model": &*header.config.model, "tools": tools},
             system,
         )
     }

@@ -23,19 +23,20 @@ impl Wire for Messages {
         }
     }
 
-    fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
-        let tools = Vec::from_iter(header.tools.iter().map(|tool| {
-            json!({
-                "name": tool.name,
-                "description": tool.description,
-                "input_schema": tool.parameters,
-            })
+    fn preamble<'a>(&self, header: &'a Header) -> (Json<'a>, Option<Json<'a>>) {
+        let tools = Json::from_iter(header.tools.iter().map(|tool| {
+            object! {
+                "name": &*tool.name,
+                "description": &*tool.description,
+                "input_schema": Json::Borrowed(&tool.parameters),
+            }
         }));
         let system = (!header.system.is_empty()).then(|| {
             json!([{"type": "text", "text": header.system, "cache_control": {"type": "ephemeral"}}])
         });
+        let model = &*header.config.model;
         (
-            json!({"model": header.config.model, "tools": tools, "system": system}),
+            object! {"model": model, "tools": tools, "system": system},
             None,
         )
     }

@@ -15,20 +15,21 @@ impl Wire for Responses {
         "/responses"
     }
 
-    fn preamble(&self, header: &Header) -> (Value, Option<Value>) {
+    fn preamble<'a>(&self, header: &'a Header) -> (Json<'a>, Option<Json<'a>>) {
         // Strict schemas would make every optional argument required.
-        let tools = Vec::from_iter(header.tools.iter().map(|tool| {
-            json!({
+        let tools = Json::from_iter(header.tools.iter().map(|tool| {
+            object! {
                 "type": "function",
-                "name": tool.name,
-                "description": tool.description,
-                "parameters": tool.parameters,
-                "strict": false,
-            })
+                "name": &*tool.name,
+                "description": &*tool.description,
+                "parameters": Json::Borrowed(&tool.parameters),
+                "strict": Value::Bool(false),
+            }
         }));
-        let instructions = Some(&header.system).filter(|system| !system.is_empty());
+        let instructions = Some(&*header.system).filter(|system| !system.is_empty());
+        let model = &*header.config.model;
         (
-            json!({"model": header.config.model, "tools": tools, "instructions": instructions}),
+            object! {"model": model, "tools": tools, "instructions": instructions},
             None,
         )
     }
