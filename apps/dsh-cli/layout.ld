@@ -11,7 +11,11 @@ SECTIONS {
       .text._ZN6memchr4*
     )
     *.alloc.*(
-      .text._*
+      .text._RNvMN*
+      .text._RNvMs3_NtCslNYArtu3iFV_5alloc3stre12to_u*
+      .text._RNvMs_*
+      .text._RNvN*
+      .text._RNvX*
       .text.u*
     )
     *.annotate_snippets.*(
@@ -27,9 +31,7 @@ SECTIONS {
     )
     *.bytes.*(
       .text._ZN5a*
-      .text._ZN5bytes5bytes1*
-      .text._ZN5bytes5bytes2*
-      .text._ZN5bytes5bytes5*
+      .text._ZN5bytes5*
       .text._ZN5bytes9*
       .text._ZN6*
       .text._ZN9*
@@ -152,17 +154,19 @@ SECTIONS {
       .text._ZN3std2*
       .text._ZN3std3*
       .text._ZN4core3o*
-      .text._ZN4core3ptr10*
+      .text._ZN4core3ptr102*
+      .text._ZN4core3ptr107*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr150*
       .text._ZN4core3ptr161*
       .text._ZN4core3ptr18*
-      .text._ZN4core3ptr19*
+      .text._ZN4core3ptr197*
       .text._ZN4core3ptr23*
       .text._ZN4core3ptr24*
       .text._ZN4core3ptr25*
       .text._ZN4core3ptr29*
+      .text._ZN4core3ptr30*
       .text._ZN4core3ptr32*
       .text._ZN4core3ptr36*
       .text._ZN4core3ptr38*
@@ -177,6 +181,7 @@ SECTIONS {
       .text._ZN4core3ptr51*
       .text._ZN4core3ptr53*
       .text._ZN4core3ptr55*
+      .text._ZN4core3ptr56*
       .text._ZN4core3ptr57*
       .text._ZN4core3ptr58*
       .text._ZN4core3ptr60*
@@ -208,8 +213,12 @@ SECTIONS {
       .text._ZN4core5slice4sort6shared9smallsort11*
       .text._ZN5alloc7*
       .text._ZN5tokio4*
+      .text._ZN5tokio7runtime4task3raw4poll17h*
+      .text._ZN5tokio7runtime4task3raw7*
+      .text._ZN5tokio7runtime4task4*
+      .text._ZN5tokio7runtime4task7*
       .text._ZN6*
-      .text._ZN73_$LT$P*
+      .text._ZN73*
       .text._ZN87*
       .text._ZN9*
       .text.m*
@@ -226,7 +235,7 @@ SECTIONS {
       .text._ZN104*
       .text._ZN106_$LT$c*
       .text._ZN108*
-      .text._ZN10serde_c*
+      .text._ZN10serde_core3*
       .text._ZN10serde_json3*
       .text._ZN10serde_json5*
       .text._ZN111*
@@ -245,7 +254,11 @@ SECTIONS {
       .text._ZN4core3o*
       .text._ZN4core3ptr1*
       .text._ZN4core3ptr2*
-      .text._ZN4core3ptr4*
+      .text._ZN4core3ptr42*
+      .text._ZN4core3ptr43*
+      .text._ZN4core3ptr44*
+      .text._ZN4core3ptr46*
+      .text._ZN4core3ptr48*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
       .text._ZN4core3ptr7*
@@ -281,7 +294,7 @@ SECTIONS {
       .text._ZN79*
       .text._ZN7dsh_llm7message1_7*
       .text._ZN7dsh_llm7message1_80*
-      .text._ZN7dsh_llm7message1_81_$LT$impl$u20$serde_core..s*
+      .text._ZN7dsh_llm7message1_81*
       .text._ZN7dsh_llm7message1_82*
       .text._ZN7dsh_llm7message7*
       .text._ZN81*
@@ -297,23 +310,17 @@ SECTIONS {
     )
     *.dsh_agent_loop.*(
       .text._R*
-      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+      .text._ZN100*
       .text._ZN102*
-      .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
+      .text._ZN103*
       .text._ZN106*
       .text._ZN108*
-      .text._ZN10serde_core3ser10*
-      .text._ZN10serde_core3ser12*
-      .text._ZN10serde_j*
+      .text._ZN10s*
       .text._ZN111*
       .text._ZN115*
       .text._ZN116*
       .text._ZN119*
-      .text._ZN11dsh_runtime5*
-      .text._ZN11dsh_runtime6*
-      .text._ZN11dsh_runtime7*
-      .text._ZN11dsh_runtime8*
-      .text._ZN11dsh_s*
+      .text._ZN11d*
       .text._ZN12futures_util6f*
       .text._ZN142*
       .text._ZN14dsh_agent_loop4*
@@ -348,44 +355,46 @@ SECTIONS {
       .text._ZN4core3ptr9*
       .text._ZN4core5slice4sort6stable1*
       .text._ZN4core5slice4sort6stable5*
-      .text._ZN5alloc11collections5btree3map2*
-      .text._ZN5alloc11collections5btree3map3*
-      .text._ZN5alloc11collections5btree3map5*
+      .text._ZN5alloc11collections5btree3m*
       .text._ZN5alloc11collections5btree4node11*
       .text._ZN5alloc11collections5btree4node12*
-      .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
-      .text._ZN5alloc11collections5btree6remove269*
+      .text._ZN5alloc11collections5btree6remove25*
+      .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree6s*
       .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3vec16V*
-      .text._ZN5alloc3vec16i*
+      .text._ZN5alloc3*
       .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN67*
       .text._ZN68*
-      .text._ZN7d*
+      .text._ZN7*
       .text._ZN86*
       .text._ZN87*
       .text._ZN89*
       .text._ZN95*
       .text._ZN96*
       .text._ZN99*
-      .text._ZN9dsh_a*
+      .text._ZN9d*
       .text._ZN9h*
       .text.u*
     )
     *.dsh_checkpoint.*(
       .text._R*
-      .text._ZN10serde_j*
+      .text._ZN10serde_json5*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
-      .text._ZN118*
-      .text._ZN11dsh_r*
+      .text._ZN11dsh_runtime5event39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$2*
+      .text._ZN11dsh_runtime5event39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$6around1*
+      .text._ZN11dsh_runtime5event39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$9*
+      .text._ZN11dsh_runtime6*
+      .text._ZN11dsh_runtime7*
       .text._ZN11dsh_session1*
+      .text._ZN11dsh_session5*
       .text._ZN11dsh_session7h*
       .text._ZN12*
       .text._ZN14dsh_checkpoint10*
       .text._ZN14dsh_checkpoint5watch6*
-      .text._ZN14dsh_checkpoint5watch7*
+      .text._ZN14dsh_checkpoint5watch7Watcher5b*
+      .text._ZN14dsh_checkpoint5watch7Watcher6*
       .text._ZN14dsh_checkpoint5watch8register1*
       .text._ZN14dsh_checkpoint5watch8register28_$u7b$$u7b$closure$u7d$$u7d$1*
       .text._ZN14dsh_checkpoint5watch8register28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -394,11 +403,13 @@ SECTIONS {
       .text._ZN15*
       .text._ZN19*
       .text._ZN3*
-      .text._ZN4core3ops8function6FnOnce9*
-      .text._ZN4core3ptr11*
+      .text._ZN4core3ops8function6FnOnce9call_once17h*
+      .text._ZN4core3ptr110drop_in_place$LT$dsh_checkpoint..watch..register..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr111*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
+      .text._ZN4core3ptr15*
       .text._ZN4core3ptr18*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr2*
@@ -419,13 +430,14 @@ SECTIONS {
       .text._ZN4core3ptr85*
       .text._ZN4core3ptr87*
       .text._ZN4core3ptr9*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$1*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
       .text._ZN5tokio4*
       .text._ZN64*
       .text._ZN68*
-      .text._ZN7*
+      .text._ZN70*
+      .text._ZN72*
       .text._ZN81*
       .text._ZN86*
       .text._ZN87*
@@ -503,9 +515,14 @@ SECTIONS {
       .text._ZN10dsh_config4l*
       .text._ZN10dsh_config4n*
       .text._ZN10dsh_config4p*
-      .text._ZN10dsh_config4t*
+      .text._ZN10dsh_config4text10*
+      .text._ZN10dsh_config4text11*
+      .text._ZN10dsh_config4text9*
+      .text._ZN10dsh_config4tr*
       .text._ZN10dsh_config4y*
-      .text._ZN10dsh_config5l*
+      .text._ZN10dsh_config5layer5Layer4*
+      .text._ZN10dsh_config5layer5Layer9*
+      .text._ZN10dsh_config5layer5S*
       .text._ZN10dsh_config6b*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN12*
@@ -526,6 +543,7 @@ SECTIONS {
       .text._ZN5alloc11collections5btree3*
       .text._ZN5alloc11collections5btree6*
       .text._ZN5alloc11collections5btree8*
+      .text._ZN5alloc3s*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
@@ -537,21 +555,18 @@ SECTIONS {
       .text._ZN67*
       .text._ZN68*
       .text._ZN7*
-      .text._ZN86*
-      .text._ZN87*
-      .text._ZN8i*
-      .text._ZN93*
-      .text._ZN9h*
+      .text._ZN8*
+      .text._ZN9*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_context.*(
       .text._R*
-      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+      .text._ZN100*
       .text._ZN102_$LT$c*
-      .text._ZN102_$LT$t*
       .text._ZN103*
       .text._ZN106*
       .text._ZN108*
+      .text._ZN10d*
       .text._ZN10serde_c*
       .text._ZN10serde_json3*
       .text._ZN10serde_json5value2de139_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$15deserialize_any17h*
@@ -569,7 +584,7 @@ SECTIONS {
       .text._ZN11dsh_context5*
       .text._ZN11dsh_context6skills1_76*
       .text._ZN11dsh_context6skills6*
-      .text._ZN11dsh_context6skills7library7Library3*
+      .text._ZN11dsh_context6skills7library7L*
       .text._ZN11dsh_context7persona5*
       .text._ZN11dsh_context7repeats8*
       .text._ZN11dsh_context8*
@@ -600,7 +615,6 @@ SECTIONS {
       .text._ZN4core3ptr2*
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr42*
-      .text._ZN4core3ptr43*
       .text._ZN4core3ptr45*
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr48*
@@ -629,13 +643,19 @@ SECTIONS {
       .text._ZN5alloc11collections5btree6remove25*
       .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3*
+      .text._ZN5alloc3s*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16*
+      .text._ZN5alloc3vec16i*
+      .text._ZN5alloc3vec9*
       .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc7*
-      .text._ZN5tokio4*
-      .text._ZN5tokio7*
-      .text._ZN6*
+      .text._ZN5t*
+      .text._ZN64*
+      .text._ZN68*
+      .text._ZN69*
       .text._ZN70*
       .text._ZN71*
       .text._ZN75*
@@ -650,6 +670,7 @@ SECTIONS {
       .text._ZN7g*
       .text._ZN84*
       .text._ZN86*
+      .text._ZN87_$LT$a*
       .text._ZN87_$LT$d*
       .text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$13*
       .text._ZN89_$LT$serde_j*
@@ -660,7 +681,9 @@ SECTIONS {
       .text._ZN8schemars9*
       .text._ZN95*
       .text._ZN99*
-      .text._ZN9d*
+      .text._ZN9dsh_a*
+      .text._ZN9dsh_t*
+      .text._ZN9dsh_w*
       .text._ZN9hashbrown3m*
       .text._ZN9hashbrown3r*
       .text.unlikely._ZN3*
@@ -675,7 +698,7 @@ SECTIONS {
       .text._ZN12serde_saphyr1*
       .text._ZN12serde_saphyr2de17with_deserializer2*
       .text._ZN12serde_saphyr2de17with_deserializer3*
-      .text._ZN15dsh_credentials11Credentials7resolve1*
+      .text._ZN15dsh_credentials1*
       .text._ZN15dsh_credentials4file4*
       .text._ZN15dsh_credentials4file5*
       .text._ZN15dsh_credentials7*
@@ -693,11 +716,12 @@ SECTIONS {
       .text._ZN4core3ptr9*
       .text._ZN4core3str2*
       .text._ZN5alloc1*
-      .text._ZN5alloc3*
+      .text._ZN5alloc3vec1*
       .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc7*
-      .text._ZN6*
+      .text._ZN69*
+      .text._ZN6memchr4*
       .text._ZN70*
       .text._ZN80_$LT$serde_c*
       .text._ZN87*
@@ -793,6 +817,7 @@ SECTIONS {
       .text._ZN12futures_util6future6future9FutureExt5boxed17h*
       .text._ZN15*
       .text._ZN16dsh_goal_control1*
+      .text._ZN16dsh_goal_control5cl*
       .text._ZN16dsh_goal_control5guard5*
       .text._ZN16dsh_goal_control5tools1_*
       .text._ZN16dsh_goal_control6budget6Budget1*
@@ -800,7 +825,6 @@ SECTIONS {
       .text._ZN16dsh_goal_control6budget6Budget6*
       .text._ZN16dsh_goal_control6budget6Budget7*
       .text._ZN16dsh_goal_control6budget6Budget9*
-      .text._ZN16dsh_goal_control6budget7*
       .text._ZN16dsh_goal_control6report8Reporter4*
       .text._ZN16dsh_goal_control6report8Reporter8catch_up1*
       .text._ZN16dsh_goal_control8*
@@ -817,7 +841,6 @@ SECTIONS {
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr16*
       .text._ZN4core3ptr17*
-      .text._ZN4core3ptr18*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr42*
@@ -830,11 +853,10 @@ SECTIONS {
       .text._ZN4core3ptr87*
       .text._ZN4core3ptr88*
       .text._ZN4core3ptr91*
-      .text._ZN4core3ptr97*
       .text._ZN4core4*
       .text._ZN5alloc11collections5btree3*
       .text._ZN5alloc11collections5btree6*
-      .text._ZN5alloc3*
+      .text._ZN5alloc3vec16V*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
       .text._ZN68*
@@ -862,8 +884,9 @@ SECTIONS {
       .text._ZN98_$LT$s*
       .text._ZN99*
       .text._ZN9dsh_agent9per_agent17PerAgent$LT$T$GT$3get17h*
-      .text._ZN9dsh_agent9per_agent17PerAgent$LT$T$GT$3get2*
-      .text._ZN9dsh_t*
+      .text._ZN9dsh_agent9per_agent17PerAgent$LT$T$GT$3get28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN9dsh_tools6*
+      .text._ZN9dsh_tools8*
       .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
       .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6r*
       .text._ZN9hashbrown3r*
@@ -913,7 +936,9 @@ SECTIONS {
       .text._ZN111*
       .text._ZN115*
       .text._ZN119*
-      .text._ZN11dsh_r*
+      .text._ZN11dsh_runtime5*
+      .text._ZN11dsh_runtime6*
+      .text._ZN11dsh_runtime7*
       .text._ZN11dsh_session7*
       .text._ZN12dsh_f*
       .text._ZN12dsh_headless4goal1*
@@ -990,27 +1015,30 @@ SECTIONS {
       .text._ZN4core3ptr9*
       .text._ZN5alloc3*
       .text._ZN5alloc4*
-      .text._ZN6*
+      .text._ZN64*
+      .text._ZN68*
       .text._ZN84_$LT$c*
       .text._ZN87*
       .text._ZN89*
       .text._ZN95*
       .text._ZN9dsh_a*
       .text._ZN9dsh_hooks10*
+      .text._ZN9dsh_hooks5calls6*
       .text._ZN9dsh_hooks6points6Points1*
       .text._ZN9dsh_hooks6points6Points6notify1*
       .text._ZN9dsh_hooks6points6Points7*
-      .text._ZN9dsh_hooks6points6Points8pre_s*
-      .text._ZN9dsh_hooks6points6Points8s*
+      .text._ZN9dsh_hooks6points6Points8*
       .text._ZN9dsh_hooks6points6l*
-      .text._ZN9dsh_hooks6points8*
       .text._ZN9dsh_hooks6points9*
       .text._ZN9dsh_hooks6runner5Hooks3n*
       .text._ZN9dsh_hooks6runner5Hooks4*
       .text._ZN9dsh_hooks6runner5Hooks6*
+      .text._ZN9dsh_hooks7verdict7Verdict1*
       .text._ZN9dsh_hooks8*
-      .text._ZN9h*
-      .text.u*
+      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6i*
+      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6r*
+      .text._ZN9hashbrown3r*
+      .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_http.*(
       .text._ZN8*
@@ -1030,7 +1058,8 @@ SECTIONS {
       .text._ZN111*
       .text._ZN116*
       .text._ZN11dsh_r*
-      .text._ZN11dsh_s*
+      .text._ZN11dsh_session1*
+      .text._ZN11dsh_session7h*
       .text._ZN12*
       .text._ZN15dsh_interaction1*
       .text._ZN15dsh_interaction6*
@@ -1039,9 +1068,10 @@ SECTIONS {
       .text._ZN15dsh_interaction8a*
       .text._ZN15dsh_interaction8r*
       .text._ZN3*
+      .text._ZN44*
       .text._ZN49*
       .text._ZN4core3ops8function5*
-      .text._ZN4core3ops8function6FnOnce9*
+      .text._ZN4core3ops8function6FnOnce9call_once17h*
       .text._ZN4core3ptr1*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr5*
@@ -1051,11 +1081,10 @@ SECTIONS {
       .text._ZN5alloc11collections5btree4node1*
       .text._ZN5alloc11collections5btree4node20*
       .text._ZN5alloc11collections5btree4node21*
-      .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$2*
-      .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$8*
+      .text._ZN5alloc11collections5btree4node29*
       .text._ZN5alloc11collections5btree6*
       .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3*
+      .text._ZN5alloc3v*
       .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN6*
@@ -1084,6 +1113,9 @@ SECTIONS {
       .text._ZN9*
       .text.u*
     )
+    *.dsh_json.*(
+      .text._*
+    )
     *.dsh_llm.*(
       .text._R*
       .text._ZN100*
@@ -1111,8 +1143,8 @@ SECTIONS {
     )
     *.dsh_llm_adapters.*(
       .text._R*
-      .text._ZN100*
-      .text._ZN101*
+      .text._ZN100_$LT$$*
+      .text._ZN101_$LT$f*
       .text._ZN104*
       .text._ZN10serde_core2de5*
       .text._ZN10serde_core2de9M*
@@ -1123,14 +1155,18 @@ SECTIONS {
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$7*
       .text._ZN10serde_json5value3*
       .text._ZN11d*
-      .text._ZN16dsh_llm_adapters4wire13*
-      .text._ZN16dsh_llm_adapters4wire4*
+      .text._ZN11e*
+      .text._ZN16dsh_llm_adapters4wire12*
+      .text._ZN16dsh_llm_adapters4wire4C*
+      .text._ZN16dsh_llm_adapters4wire4b*
+      .text._ZN16dsh_llm_adapters4wire4c*
+      .text._ZN16dsh_llm_adapters4wire4j*
       .text._ZN16dsh_llm_adapters4wire5Entry5*
       .text._ZN16dsh_llm_adapters4wire8P*
       .text._ZN16dsh_llm_adapters5reply5Reply4*
       .text._ZN16dsh_llm_adapters5reply5Reply5*
       .text._ZN16dsh_llm_adapters5reply5Reply6*
-      .text._ZN16dsh_llm_adapters5reply6B*
+      .text._ZN16dsh_llm_adapters5reply6b*
       .text._ZN16dsh_llm_adapters5reply6markup6*
       .text._ZN16dsh_llm_adapters6r*
       .text._ZN16dsh_llm_adapters8e*
@@ -1151,13 +1187,14 @@ SECTIONS {
       .text._ZN4core3ptr114*
       .text._ZN4core3ptr116*
       .text._ZN4core3ptr118*
-      .text._ZN4core3ptr12*
+      .text._ZN4core3ptr121*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr16*
       .text._ZN4core3ptr18*
-      .text._ZN4core3ptr2*
+      .text._ZN4core3ptr22*
+      .text._ZN4core3ptr23*
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
@@ -1182,13 +1219,11 @@ SECTIONS {
       .text._ZN4core3ptr75*
       .text._ZN4core3ptr78*
       .text._ZN4core3ptr81*
-      .text._ZN4core3ptr84*
       .text._ZN4core3ptr87*
       .text._ZN4core3ptr90*
       .text._ZN4core3ptr92*
       .text._ZN4core3ptr93*
       .text._ZN4core3ptr95*
-      .text._ZN4core3ptr96*
       .text._ZN4core3ptr98*
       .text._ZN4core3str2*
       .text._ZN4core4hash11BuildHasher8hash_one17h*
@@ -1212,6 +1247,7 @@ SECTIONS {
       .text._ZN93_$LT$h*
       .text._ZN96*
       .text._ZN97*
+      .text._ZN98*
       .text._ZN9h*
       .text.unlikely._ZN5*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
@@ -1250,7 +1286,7 @@ SECTIONS {
     )
     *.dsh_lsp.*(
       .text._R*
-      .text._ZN10serde_json5value2de139*
+      .text._ZN10serde_json5value2de1*
       .text._ZN10serde_json5value2de87*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN11dsh_runtime6*
@@ -1262,7 +1298,6 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
-      .text._ZN4core3ptr9*
       .text._ZN5alloc11collections5btree3map25I*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN64*
@@ -1275,7 +1310,7 @@ SECTIONS {
     *.dsh_mcp.*(
       .text._R*
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
-      .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
+      .text._ZN103*
       .text._ZN108*
       .text._ZN10serde_json5value2de139_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$15deserialize_any17h*
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
@@ -1286,7 +1321,7 @@ SECTIONS {
       .text._ZN11dsh_runtime5*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
-      .text._ZN12clap_builder7*
+      .text._ZN12c*
       .text._ZN12futures_util6f*
       .text._ZN15dsh_interaction7*
       .text._ZN19serde_path_to_error2de1*
@@ -1302,7 +1337,8 @@ SECTIONS {
       .text._ZN4core3ptr149*
       .text._ZN4core3ptr154*
       .text._ZN4core3ptr159*
-      .text._ZN4core3ptr17*
+      .text._ZN4core3ptr168*
+      .text._ZN4core3ptr176*
       .text._ZN4core3ptr185*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr23*
@@ -1331,9 +1367,8 @@ SECTIONS {
       .text._ZN5alloc4*
       .text._ZN64_$LT$dsh_mcp..c*
       .text._ZN65*
-      .text._ZN68*
+      .text._ZN68_$LT$a*
       .text._ZN69*
-      .text._ZN6memchr4*
       .text._ZN70_$LT$a*
       .text._ZN71*
       .text._ZN72_$LT$a*
@@ -1387,8 +1422,8 @@ SECTIONS {
     )
     *.dsh_model_control.*(
       .text._R*
-      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
-      .text._ZN10serde_j*
+      .text._ZN100*
+      .text._ZN10s*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN115*
       .text._ZN11dsh_runtime5*
@@ -1397,7 +1432,7 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12c*
+      .text._ZN12clap_builder7*
       .text._ZN12futures_util6f*
       .text._ZN15*
       .text._ZN177*
@@ -1414,7 +1449,6 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
-      .text._ZN4core3ptr16*
       .text._ZN4core3ptr17*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr2*
@@ -1441,9 +1475,7 @@ SECTIONS {
       .text._ZN11*
       .text._ZN3*
       .text._ZN4*
-      .text._ZN5alloc11collections5btree3*
-      .text._ZN5alloc11collections5btree4node2*
-      .text._ZN5alloc11collections5btree6*
+      .text._ZN5*
       .text._ZN6*
       .text._ZN7*
       .text._ZN8d*
@@ -1627,8 +1659,7 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12c*
-      .text._ZN12f*
+      .text._ZN12*
       .text._ZN14*
       .text._ZN15*
       .text._ZN19serde_path_to_error2de1*
@@ -1677,7 +1708,7 @@ SECTIONS {
     )
     *.dsh_script.*(
       .text._RNvX*
-      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
+      .text._ZN100*
       .text._ZN10dsh_script10v*
       .text._ZN10dsh_script8r*
       .text._ZN10dsh_script8workflow1_77*
@@ -1685,8 +1716,9 @@ SECTIONS {
       .text._ZN10serde_json5value2de139_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..map..Map$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$15deserialize_any17h*
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$16*
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
+      .text._ZN10serde_json5value8*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
-      .text._ZN115_$LT$f*
+      .text._ZN115*
       .text._ZN11dsh_runtime5f*
       .text._ZN11dsh_runtime6e*
       .text._ZN11dsh_runtime6plugin10Definition2of1*
@@ -1695,9 +1727,9 @@ SECTIONS {
       .text._ZN11dsh_runtime6plugin5*
       .text._ZN11dsh_runtime6plugin7*
       .text._ZN11dsh_runtime7service39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$7require17h*
-      .text._ZN11dsh_runtime8registry17Registry$LT$T$GT$6*
+      .text._ZN11dsh_runtime8registry1*
       .text._ZN11dsh_runtime8registry4*
-      .text._ZN11dsh_session1*
+      .text._ZN11dsh_s*
       .text._ZN12futures_util6future6future9FutureExt5boxed17h*
       .text._ZN16*
       .text._ZN17*
@@ -1711,13 +1743,14 @@ SECTIONS {
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr110*
       .text._ZN4core3ptr116*
+      .text._ZN4core3ptr118*
       .text._ZN4core3ptr121*
       .text._ZN4core3ptr127*
       .text._ZN4core3ptr129*
       .text._ZN4core3ptr144*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr16*
-      .text._ZN4core3ptr20*
+      .text._ZN4core3ptr2*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr43*
       .text._ZN4core3ptr45*
@@ -1738,11 +1771,9 @@ SECTIONS {
       .text._ZN4core3ptr91*
       .text._ZN4core3ptr98*
       .text._ZN4core5a*
-      .text._ZN5alloc11collections5btree3map2*
-      .text._ZN5alloc11collections5btree3map5*
-      .text._ZN5alloc11collections5btree4node1*
-      .text._ZN5alloc11collections5btree6remove25*
-      .text._ZN5alloc11collections5btree6remove26*
+      .text._ZN5alloc11collections5btree3*
+      .text._ZN5alloc11collections5btree4*
+      .text._ZN5alloc11collections5btree6r*
       .text._ZN5alloc11collections5btree8*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
@@ -1759,8 +1790,8 @@ SECTIONS {
       .text._ZN5tokio7runtime4task7harness2*
       .text._ZN5tokio7runtime7*
       .text._ZN5tokio7runtime9*
-      .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
-      .text._ZN72_$LT$d*
+      .text._ZN67*
+      .text._ZN72*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$4*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$8*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$9*
@@ -1826,7 +1857,7 @@ SECTIONS {
       .text._ZN76*
       .text._ZN78*
       .text._ZN7dsh_llm7message1_80*
-      .text._ZN80_$LT$se*
+      .text._ZN80_$LT$serde_j*
       .text._ZN8i*
       .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
       .text.unlikely._ZN11*
@@ -1875,7 +1906,8 @@ SECTIONS {
       .text._ZN95*
     )
     *.dsh_session_store.*(
-      .text._R*
+      .text._RNvN*
+      .text._RNvX*
       .text._ZN10serde_c*
       .text._ZN10serde_json3*
       .text._ZN11d*
@@ -1890,7 +1922,7 @@ SECTIONS {
       .text._ZN17dsh_session_store8*
       .text._ZN36*
       .text._ZN3std2o*
-      .text._ZN4core3o*
+      .text._ZN4core3ops8function6FnOnce9*
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr14*
@@ -1951,7 +1983,6 @@ SECTIONS {
       .text._ZN3*
       .text._ZN4core3ops8function6FnOnce9*
       .text._ZN4core3ptr10*
-      .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
@@ -1972,11 +2003,11 @@ SECTIONS {
       .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5*
       .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6*
       .text._ZN5alloc11collections5btree3map5*
-      .text._ZN5alloc11collections5btree4node115*
+      .text._ZN5alloc11collections5btree4node11*
       .text._ZN5alloc11collections5btree4node12*
       .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10*
-      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$16insert_recursing17h*
-      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6insert17h*
+      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$16*
+      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6*
       .text._ZN5alloc11collections5btree6remove25*
       .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree6s*
@@ -2024,7 +2055,7 @@ SECTIONS {
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
       .text._ZN11dsh_runtime8*
-      .text._ZN11dsh_tool_fs4*
+      .text._ZN11dsh_tool_fs4read1*
       .text._ZN11dsh_tool_fs5files5Files3*
       .text._ZN11dsh_tool_fs6change1*
       .text._ZN11dsh_tool_fs6s*
@@ -2045,16 +2076,13 @@ SECTIONS {
       .text._ZN4core3ptr47*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr7*
-      .text._ZN4core3ptr8*
+      .text._ZN4core3ptr84*
       .text._ZN4core3ptr9*
       .text._ZN5alloc1*
       .text._ZN5alloc3*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
-      .text._ZN64*
-      .text._ZN65*
-      .text._ZN67_$LT$d*
-      .text._ZN68*
+      .text._ZN6*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$4*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$8*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$9*
@@ -2095,7 +2123,8 @@ SECTIONS {
       .text._ZN4core3ptr53*
       .text._ZN4core3ptr55*
       .text._ZN4core3ptr56*
-      .text._ZN4core3ptr7*
+      .text._ZN4core3ptr71*
+      .text._ZN4core3ptr73*
       .text._ZN4core3ptr8*
       .text._ZN4core3ptr9*
       .text._ZN4core6*
@@ -2129,7 +2158,7 @@ SECTIONS {
       .text._ZN12futures_util6future6future9FutureExt5boxed17h*
       .text._ZN14dsh_tool_shell4bash1_77*
       .text._ZN14dsh_tool_shell4jobs1*
-      .text._ZN14dsh_tool_shell5shell6*
+      .text._ZN14dsh_tool_shell5shell6S*
       .text._ZN14dsh_tool_shell8r*
       .text._ZN15*
       .text._ZN19serde_path_to_error2de11deserialize17h*
@@ -2151,7 +2180,6 @@ SECTIONS {
       .text._ZN5alloc1*
       .text._ZN5alloc3*
       .text._ZN5alloc7*
-      .text._ZN6memchr4*
       .text._ZN71*
       .text._ZN73*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$4*
@@ -2176,8 +2204,7 @@ SECTIONS {
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
       .text._ZN106*
       .text._ZN10serde_json3*
-      .text._ZN10serde_json5value2de1*
-      .text._ZN10serde_json5value2de87*
+      .text._ZN10serde_json5value2*
       .text._ZN111*
       .text._ZN11d*
       .text._ZN12dsh_tool_web5*
@@ -2232,10 +2259,10 @@ SECTIONS {
       .text._ZN98*
       .text._ZN99*
       .text._ZN9d*
-      .text.unlikely._ZN3*
+      .text.u*
     )
     *.dsh_tools.*(
-      .text._ZN100*
+      .text._ZN100_$LT$core..panic..unwind_safe..AssertUnwindSafe$LT$F$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN102_$LT$c*
       .text._ZN106_$LT$c*
       .text._ZN108*
@@ -2244,41 +2271,55 @@ SECTIONS {
       .text._ZN111*
       .text._ZN115*
       .text._ZN116*
-      .text._ZN11dsh_r*
+      .text._ZN11dsh_runtime5event1*
+      .text._ZN11dsh_runtime5event39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$6*
+      .text._ZN11dsh_runtime6*
+      .text._ZN11dsh_runtime7*
+      .text._ZN11dsh_runtime8*
       .text._ZN11dsh_session1*
       .text._ZN12*
-      .text._ZN182*
+      .text._ZN182_$LT$serde_core..de..impls..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$..deserialize..VecVisitor$LT$T$GT$$u20$as$u20$serde_core..de..Visitor$GT$9visit_seq17h*
       .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$1*
       .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_seq17h*
       .text._ZN3*
-      .text._ZN44*
       .text._ZN4core3o*
-      .text._ZN4core3ptr1*
+      .text._ZN4core3ptr11*
+      .text._ZN4core3ptr13*
+      .text._ZN4core3ptr14*
+      .text._ZN4core3ptr18*
+      .text._ZN4core3ptr19*
+      .text._ZN4core3ptr2*
       .text._ZN4core3ptr3*
-      .text._ZN4core3ptr4*
+      .text._ZN4core3ptr42*
+      .text._ZN4core3ptr45*
+      .text._ZN4core3ptr47*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr8*
       .text._ZN4core3ptr9*
-      .text._ZN5alloc11collections5btree3*
+      .text._ZN5alloc11collections5btree3f*
+      .text._ZN5alloc11collections5btree3map2*
+      .text._ZN5alloc11collections5btree3map3*
+      .text._ZN5alloc11collections5btree3map5*
       .text._ZN5alloc11collections5btree4node11*
       .text._ZN5alloc11collections5btree4node12*
       .text._ZN5alloc11collections5btree4node17*
       .text._ZN5alloc11collections5btree4node20*
       .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10*
-      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$16*
+      .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$16insert_recursing17h*
       .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6*
-      .text._ZN5alloc11collections5btree4node214*
+      .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$1*
+      .text._ZN5alloc11collections5btree4node214Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Internal$GT$$C$alloc..collections..btree..node..marker..Edge$GT$6*
       .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$2*
       .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$8do_merge17h*
       .text._ZN5alloc11collections5btree6*
       .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3*
+      .text._ZN5alloc3vec1*
       .text._ZN5alloc4*
       .text._ZN5alloc5*
-      .text._ZN6*
-      .text._ZN7*
+      .text._ZN68*
+      .text._ZN72*
       .text._ZN86*
       .text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
       .text._ZN87_$LT$serde_json..value..de..SeqRefDeserializer$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
@@ -2293,7 +2334,7 @@ SECTIONS {
       .text._ZN97_$LT$serde_path_to_error..de..TrackedSeed$LT$X$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
       .text._ZN99_$LT$a*
       .text._ZN9dsh_tools1*
-      .text._ZN9dsh_tools6*
+      .text._ZN9dsh_tools6s*
       .text._ZN9dsh_tools8registe*
       .text._ZN9dsh_tools8registry5*
       .text._ZN9h*
@@ -2308,6 +2349,7 @@ SECTIONS {
       .text._ZN13*
       .text._ZN3std4*
       .text._ZN4core3o*
+      .text._ZN4core3ptr3*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr8*
       .text._ZN5alloc11collections5btree3map2*
@@ -2318,18 +2360,23 @@ SECTIONS {
       .text._ZN99*
       .text._ZN9dsh_trust5*
       .text._ZN9dsh_trust7P*
+      .text._ZN9hashbrown3r*
     )
     *.dsh_tui.*(
       .text._RNvX*
       .text._ZN11dsh_runtime6plugin7*
-      .text._ZN6memchr4*
+      .text._ZN11dsh_runtime7service39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$9*
+      .text._ZN4core3ptr49*
+      .text._ZN4core3ptr62*
+      .text._ZN5alloc4*
       .text._ZN7dsh_tui8r*
+      .text._ZN9hashbrown3raw1*
     )
     *.dsh_world.*(
       .text._R*
       .text._ZN102*
       .text._ZN106*
-      .text._ZN11*
+      .text._ZN111*
       .text._ZN14*
       .text._ZN3std4p*
       .text._ZN4core3o*
@@ -2339,11 +2386,12 @@ SECTIONS {
       .text._ZN4core3ptr6*
       .text._ZN4core3s*
       .text._ZN4core4*
+      .text._ZN4core5a*
+      .text._ZN53*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc7*
       .text._ZN62*
       .text._ZN67*
-      .text._ZN7*
       .text._ZN8*
       .text._ZN95*
       .text._ZN98*
@@ -2353,13 +2401,20 @@ SECTIONS {
       .text._ZN9dsh_world6access4*
       .text._ZN9dsh_world6access6Access3*
       .text._ZN9dsh_world6access6Access4*
-      .text._ZN9dsh_world6access6Access5*
+      .text._ZN9dsh_world6access6Access5h*
+      .text._ZN9dsh_world6access6Access5l*
       .text._ZN9dsh_world7m*
     )
     *.dsh_world_local.*(
-      .text._R*
-      .text._ZN102_$LT$core..iter..adapters..m*
-      .text._ZN106*
+      .text._RNvM*
+      .text._RNvXs0*
+      .text._RNvXsZ*
+      .text._RNvXs_*
+      .text._RNvXsl*
+      .text._RNvXsq*
+      .text._RNvXst*
+      .text._ZN102*
+      .text._ZN106_$LT$core..iter..adapters..G*
       .text._ZN108*
       .text._ZN10serde_core3*
       .text._ZN10t*
@@ -2369,17 +2424,20 @@ SECTIONS {
       .text._ZN15dsh_world_local10supervisor4link10Supervisor3*
       .text._ZN15dsh_world_local10supervisor4link10Supervisor6*
       .text._ZN15dsh_world_local10supervisor4link4*
+      .text._ZN15dsh_world_local2fs4*
       .text._ZN15dsh_world_local2fs6t*
-      .text._ZN15dsh_world_local2fs7*
+      .text._ZN15dsh_world_local2fs7e*
+      .text._ZN15dsh_world_local2fs7v*
       .text._ZN15dsh_world_local2fs8snapshot4s*
       .text._ZN15dsh_world_local2fs8snapshot4walk4Walk6folder1*
+      .text._ZN15dsh_world_local2fs8snapshot4walk4w*
       .text._ZN15dsh_world_local2fs8snapshot5store4*
       .text._ZN15dsh_world_local2fs8snapshot5store5Store4*
-      .text._ZN15dsh_world_local2fs8snapshot5store5Store5*
       .text._ZN15dsh_world_local2fs8snapshot5store7*
       .text._ZN15dsh_world_local5*
       .text._ZN15dsh_world_local7confine10*
-      .text._ZN15dsh_world_local7confine6R*
+      .text._ZN15dsh_world_local7confine6Runner4p*
+      .text._ZN15dsh_world_local7confine6Runner7*
       .text._ZN15dsh_world_local7confine7o*
       .text._ZN15dsh_world_local7process14LocalProcesses3*
       .text._ZN15dsh_world_local7process4pool4Pool1*
@@ -2389,23 +2447,21 @@ SECTIONS {
       .text._ZN15dsh_world_local8*
       .text._ZN36*
       .text._ZN3n*
-      .text._ZN3std2io1*
+      .text._ZN3std2io19default_read_to_end16*
+      .text._ZN3std2io19default_read_to_end17*
       .text._ZN3std2io5*
-      .text._ZN42*
       .text._ZN44*
       .text._ZN4core3ops8function6FnOnce9call_once17h*
       .text._ZN4core3ptr101*
       .text._ZN4core3ptr102drop_in_place$LT$dsh_world_local..s*
       .text._ZN4core3ptr105*
+      .text._ZN4core3ptr108*
       .text._ZN4core3ptr120*
       .text._ZN4core3ptr121*
       .text._ZN4core3ptr123*
       .text._ZN4core3ptr125*
       .text._ZN4core3ptr126*
-      .text._ZN4core3ptr128*
-      .text._ZN4core3ptr145*
-      .text._ZN4core3ptr146*
-      .text._ZN4core3ptr149*
+      .text._ZN4core3ptr14*
       .text._ZN4core3ptr159*
       .text._ZN4core3ptr16*
       .text._ZN4core3ptr17*
@@ -2425,13 +2481,11 @@ SECTIONS {
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr47*
       .text._ZN4core3ptr48*
-      .text._ZN4core3ptr52*
       .text._ZN4core3ptr53*
       .text._ZN4core3ptr553*
       .text._ZN4core3ptr57*
       .text._ZN4core3ptr58*
       .text._ZN4core3ptr61*
-      .text._ZN4core3ptr62*
       .text._ZN4core3ptr64*
       .text._ZN4core3ptr66*
       .text._ZN4core3ptr67*
@@ -2439,10 +2493,10 @@ SECTIONS {
       .text._ZN4core3ptr72*
       .text._ZN4core3ptr75*
       .text._ZN4core3ptr78*
-      .text._ZN4core3ptr85*
       .text._ZN4core3ptr89*
       .text._ZN4core3ptr91*
       .text._ZN4core3ptr92*
+      .text._ZN4core3ptr93*
       .text._ZN4core3ptr98*
       .text._ZN4core3ptr99*
       .text._ZN4core3s*
@@ -2452,6 +2506,7 @@ SECTIONS {
       .text._ZN5alloc11collections5btree3f*
       .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6insert17h*
       .text._ZN5alloc11collections5btree3map25IntoIter$LT$K$C$V$C$A$GT$10dying_next17h*
+      .text._ZN5alloc3*
       .text._ZN5alloc4*
       .text._ZN5tokio4*
       .text._ZN5tokio7runtime4task3raw1*
@@ -2466,7 +2521,8 @@ SECTIONS {
       .text._ZN66*
       .text._ZN67_$LT$a*
       .text._ZN6memchr4*
-      .text._ZN7*
+      .text._ZN71*
+      .text._ZN73*
       .text._ZN88*
       .text._ZN89_$LT$t*
       .text._ZN8f*
@@ -2491,7 +2547,6 @@ SECTIONS {
     *.encoding_rs.*(
       .text._ZN13*
       .text._ZN5*
-      .text.u*
     )
     *.fastrand.*(
       .text._*
@@ -2632,29 +2687,19 @@ SECTIONS {
       .text._*
     )
     *.jiff.*(
-      .text._ZN3*
-      .text._ZN4core3ptr3*
-      .text._ZN4core3ptr6*
-      .text._ZN4core3ptr8*
-      .text._ZN4core3s*
-      .text._ZN4core5*
-      .text._ZN4jiff2tz2db16*
-      .text._ZN4jiff2tz2db8*
-      .text._ZN4jiff2tz6*
+      .text._ZN4core3ptr5*
       .text._ZN4jiff2tz8*
       .text._ZN4jiff3fmt5*
       .text._ZN4jiff3fmt8temporal7printer15DateTimePrinter1*
       .text._ZN4jiff3fmt8temporal7printer15DateTimePrinter20*
       .text._ZN4jiff3fmt8temporal7printer15DateTimePrinter24print_o*
-      .text._ZN4jiff4*
       .text._ZN4jiff9*
-      .text._ZN5a*
+      .text._ZN5alloc3*
+      .text._ZN5alloc4*
       .text._ZN65*
       .text._ZN68*
       .text._ZN70*
       .text._ZN86*
-      .text._ZN9*
-      .text.unlikely._ZN3*
     )
     *.jiff_core.*(
       .text._ZN4core3*
@@ -2707,6 +2752,7 @@ SECTIONS {
       .text._ZN5alloc11collections5btree4node1*
       .text._ZN5alloc11collections5btree8*
       .text._ZN5alloc5*
+      .text._ZN5alloc7*
       .text._ZN67*
       .text._ZN86*
       .text._ZN99*
@@ -2715,7 +2761,6 @@ SECTIONS {
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.notify_types.*(
-      .text._ZN4*
       .text._ZN7*
     )
     *.percent_encoding.*(
@@ -2877,7 +2922,8 @@ SECTIONS {
       .text._ZN76*
       .text._ZN78*
       .text._ZN79*
-      .text._ZN7reqwest1*
+      .text._ZN7reqwest10async_impl6*
+      .text._ZN7reqwest10async_impl7*
       .text._ZN7reqwest3*
       .text._ZN7reqwest5r*
       .text._ZN7reqwest7connect12*
@@ -3027,7 +3073,8 @@ SECTIONS {
       .text._ZN55*
       .text._ZN63*
       .text._ZN68*
-      .text._ZN70*
+      .text._ZN70_$LT$a*
+      .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9*
       .text._ZN82*
       .text._ZN86*
       .text._ZN89*
@@ -3373,6 +3420,9 @@ SECTIONS {
     *.agent_client_protocol.*(
       .text._ZN10serde_json7lexical5f*
     )
+    *.alloc.*(
+      .text._*
+    )
     *.clap_builder.*(
       .text._ZN106_$LT$co*
       .text._ZN121*
@@ -3402,19 +3452,16 @@ SECTIONS {
       .text._ZN9*
     )
     *.dsh_agent.*(
-      .text._ZN100*
-      .text._ZN102_$LT$serde..private..de..content..M*
-      .text._ZN102_$LT$serde..private..de..content..T*
+      .text._ZN102*
       .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
-      .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18*
-      .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$22deserialize_identifier17h*
       .text._ZN109_$LT$serde..private..de..content..ContentRefDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_a*
       .text._ZN109_$LT$serde..private..de..content..ContentRefDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$2*
-      .text._ZN10serde_json2de1*
-      .text._ZN10serde_json2de2*
+      .text._ZN10serde_c*
+      .text._ZN10serde_j*
       .text._ZN16*
+      .text._ZN171*
       .text._ZN173*
-      .text._ZN174_$LT$d*
+      .text._ZN174*
       .text._ZN176*
       .text._ZN18*
       .text._ZN2*
@@ -3422,10 +3469,12 @@ SECTIONS {
       .text._ZN5serde7private2de7content21visit_content_map_ref17h*
       .text._ZN5serde7private2de7content24*
       .text._ZN7*
-      .text._ZN80_$LT$serde_j*
-      .text._ZN87_$LT$serde..private..de..content..ContentVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_m*
-      .text._ZN98*
-      .text._ZN99_$LT$serde..private..de..content..MapDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed17h*
+      .text._ZN80_$LT$serde_json..de..M*
+      .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed17h*
+      .text._ZN87_$LT$serde..private..de..content..ContentVisitor$u20$as$u20$serde_core..de..Visitor$GT$9*
+      .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15*
+      .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$17*
+      .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
       .text._ZN99_$LT$serde..private..de..content..MapDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15*
     )
     *.dsh_agent_loop.*(
@@ -3434,41 +3483,49 @@ SECTIONS {
       .text._ZN12*
       .text._ZN13*
       .text._ZN14*
-      .text._ZN4core3*
       .text._ZN6*
-      .text._ZN7*
       .text._ZN88*
       .text._ZN9*
     )
     *.dsh_checkpoint.*(
-      .text._ZN100*
-      .text._ZN10s*
-      .text._ZN115*
+      .text._ZN10serde_c*
+      .text._ZN10serde_j*
       .text._ZN119*
-      .text._ZN11dsh_session7session7Session1*
+      .text._ZN11dsh_r*
+      .text._ZN11dsh_session7session7Session13append_citing17h*
       .text._ZN11dsh_session7session7Session5*
-      .text._ZN14dsh_checkpoint8t*
+      .text._ZN11dsh_session7session7Session7*
+      .text._ZN14dsh_checkpoint5l*
+      .text._ZN14dsh_checkpoint5w*
+      .text._ZN14dsh_checkpoint8timeline1*
+      .text._ZN14dsh_checkpoint9snapshots9Snapshots1*
       .text._ZN49*
-      .text._ZN4core3ptr15*
+      .text._ZN4core3ptr10*
+      .text._ZN4core3ptr11*
+      .text._ZN4core3ptr16*
       .text._ZN4core3ptr5*
+      .text._ZN4core3ptr82*
       .text._ZN4core3ptr84*
       .text._ZN4core3ptr86*
       .text._ZN4core3ptr89*
+      .text._ZN5alloc3vec16V*
       .text._ZN5tokio7runtime4task3*
       .text._ZN5tokio7runtime4task4*
       .text._ZN5tokio7runtime4task7harness1*
       .text._ZN5tokio7runtime4task7harness2*
       .text._ZN5tokio7runtime7*
       .text._ZN5tokio7runtime9*
-      .text._ZN80*
+      .text._ZN80_$LT$serde_json..de..M*
+      .text._ZN96*
       .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
     )
     *.dsh_config.*(
+      .text._ZN10dsh_config5l*
       .text._ZN10dsh_config5w*
       .text._ZN10s*
-      .text._ZN11*
+      .text._ZN117*
       .text._ZN42*
-      .text._ZN4core3ops8function5impls7*
+      .text._ZN4core3o*
       .text._ZN4core5slice4sort6shared9smallsort11*
       .text._ZN6*
     )
@@ -3484,68 +3541,73 @@ SECTIONS {
       .text._ZN98*
     )
     *.dsh_credentials.*(
+      .text._ZN102*
       .text._ZN10serde_c*
       .text._ZN10serde_json2*
       .text._ZN10serde_json7lexical5*
       .text._ZN10serde_json7lexical9*
-      .text._ZN15dsh_credentials11Credentials4*
+      .text._ZN15dsh_credentials6*
       .text._ZN175_$LT$serde_json..value..de..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$..deserialize..ValueVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_m*
+      .text._ZN5*
+      .text._ZN67*
       .text._ZN80*
+      .text._ZN81*
       .text._ZN88*
       .text._ZN98*
     )
     *.dsh_frontend.*(
       .text._ZN12*
+      .text._ZN4core5*
     )
     *.dsh_goal.*(
-      .text._ZN10serde_json2de1*
-      .text._ZN10serde_json2de2*
       .text._ZN11*
-      .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15*
       .text._ZN8dsh_goal6report4*
       .text._ZN8dsh_goal7service5Goals6d*
       .text._ZN94*
     )
     *.dsh_goal_control.*(
-      .text._ZN100*
+      .text._ZN102*
       .text._ZN108*
-      .text._ZN115*
-      .text._ZN116*
       .text._ZN13*
       .text._ZN16dsh_goal_control5c*
       .text._ZN16dsh_goal_control7r*
+      .text._ZN4core3ptr6*
       .text._ZN4core3ptr8*
       .text._ZN4core3ptr9*
+      .text._ZN4core3s*
       .text._ZN4core5slice4sort6shared9smallsort11*
-      .text._ZN5a*
+      .text._ZN5alloc1*
+      .text._ZN5alloc5*
       .text._ZN6*
       .text._ZN71*
       .text._ZN82*
+      .text._ZN90*
       .text._ZN98_$LT$c*
     )
     *.dsh_goal_round_driver.*(
       .text._ZN21dsh_goal_round_driver6driver6Driver8*
     )
     *.dsh_hooks.*(
-      .text._ZN100*
       .text._ZN102*
       .text._ZN112*
-      .text._ZN115*
+      .text._ZN11dsh_r*
       .text._ZN4core3ptr8*
-      .text._ZN86*
+      .text._ZN4core4*
+      .text._ZN6*
+      .text._ZN7*
       .text._ZN90*
+      .text._ZN9dsh_hooks5c*
       .text._ZN9dsh_hooks5input10*
-      .text._ZN9dsh_hooks6points6Points8*
-      .text._ZN9dsh_hooks6points6Points9*
       .text._ZN9dsh_hooks7verdict7Verdict6*
     )
     *.dsh_interaction.*(
-      .text._ZN10s*
+      .text._ZN10serde_json2de1*
+      .text._ZN11dsh_session7session7Session7*
       .text._ZN15*
       .text._ZN19*
       .text._ZN2*
       .text._ZN4core3p*
-      .text._ZN80*
+      .text._ZN80_$LT$serde_json..de..M*
       .text._ZN8schemars1*
       .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15*
       .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
@@ -3553,14 +3615,17 @@ SECTIONS {
     *.dsh_jobs.*(
       .text._ZN8dsh_jobs7b*
     )
+    *.dsh_llm.*(
+      .text._ZN7dsh_llm5b*
+    )
     *.dsh_llm_adapters.*(
       .text._ZN102*
+      .text._ZN105*
       .text._ZN16dsh_llm_adapters4wire5*
       .text._ZN16dsh_llm_adapters4wire9i*
       .text._ZN16dsh_llm_adapters5reply5*
       .text._ZN4core3ptr9*
       .text._ZN87*
-      .text._ZN98*
     )
     *.dsh_mcp.*(
       .text._ZN60*
@@ -3573,6 +3638,10 @@ SECTIONS {
     *.dsh_model_control.*(
       .text._ZN17dsh_model_control4*
       .text._ZN80*
+    )
+    *.dsh_plan.*(
+      .text._ZN10serde_json3*
+      .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15*
     )
     *.dsh_planning.*(
       .text._ZN12*
@@ -3593,10 +3662,6 @@ SECTIONS {
       .text._ZN5alloc4*
       .text._ZN69*
     )
-    *.dsh_runtime.*(
-      .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$2*
-      .text._ZN5alloc11collections5btree4node29BalancingContext$LT$K$C$V$GT$8*
-    )
     *.dsh_sandbox.*(
       .text._ZN10*
       .text._ZN17*
@@ -3612,11 +3677,10 @@ SECTIONS {
     )
     *.dsh_script.*(
       .text._RNvMs0*
-      .text._ZN60*
+      .text._ZN6*
     )
     *.dsh_session.*(
       .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
-      .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_s*
       .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18*
       .text._ZN109*
       .text._ZN10serde_core2de5*
@@ -3625,16 +3689,17 @@ SECTIONS {
       .text._ZN114*
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session4d*
+      .text._ZN16*
       .text._ZN170*
-      .text._ZN174*
+      .text._ZN171*
       .text._ZN2*
       .text._ZN44*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr14*
-      .text._ZN4core3ptr4*
-      .text._ZN5*
+      .text._ZN5s*
       .text._ZN63*
-      .text._ZN7d*
+      .text._ZN7dsh_llm2*
+      .text._ZN7dsh_llm5*
       .text._ZN7similar10algorithms13diff_deadline17h*
       .text._ZN7similar10algorithms5myers13diff_deadline17h*
       .text._ZN7similar10algorithms5myers17find_middle_snake17h*
@@ -3652,7 +3717,6 @@ SECTIONS {
       .text._ZN7similar4text2*
       .text._ZN7similar5*
       .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
-      .text._ZN87*
       .text._ZN9*
       .text.unlikely._ZN10serde_core2de5*
       .text.unlikely._ZN6*
@@ -3683,12 +3747,11 @@ SECTIONS {
       .text._ZN9dsh_agent5a*
     )
     *.dsh_session_store.*(
+      .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8*
       .text._ZN100*
-      .text._ZN102_$LT$core..iter..adapters..z*
       .text._ZN103*
       .text._ZN10serde_json2de1*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$12i*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$12p*
+      .text._ZN10serde_json2de21Deserializer$LT$R$GT$12*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$13*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$14i*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$7*
@@ -3704,12 +3767,12 @@ SECTIONS {
       .text._ZN17dsh_session_store5shelf5Shelf9*
       .text._ZN17dsh_session_store5shelf5i*
       .text._ZN17dsh_session_store6r*
-      .text._ZN3*
-      .text._ZN4core3ptr13*
+      .text._ZN18*
+      .text._ZN3std2*
+      .text._ZN3std4sync4o*
+      .text._ZN4core3ptr139*
       .text._ZN4core3ptr16*
-      .text._ZN4core3ptr19*
       .text._ZN4core3ptr4*
-      .text._ZN4core3ptr50*
       .text._ZN4core3ptr54*
       .text._ZN4core3ptr93*
       .text._ZN4core5slice4sort6shared9smallsort2*
@@ -3720,7 +3783,7 @@ SECTIONS {
       .text._ZN84_$LT$dsh_session_store..store..Store$u20$as$u20$dsh_session..store..SessionStore$GT$4o*
       .text._ZN86_$LT$core..marker..PhantomData$LT$T$GT$$u20$as$u20$serde_core..de..DeserializeSeed$GT$11deserialize17h*
       .text._ZN8i*
-      .text._ZN9*
+      .text._ZN98*
     )
     *.dsh_tool_fs.*(
       .text._ZN100*
@@ -3729,8 +3792,10 @@ SECTIONS {
       .text._ZN10serde_j*
       .text._ZN115*
       .text._ZN11dsh_s*
+      .text._ZN11dsh_tool_fs4*
       .text._ZN11dsh_tool_fs5f*
       .text._ZN11dsh_tool_fs6c*
+      .text._ZN11dsh_tool_fs7*
       .text._ZN17*
       .text._ZN18*
       .text._ZN34_$LT$dyn$u20$dsh_world..fs..Fs$GT$4*
@@ -3743,8 +3808,8 @@ SECTIONS {
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr6*
+      .text._ZN4core3ptr8*
       .text._ZN4core4*
-      .text._ZN6*
       .text._ZN71*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run1*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -3764,7 +3829,7 @@ SECTIONS {
     *.dsh_tool_shell.*(
       .text._ZN10serde_json5value2de8*
       .text._ZN10serde_json5value8*
-      .text._ZN14dsh_tool_shell4bash10*
+      .text._ZN14dsh_tool_shell4bash11*
       .text._ZN14dsh_tool_shell4bash4*
       .text._ZN14dsh_tool_shell4bash6*
       .text._ZN14dsh_tool_shell5*
@@ -3775,7 +3840,7 @@ SECTIONS {
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
       .text._ZN4core6*
-      .text._ZN68*
+      .text._ZN6*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run1*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$3run28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$7c*
@@ -3794,8 +3859,17 @@ SECTIONS {
       .text._ZN9dsh_w*
     )
     *.dsh_tools.*(
+      .text._ZN103*
       .text._ZN10serde_core3*
-      .text._ZN11*
+      .text._ZN117*
+      .text._ZN119*
+      .text._ZN11dsh_r*
+      .text._ZN11dsh_session4*
+      .text._ZN4core3ptr1*
+      .text._ZN4core3ptr4*
+      .text._ZN6*
+      .text._ZN7*
+      .text._ZN8d*
       .text._ZN95_$LT$serde_path_to_error..de..Deserializer$LT$D$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_option17h*
       .text._ZN97*
       .text._ZN9dsh_tools4*
@@ -3820,12 +3894,14 @@ SECTIONS {
       .text._ZN10s*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
       .text._ZN112*
+      .text._ZN113*
       .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN115*
       .text._ZN117*
       .text._ZN11dsh_runtime5*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
+      .text._ZN11dsh_session5*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7session7Session5*
       .text._ZN11dsh_session7session7Session7*
@@ -3878,7 +3954,6 @@ SECTIONS {
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr47*
       .text._ZN4core3ptr48*
-      .text._ZN4core3ptr49*
       .text._ZN4core3ptr50*
       .text._ZN4core3ptr51*
       .text._ZN4core3ptr53*
@@ -3903,7 +3978,6 @@ SECTIONS {
       .text._ZN4core3ptr84*
       .text._ZN4core3ptr85*
       .text._ZN4core3ptr86*
-      .text._ZN4core3ptr87*
       .text._ZN4core3ptr9*
       .text._ZN4core3str4*
       .text._ZN4core4h*
@@ -3911,24 +3985,20 @@ SECTIONS {
       .text._ZN4core6*
       .text._ZN54*
       .text._ZN55*
-      .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$1*
-      .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$5*
-      .text._ZN5alloc11collections5btree3map25BTreeMap$LT$K$C$V$C$A$GT$6*
+      .text._ZN5alloc11collections5btree3map25B*
       .text._ZN5alloc11collections5btree3map25I*
       .text._ZN5alloc11collections5btree3map5*
       .text._ZN5alloc11collections5btree4node11*
       .text._ZN5alloc11collections5btree4node12*
-      .text._ZN5alloc11collections5btree6remove25*
+      .text._ZN5alloc11collections5btree6remove259_$LT$impl$u20$alloc..collections..btree..node..Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..KV$GT$$GT$14remove_leaf_kv17h*
       .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree6s*
       .text._ZN5alloc11collections9*
-      .text._ZN5alloc3s*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
       .text._ZN5alloc3vec16i*
-      .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc6*
       .text._ZN5alloc7*
@@ -3963,6 +4033,7 @@ SECTIONS {
       .text._ZN71*
       .text._ZN72*
       .text._ZN79*
+      .text._ZN7dsh_tui3app1*
       .text._ZN7dsh_tui3app3*
       .text._ZN7dsh_tui3app5facts35_$LT$impl$u20$dsh_tui..app..App$GT$1*
       .text._ZN7dsh_tui3app5facts35_$LT$impl$u20$dsh_tui..app..App$GT$6p*
@@ -3973,7 +4044,7 @@ SECTIONS {
       .text._ZN7dsh_tui3app7a*
       .text._ZN7dsh_tui3app7h*
       .text._ZN7dsh_tui3app7mailbox6Sender4*
-      .text._ZN7dsh_tui3app7mailbox6Sender7f*
+      .text._ZN7dsh_tui3app7mailbox6Sender7*
       .text._ZN7dsh_tui3app7mailbox7*
       .text._ZN7dsh_tui3app8commands8*
       .text._ZN7dsh_tui3app8sessions35_$LT$impl$u20$dsh_tui..app..App$GT$1*
@@ -3987,9 +4058,10 @@ SECTIONS {
       .text._ZN7dsh_tui4text4wrap7hanging17h*
       .text._ZN7dsh_tui4text4wrap8*
       .text._ZN7dsh_tui4text4wrap9*
-      .text._ZN7dsh_tui4text5*
+      .text._ZN7dsh_tui4text5u*
       .text._ZN7dsh_tui4text6o*
       .text._ZN7dsh_tui4text8markdown1*
+      .text._ZN7dsh_tui4text8markdown8Markdown1*
       .text._ZN7dsh_tui4text8markdown8Markdown6*
       .text._ZN7dsh_tui4text8markdown8Markdown8*
       .text._ZN7dsh_tui4text8markdown8Markdown9*
@@ -4000,7 +4072,7 @@ SECTIONS {
       .text._ZN7dsh_tui5state10transcript10Transcript6*
       .text._ZN7dsh_tui5state10transcript10Transcript7*
       .text._ZN7dsh_tui5state10transcript10Transcript8*
-      .text._ZN7dsh_tui5state10transcript10Transcript9*
+      .text._ZN7dsh_tui5state10transcript10Transcript9m*
       .text._ZN7dsh_tui5state4*
       .text._ZN7dsh_tui5state5*
       .text._ZN7dsh_tui5theme5*
@@ -4036,52 +4108,70 @@ SECTIONS {
       .text._ZN9dsh_agent5*
       .text._ZN9dsh_agent6*
       .text._ZN9hashbrown3m*
-      .text._ZN9hashbrown3raw1*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_world.*(
       .text._ZN1*
       .text._ZN3*
-      .text._ZN4*
+      .text._ZN42*
+      .text._ZN4core3*
+      .text._ZN4core5slice4sort6sh*
       .text._ZN5*
       .text._ZN6*
-      .text._ZN9dsh_world3git6Search5*
+      .text._ZN7*
+      .text._ZN94*
+      .text._ZN9dsh_world3git1*
+      .text._ZN9dsh_world3git6search6Search3*
+      .text._ZN9dsh_world3git6search6Search4*
+      .text._ZN9dsh_world3git6search6Search5*
       .text._ZN9dsh_world6*
-      .text._ZN9dsh_world7*
-      .text._ZN9h*
-      .text.u*
+      .text._ZN9dsh_world7c*
+      .text._ZN9dsh_world7p*
+      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6*
+      .text._ZN9hashbrown3r*
+      .text.unlikely._ZN3*
+      .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_world_local.*(
       .text._ZN100*
+      .text._ZN106*
       .text._ZN11*
       .text._ZN12*
       .text._ZN15dsh_world_local10supervisor4l*
+      .text._ZN15dsh_world_local2fs1*
       .text._ZN15dsh_world_local2fs6change1*
       .text._ZN15dsh_world_local2fs6change4*
       .text._ZN15dsh_world_local2fs6change8*
       .text._ZN15dsh_world_local2fs6sp*
+      .text._ZN15dsh_world_local2fs8snapshot5store5Store3*
+      .text._ZN15dsh_world_local2fs8snapshot5store5Store5o*
       .text._ZN15dsh_world_local7confine6*
       .text._ZN15dsh_world_local7confine7*
       .text._ZN15dsh_world_local7process1*
       .text._ZN15dsh_world_local7process4*
       .text._ZN15dsh_world_local7process5*
       .text._ZN15dsh_world_local7process7*
+      .text._ZN15dsh_world_local7process8r*
       .text._ZN15dsh_world_local7process8tripwire8Baseline4*
       .text._ZN15dsh_world_local7process8tripwire8Baseline7e*
       .text._ZN15dsh_world_local7process8tripwire9*
-      .text._ZN3std2*
+      .text._ZN3std2io4R*
+      .text._ZN3std2io8*
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr131*
       .text._ZN4core3ptr137*
-      .text._ZN4core3ptr14*
       .text._ZN4core3ptr32*
       .text._ZN4core3ptr34*
       .text._ZN4core3ptr40*
       .text._ZN4core3ptr51*
+      .text._ZN4core3ptr62*
       .text._ZN4core3ptr65*
+      .text._ZN4core3ptr8*
       .text._ZN4core3ptr90*
       .text._ZN4core6*
       .text._ZN6*
+      .text._ZN78*
+      .text._ZN82*
       .text._ZN83*
       .text._ZN84*
       .text._ZN89*
@@ -4091,9 +4181,6 @@ SECTIONS {
       .text._ZN97_$LT$f*
     )
     *.futures_core.*(
-      .text._*
-    )
-    *.futures_util.*(
       .text._*
     )
     *.globset.*(
@@ -4107,6 +4194,7 @@ SECTIONS {
       .text._ZN79_$LT$jiff.*
     )
     *.memchr.*(
+      .text._ZN6memchr4arch6x86_646memchr10*
       .text._ZN8*
     )
     *.notify.*(
@@ -4142,7 +4230,6 @@ SECTIONS {
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
       .text._ZN5alloc4*
-      .text._ZN5alloc7*
       .text._ZN68*
       .text._ZN6notify5*
       .text._ZN6notify7inotify14*
@@ -4160,7 +4247,10 @@ SECTIONS {
       .text.u*
     )
     *.notify_types.*(
-      .text._*
+      .text._ZN1*
+      .text._ZN4*
+      .text._ZN5*
+      .text._ZN9*
     )
     *.parking_lot.*(
       .text.unlikely._ZN11parking_lot4*
@@ -4200,11 +4290,19 @@ SECTIONS {
     )
     *.serde_json.*(
       .text._ZN10serde_json5*
-      .text._ZN7*
-      .text._ZN8i*
+      .text._ZN70*
+      .text._ZN71*
+      .text._ZN8indexmap3map25IndexMap$LT$K$C$V$C$S$GT$1*
     )
     *.serde_path_to_error.*(
       .text._ZN4*
+    )
+    *.serde_saphyr.*(
+      .text._ZN79*
+    )
+    *.simdutf8.*(
+      .text._ZN8simdutf814implementation3x861*
+      .text._ZN8simdutf814implementation3x864*
     )
     *.similar.*(
       .text._R*
