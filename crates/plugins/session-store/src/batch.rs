@@ -6,22 +6,20 @@ use std::{
     ops::Range,
     sync::{
         Arc,
-        mpsc::{self, Receiver, SyncSender},
+        mpsc::{self, Receiver, SyncSender, TryRecvError},
     },
     thread, vec,
 };
 
 use dsh_session::{Entry, Seq, Vocabulary};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::codec::Line;
 
 /// A batch ends with the line that takes it past this size.
 const BATCH_BYTES: u64 = 64 << 10;
-/// Threads that parse a log of more than one batch. More would only wait for the folds.
-const WORKERS: usize = 2;
 /// How many batches may wait for the reader.
-const AHEAD: usize = 4;
+const AHEAD: usize = 6;
 /// Room for the largest reply with every character escaped.
 pub const MAX_LINE: u64 = 256 << 20;
 
@@ -82,10 +80,19 @@ pub struct Lines {
     /// Until the first line is asked for.
     input: Option<BufReader<File>>,
     batch: Batch,
-    /// One slot for each batch that a worker has begun. Dropping this ends the workers.
-    coming: Option<Receiver<Slot>>,
+    ahead: Option<Ahead>,
 }
 
+/// The batches after the first. A second thread parses them, and so does the reader while it waits:
+/// that keeps two cores busy, and neither thread has to be woken.
+struct Ahead {
+    source: Arc<Mutex<Source>>,
+    /// One slot for each batch that has been begun. Dropping this ends the second thread.
+    coming: Receiver<Slot>,
+}
+
+/// What the threads take turns at, until the log has ended.
+type Source = Option<(BufReader<File>, SyncSender<Slot>)>;
 type Slot = Receiver<io::Result<Batch>>;
 
 /// Lines that have been read and parsed, but not yet taken.
@@ -117,39 +124,64 @@ impl Lines {
     fn next_batch(&mut self, parser: &Parser) -> io::Result<Batch> {
         let Some(mut input) = self.input.take() else {
             // Only a batch can say that the log has ended: what follows the end gets cut off.
-            let slot = self.coming.as_ref().and_then(|coming| coming.recv().ok());
-            let batch = slot.and_then(|slot| slot.recv().ok());
+            let batch = self.ahead.as_ref().and_then(|ahead| ahead.next(parser));
             return batch.ok_or_else(|| io::Error::other("its parser stopped"))?;
         };
         let bytes = read_batch(&mut input)?;
         if !is_last(&bytes) {
-            let (slots, coming) = mpsc::sync_channel(AHEAD);
-            let source = Arc::new(Mutex::new(Some((input, slots))));
-            self.coming = Some(coming);
-            for _ in 0..WORKERS {
-                let (source, parser) = (source.clone(), parser.clone());
-                thread::Builder::new().spawn(move || while work(&source, &parser).is_some() {})?;
-            }
+            self.ahead = Some(Ahead::start(input, parser.clone())?);
         }
         Ok(parser.parse(bytes))
     }
 }
 
-/// What workers take turns at, until the log has ended.
-type Source = Mutex<Option<(BufReader<File>, SyncSender<Slot>)>>;
-
-/// Reads a batch, books its place in the order, and then parses it beside the other workers.
-fn work(source: &Source, parser: &Parser) -> Option<()> {
-    let (done, slot) = mpsc::sync_channel(1);
-    let mut source = source.lock();
-    let (mut input, slots) = source.take()?;
-    slots.send(slot).ok()?;
-    let bytes = read_batch(&mut input);
-    if bytes.as_ref().is_ok_and(|bytes| !is_last(bytes)) {
-        *source = Some((input, slots));
+impl Ahead {
+    fn start(input: BufReader<File>, parser: Parser) -> io::Result<Self> {
+        let (slots, coming) = mpsc::sync_channel(AHEAD);
+        let source = Arc::new(Mutex::new(Some((input, slots))));
+        let shared = source.clone();
+        let book = |slots: &SyncSender<Slot>, slot| slots.send(slot).is_ok();
+        thread::Builder::new().spawn(move || while work(shared.lock(), &parser, book) {})?;
+        Ok(Self { source, coming })
     }
+
+    fn next(&self, parser: &Parser) -> Option<io::Result<Batch>> {
+        // The other thread may hold the source until there is room, which only this one can make.
+        let book = |slots: &SyncSender<Slot>, slot| slots.try_send(slot).is_ok();
+        let help = || {
+            self.source
+                .try_lock()
+                .is_some_and(|source| work(source, parser, book))
+        };
+        receive(&receive(&self.coming, help)?, help)
+    }
+}
+
+/// Waits for a message, but only once there is nothing to `help` with.
+fn receive<T>(channel: &Receiver<T>, help: impl Fn() -> bool) -> Option<T> {
+    loop {
+        match channel.try_recv() {
+            Err(TryRecvError::Empty) if help() => {}
+            Err(_) => return channel.recv().ok(),
+            Ok(message) => return Some(message),
+        }
+    }
+}
+
+/// Books a batch's place in the order, reads it, and then parses it beside the other thread.
+fn work(
+    mut source: MutexGuard<Source>,
+    parser: &Parser,
+    book: fn(&SyncSender<Slot>, Slot) -> bool,
+) -> bool {
+    let (done, slot) = mpsc::sync_channel(1);
+    let Some((input, _)) = source.as_mut().filter(|(_, slots)| book(slots, slot)) else {
+        return false;
+    };
+    let bytes = read_batch(input);
+    source.take_if(|_| bytes.as_deref().map_or(true, is_last));
     drop(source);
-    done.send(bytes.map(|bytes| parser.parse(bytes))).ok()
+    done.send(bytes.map(|bytes| parser.parse(bytes))).is_ok()
 }
 
 fn read_batch(input: &mut BufReader<File>) -> io::Result<Vec<u8>> {
