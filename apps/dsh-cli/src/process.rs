@@ -43,7 +43,7 @@ pub fn pad_heaps() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: this sets a number that later allocations read, and no other thread runs yet.
     unsafe {
-        libc::mallopt(libc::M_TOP_PAD, 2 << 20)
+        libc::mallopt(libc::M_TOP_PAD, 8 << 20)
     };
 }
 

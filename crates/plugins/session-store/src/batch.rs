@@ -3,12 +3,13 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read},
+    mem,
     ops::Range,
     sync::{
         Arc,
-        mpsc::{self, Receiver, SyncSender, TryRecvError},
+        mpsc::{self, Receiver, Sender, SyncSender, TryRecvError},
     },
-    thread, vec,
+    thread::{self, ThreadId},
 };
 
 use dsh_session::{Entry, Seq, Vocabulary};
@@ -69,7 +70,8 @@ impl Parser {
         Batch {
             is_last: is_last(&bytes),
             bytes,
-            lines: lines.into_iter(),
+            lines,
+            maker: Some(thread::current().id()),
         }
     }
 }
@@ -80,6 +82,8 @@ pub struct Lines {
     /// Until the first line is asked for.
     input: Option<BufReader<File>>,
     batch: Batch,
+    /// How many of its lines have been given out.
+    taken: usize,
     ahead: Option<Ahead>,
 }
 
@@ -89,18 +93,21 @@ struct Ahead {
     source: Arc<Mutex<Source>>,
     /// One slot for each batch that has been begun. Dropping this ends the second thread.
     coming: Receiver<Slot>,
+    /// Takes that thread's batches back. To free them here would contend for the lock on its heap.
+    spent: Sender<Batch>,
 }
 
 /// What the threads take turns at, until the log has ended.
 type Source = Option<(BufReader<File>, SyncSender<Slot>)>;
 type Slot = Receiver<io::Result<Batch>>;
 
-/// Lines that have been read and parsed, but not yet taken.
+/// Lines that have been read and parsed.
 #[derive(Default)]
 struct Batch {
     bytes: Vec<u8>,
-    lines: vec::IntoIter<(Range<usize>, Parsed)>,
+    lines: Vec<(Range<usize>, Parsed)>,
     is_last: bool,
+    maker: Option<ThreadId>,
 }
 
 impl Lines {
@@ -113,12 +120,21 @@ impl Lines {
     }
 
     /// The next line, with its newline if it has one.
-    pub fn next(&mut self, parser: &Parser) -> io::Result<Option<(&[u8], Parsed)>> {
-        if self.batch.lines.len() == 0 && !self.batch.is_last {
-            self.batch = self.next_batch(parser)?;
+    pub fn next(&mut self, parser: &Parser) -> io::Result<Option<(&[u8], &Parsed)>> {
+        if self.taken >= self.batch.lines.len() && !self.batch.is_last {
+            let spent = mem::take(&mut self.batch);
+            if let Some(ahead) = self
+                .ahead
+                .as_ref()
+                .filter(|_| spent.maker != Some(thread::current().id()))
+            {
+                _ = ahead.spent.send(spent);
+            }
+            (self.batch, self.taken) = (self.next_batch(parser)?, 0);
         }
-        let line = self.batch.lines.next();
-        Ok(line.map(|(span, parsed)| (&self.batch.bytes[span], parsed)))
+        let line = self.batch.lines.get(self.taken);
+        self.taken += 1;
+        Ok(line.map(|(span, parsed)| (&self.batch.bytes[span.clone()], parsed)))
     }
 
     fn next_batch(&mut self, parser: &Parser) -> io::Result<Batch> {
@@ -141,8 +157,17 @@ impl Ahead {
         let source = Arc::new(Mutex::new(Some((input, slots))));
         let shared = source.clone();
         let book = |slots: &SyncSender<Slot>, slot| slots.send(slot).is_ok();
-        thread::Builder::new().spawn(move || while work(shared.lock(), &parser, book) {})?;
-        Ok(Self { source, coming })
+        let (spent, returned) = mpsc::channel();
+        thread::Builder::new().spawn(move || {
+            while work(shared.lock(), &parser, book) {
+                returned.try_iter().for_each(drop);
+            }
+        })?;
+        Ok(Self {
+            source,
+            coming,
+            spent,
+        })
     }
 
     fn next(&self, parser: &Parser) -> Option<io::Result<Batch>> {

@@ -114,7 +114,7 @@ impl Reader {
         Ok(is_more)
     }
 
-    fn take_line(&mut self, line: &[u8], parsed: Parsed) -> Result<(), StoreError> {
+    fn take_line(&mut self, line: &[u8], parsed: &Parsed) -> Result<(), StoreError> {
         let span = self.offset..self.offset + line.len() as u64;
         (self.offset, self.number) = (span.end, self.number + 1);
         if line.len() as u64 >= MAX_LINE {
@@ -122,7 +122,7 @@ impl Reader {
             return Ok(());
         }
         let is_good = match parsed {
-            Some((seq, content)) if seq == self.history.next_seq() => {
+            Some((seq, content)) if *seq == self.history.next_seq() => {
                 self.take(content);
                 true
             }
@@ -142,7 +142,7 @@ impl Reader {
         match serde_json::from_slice::<Line>(&bytes[padding..]) {
             Ok(line) if line.seq == expected => match self.parser.content(&line) {
                 Some(Ok(content)) => {
-                    self.take(content);
+                    self.take(&content);
                     return Ok(true);
                 }
                 Some(Err(error)) => self.stop(format!("event {expected} is malformed: {error}")),
@@ -167,10 +167,10 @@ impl Reader {
         Ok(false)
     }
 
-    fn take(&mut self, content: Content) {
+    fn take(&mut self, content: &Content) {
         match content {
-            Content::Entries(entries) => self.decoded.extend(entries),
-            Content::Chunks { count, time } => self.history.skip_chunks(count, time),
+            Content::Entries(entries) => self.decoded.extend(entries.iter().cloned()),
+            Content::Chunks { count, time } => self.history.skip_chunks(*count, *time),
         }
     }
 
