@@ -1,6 +1,8 @@
-//! What MCP servers, scripts and hooks add.
+//! What MCP servers, scripts, hooks, the web and language servers add.
 
-use dsh_support::{Reply, json};
+use std::process::Command;
+
+use dsh_support::{Model, Reply, json};
 
 use crate::{
     desk,
@@ -69,11 +71,70 @@ pub fn hooks() {
         let hooks = Vec::from_iter((0..count).map(hook));
         let file = json!({ "hooks": { "PreToolUse": [{ "hooks": hooks }] } });
         desk.put(desk.dsh_home.join("hooks.json"), file.to_string());
-        across(&format!("A shell step behind {count} hooks"), "", |via| {
+        across(&format!("A shell step, with hooks: {count}"), "", |via| {
             [User::new(&desk, via)
                 .play(shell_steps("echo", 21))
                 .gave("20")
                 .step()]
         });
+    }
+}
+
+pub fn web() {
+    let (desk, site) = (desk(), Model::start());
+    let host = site.url().replace("http://", "");
+    desk.config(&format!(
+        "- id: tool-web\n  config: {{ allowHosts: ['{host}'] }}"
+    ));
+    let section = format!(
+        "{:<100}",
+        "<h2>Rows</h2><p>The <a href='/sum'>total</a> of <code>rows</code>, in 合计.</p>"
+    );
+    for kilobytes in [100, 1000] {
+        let fetch = |n| {
+            let page = Reply::raw(section.repeat(kilobytes * 10));
+            site.page(&format!("/{n}"), page.header("content-type", "text/html"));
+            Reply::call("web_fetch", json!({ "url": format!("{}/{n}", site.url()) }))
+        };
+        across(
+            &format!("`web_fetch` a page of {kilobytes} KB"),
+            "",
+            |via| {
+                let trace = User::new(&desk, via)
+                    .play((0..5).map(fetch))
+                    .gave("## Rows");
+                [trace.step(), trace.memory]
+            },
+        );
+    }
+}
+
+pub fn lsp() {
+    if Command::new("clangd").arg("--version").output().is_err() {
+        return;
+    }
+    let desk = desk();
+    let clangd = json!({ "command": "clangd", "extensionToLanguage": { ".c": "c" } });
+    desk.config(&format!(
+        "- id: lsp\n  config: {{ servers: {{ c: {clangd} }} }}"
+    ));
+    for count in [1000, 10_000] {
+        let functions = (0..count).map(|n| format!("int get{n}(void) {{ return {n}; }}\n"));
+        desk.put("a.c", String::from_iter(functions));
+        let hover = |line| {
+            let at =
+                json!({ "operation": "hover", "file_path": "a.c", "line": line, "character": 5 });
+            Reply::call("lsp", at)
+        };
+        across(
+            &format!("A hover in {count} lines of C, with clangd"),
+            "",
+            |via| {
+                [User::new(&desk, via)
+                    .play((1..=21).map(hover))
+                    .gave("get20")
+                    .step()]
+            },
+        );
     }
 }

@@ -27,7 +27,7 @@ pub fn search() {
             );
             desk.put(path, LINE.repeat(40) + mark);
         }
-        // A project's first snapshot would run beside the searches; `undo` times it.
+        // A first snapshot would run beside all the searches, and a later one runs beside a few.
         desk.run(&["-p", "/diff"]).ok();
         for (tool, pattern, flags) in [
             ("grep", r"needle_\d+", ["--line-number", "-e"]),
@@ -40,7 +40,7 @@ pub fn search() {
             let call = |n| Reply::call(tool, json!({"pattern": pattern, "path": "./".repeat(n)}));
             across(&format!("`{tool}` in {count} files"), &beside, |via| {
                 [User::new(&desk, via)
-                    .play((1..=9).map(call))
+                    .play((1..=21).map(call))
                     .gave("crate9/")
                     .step()]
             });

@@ -28,6 +28,8 @@ const GROUPS: &[(&str, fn())] = &[
     ("mcp", extensions::mcp),
     ("scripts", extensions::scripts),
     ("hooks", extensions::hooks),
+    ("web", extensions::web),
+    ("lsp", extensions::lsp),
     ("session-list", sessions::list),
     ("terminal", terminal::run),
 ];

@@ -228,7 +228,7 @@ fn output<T>(mut text: String, found: &Found<T>) -> Output {
     if found.unreadable > 0 {
         _ = write!(
             text,
-            "\n\n({} files or folders could not be read.)",
+            "\n\n(Files or folders that could not be read: {}.)",
             found.unreadable
         );
     }
