@@ -357,3 +357,40 @@ fn a_closed_session_resumes_in_silence_and_loads_with_its_plan() {
     );
     assert!(agent.contains("# The plan"), "{agent}");
 }
+
+#[test]
+fn each_call_is_titled_by_what_it_is_about() {
+    let desk = desk();
+    desk.config("- { id: tool-terminal, disabled: false }");
+    let refuse = json!({ "PreToolUse": [{ "hooks": [{ "command": "exit 2" }] }] });
+    desk.put(desk.dsh_home.join("hooks.json"), refuse.to_string());
+    let mut editor = Editor::start_with(&desk, &["--preset", "cordis"]);
+    let session = editor.new_session(&desk);
+    let calls = [
+        ("skill", json!({ "name": "deploy" })),
+        ("create_goal", json!({ "objective": "Ship it" })),
+        ("ralph", json!({ "objective": "Tidy up" })),
+        ("read_image", json!({ "file_path": "a.png" })),
+        ("job_output", json!({ "job_id": "job-1" })),
+        ("job_kill", json!({ "job_id": "job-1", "reason": "stuck" })),
+        (
+            "terminal_send",
+            json!({ "sessionId": "pty-1", "text": "make" }),
+        ),
+        ("web_fetch", json!({ "url": "https://a.invalid" })),
+        ("web_search", json!({ "queries": ["one", "two"] })),
+        (
+            "cordis_inspect_query",
+            json!({ "provider": "a", "method": "b" }),
+        ),
+        ("cordis_stop", json!({ "pluginId": "mine" })),
+        ("cordis_undefine", json!({ "pluginId": "mine" })),
+    ];
+    desk.model
+        .reply(calls.map(|(name, arguments)| Reply::call(name, arguments)));
+    editor.prompt(&session, "Go.");
+    let line = |call: &Value| format!("{} {}\n", call["kind"], call["title"]);
+    insta::assert_snapshot!(String::from_iter(
+        editor.seen("tool_call").into_iter().map(line)
+    ));
+}

@@ -113,3 +113,14 @@ fn what_cannot_be_replayed_is_refused() {
     .exits(2)
     .warns("your home folder");
 }
+
+#[test]
+fn a_log_with_no_task_is_not_replayed() {
+    let desk = crate::desk();
+    desk.play([]);
+    let log = desk.read(desk.log_path());
+    desk.put("header.jsonl", log.lines().next().unwrap());
+    desk.run(&["replay", "header.jsonl"])
+        .exits(2)
+        .warns("header.jsonl");
+}

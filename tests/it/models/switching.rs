@@ -83,6 +83,8 @@ fn a_sessions_choice_outlasts_the_run_and_a_flag_does_not() {
     assert_eq!(route(&[]), "deepseek-flash high");
     desk.run(&["-c", "-p", "/model deepseek-v4-pro"]).ok();
     desk.run(&["-c", "-p", "/effort MAX"]).ok();
+    let levels = desk.run(&["-c", "-p", "/effort"]).ok().out;
+    assert!(levels.contains("off") && levels.contains("max"), "{levels}");
     assert_eq!(
         route(&["-c", "--model", "deepseek-v4-flash"]),
         "deepseek-v4-flash high"

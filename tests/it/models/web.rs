@@ -89,3 +89,18 @@ fn the_tools_are_offered_only_when_they_can_work() {
     desk.env.remove("DEEPSEEK_API_KEY");
     assert_eq!(offered(&desk, &["--model", MESSAGES]), "web_fetch");
 }
+
+#[test]
+fn a_site_that_answers_nonsense_is_a_failed_fetch() {
+    let (desk, site) = (desk(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let host = site.local_addr().unwrap();
+    std::thread::spawn(move || std::io::Write::write_all(&mut site.accept()?.0, b"SSH-2.0\r\n"));
+    desk.config(&format!(
+        "- id: tool-web\n  config: {{ allowHosts: ['{host}'] }}"
+    ));
+    let results = desk.play([fetch(format!("http://{host}"))]);
+    assert!(
+        results[0].starts_with("Error: the fetch failed: "),
+        "{results:?}"
+    );
+}
