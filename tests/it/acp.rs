@@ -1,5 +1,10 @@
 //! `dsh acp`, driven as an editor drives it.
 
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
 use dsh_support::{Delivery, Editor, Gate, Reply, Value, json, until};
 
 use crate::desk;
@@ -393,4 +398,49 @@ fn each_call_is_titled_by_what_it_is_about() {
     insta::assert_snapshot!(String::from_iter(
         editor.seen("tool_call").into_iter().map(line)
     ));
+}
+
+#[test]
+fn an_editor_that_leaves_without_reading_ends_the_work() {
+    let desk = desk();
+    let long = String::from_iter((0..50_000).map(|n| format!("{n} ")));
+    let sleep = json!({ "command": "touch began; sleep 600", "description": "Wait" });
+    desk.model
+        .reply([Reply::text(long).and_call("bash", sleep)]);
+    let (output, unread) = std::io::pipe().unwrap();
+    let mut command = desk.command(&["acp"]);
+    let mut dsh = command
+        .stdin(Stdio::piped())
+        .stdout(unread)
+        .spawn()
+        .unwrap();
+    let (mut input, mut lines) = (dsh.stdin.take().unwrap(), BufReader::new(output).lines());
+    let mut ask = |id: u8, method: &str, params: Value| {
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+        writeln!(input, "{request}").unwrap();
+    };
+    ask(1, "initialize", json!({ "protocolVersion": 1 }));
+    ask(
+        2,
+        "session/new",
+        json!({ "cwd": desk.work, "mcpServers": [] }),
+    );
+    let id = |line: std::io::Result<String>| {
+        line.ok()?
+            .parse::<Value>()
+            .ok()?
+            .pointer("/result/sessionId")
+            .cloned()
+    };
+    let prompt = json!([{ "type": "text", "text": "Go." }]);
+    ask(
+        3,
+        "session/prompt",
+        json!({ "sessionId": lines.find_map(id), "prompt": prompt }),
+    );
+    until("the command", || desk.work.join("began").exists());
+    drop(input);
+    until("dsh to end", || dsh.try_wait().unwrap().is_some());
+    assert!(dsh.wait().unwrap().success());
+    assert_eq!(desk.model.requests().len(), 1);
 }

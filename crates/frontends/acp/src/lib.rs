@@ -12,6 +12,7 @@ mod update;
 use std::{
     io::{self, Write},
     sync::Arc,
+    time::Duration,
 };
 
 use agent_client_protocol::{
@@ -35,6 +36,8 @@ use crate::server::Server;
 
 const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const QUEUED_MESSAGES: usize = 64;
+/// How long they may take to leave once the connection has ended.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 type Client = ConnectionTo<acp::Client>;
 
@@ -91,7 +94,11 @@ impl Frontend for Acp {
                 incoming(),
             ));
         let served = stop.run_until_cancelled(serving).await;
-        writing.await??;
+        // An editor that has stopped reading must neither keep the agents at work nor dsh alive.
+        self.0.cancel_all();
+        if let Ok(written) = tokio::time::timeout(LAST_WORDS, writing).await {
+            written??;
+        }
         served.transpose()?;
         Ok(Exit::DONE)
     }

@@ -87,6 +87,11 @@ impl Server {
         }
     }
 
+    pub fn cancel_all(&self) {
+        let conversations = Vec::from_iter(self.conversations.lock().values().cloned());
+        conversations.iter().for_each(|it| it.cancel());
+    }
+
     /// Notices belong to no session, so all get them. Standard error is the editor's log.
     pub fn notice(&self, notice: &Notice) {
         _ = writeln!(io::stderr(), "dsh: {}", dsh_text::clean(&notice.text));
