@@ -151,6 +151,8 @@ fn a_nested_clone_can_be_used_and_deleted_but_not_made_to_run_anything() {
         assert!(!stage.has("deps/lib/.git/hooks/pre-push"));
         assert_eq!(stage.desk.read("deps/lib/.git/config"), config);
         stage.sh("echo mine > deps/lib/.git/hooks/pre-push");
+        stage.confined("rm deps/lib/.git/hooks/pre-push").exits(1);
+        assert!(stage.has("deps/lib/.git/hooks/pre-push"));
         stage.confined("rm -rf deps; git init -q deps/lib").ok();
         stage.confined("rm -rf deps").ok();
         assert!(!stage.has("deps"));

@@ -5,6 +5,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
+use std::time::SystemTime;
 
 use dsh_world::{Access, Breach, Guard, Guarded, Right, git};
 use parking_lot::Mutex;
@@ -106,6 +107,12 @@ struct Baseline {
     known: BTreeSet<PathBuf>,
     /// Those of them that some sandbox does not lock, with all that they held.
     unlocked: Vec<(Guarded, Contents)>,
+    /// When each git folder that may be removed was made. Its inode may be used again at once.
+    births: HashMap<PathBuf, Option<SystemTime>>,
+}
+
+fn birth(folder: &Path) -> Option<SystemTime> {
+    folder.symlink_metadata().and_then(|it| it.created()).ok()
 }
 
 impl Baseline {
@@ -123,7 +130,11 @@ impl Baseline {
                 unlocked.push((guarded.clone(), contents(path)));
             }
         }
+        let removable = unlocked
+            .iter()
+            .filter_map(|(it, _)| it.removable_with.as_ref());
         Self {
+            births: removable.map(|it| (it.clone(), birth(it))).collect(),
             sandboxes,
             access,
             known,
@@ -143,13 +154,15 @@ impl Baseline {
             removable_with,
         } = guarded;
         // A clone may be deleted, and one that is made in its place lacks the old hooks and config.
-        let has_only_lost = || {
+        let is_remade = |folder: &PathBuf| {
             let is_old = |(path, entry)| held.get(path) == Some(entry);
-            matches!(guard, Guard::GitConfig | Guard::GitHooks) && contents(path).iter().all(is_old)
+            matches!(guard, Guard::GitConfig | Guard::GitHooks)
+                && self.births.get(folder) != Some(&birth(folder))
+                && contents(path).iter().all(is_old)
         };
         if removable_with
             .as_ref()
-            .is_some_and(|it| !exists(it) || has_only_lost())
+            .is_some_and(|it| !exists(it) || is_remade(it))
         {
             return true;
         }
