@@ -54,3 +54,9 @@ fn a_misnamed_config_lapsed_trust_and_the_terminal_are_reported() {
         .shows(".mcp.json changed since you trusted")
         .shows("fix: export LC_ALL=C.UTF-8");
 }
+
+#[test]
+fn an_unknown_preset_is_a_fault() {
+    let report = desk().run(&["doctor", "--preset", "nope"]).exits(1).out;
+    assert!(report.contains("FAIL preset"), "{report}");
+}

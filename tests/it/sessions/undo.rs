@@ -72,7 +72,7 @@ fn rewind_takes_back_only_the_paths_of_the_undone_turns() {
     let told = say(&desk, "/rewind 2").ok().out;
     assert_eq!(
         told,
-        "Went back to before turn 2. /redo returns.\nRestored: a, b\n"
+        "Went back to before turn 2. /redo returns.\nRestored: a\nRemoved: b\n"
     );
     assert_eq!(desk.sh("ls; cat a"), "a\nmine\n1\n");
     let said = heard(&desk);
@@ -162,7 +162,7 @@ fn taking_back_only_files_stops_a_goal_too() {
     let window = desk.window((100, 30), &["/goal x"]);
     window.shows("1 file +0 -0").submit("/undo files");
     window
-        .shows("Restored: a")
+        .shows("Removed: a")
         .shows("The goal waits for /goal resume.");
 }
 
@@ -183,7 +183,7 @@ fn a_file_that_was_edited_since_is_replaced_only_on_request_and_can_come_back() 
     window.shows("DONE").submit("/undo");
     window.shows("enter answers").press("\r");
     window
-        .shows("Restored: b")
+        .shows("Removed: b\nKept")
         .shows("Kept, because they were edited elsewhere: a");
     assert_eq!(desk.sh("ls; cat a"), "a\nthe user's");
 }
@@ -341,7 +341,7 @@ fn what_an_undo_replaced_before_it_was_killed_can_be_recovered() {
         .shows("Edited elsewhere: a, later.")
         .shows("enter answers")
         .press("\x1b[B\r");
-    window.shows("Restored: a, later");
+    window.shows("Restored: a").shows("Removed: later");
     assert_eq!(desk.read("a"), "the user's");
 }
 
@@ -403,7 +403,7 @@ fn a_goal_round_can_be_taken_back_and_its_spend_stays() {
     let before = spent();
     assert_eq!(
         desk.run(&["-c", "-p", "/rewind round 2"]).out,
-        "Went back to before turn 2. /redo returns.\nRestored: two\n"
+        "Went back to before turn 2. /redo returns.\nRemoved: two\n"
     );
     assert_eq!(
         (desk.sh("ls"), spent(), desk.model.requests().len()),
@@ -459,7 +459,7 @@ fn f24_a_huge_file_is_not_saved_and_undo_says_so() {
     work(&desk, "Go.", "truncate -s 1 huge; touch small");
     let told = say(&desk, "/undo").ok().out;
     assert!(
-        told.contains("Restored: small") && told.ends_with("git history: huge\n"),
+        told.contains("Removed: small") && told.ends_with("git history: huge\n"),
         "{told}"
     );
     assert_eq!(

@@ -6,8 +6,8 @@ use std::{
     path::Path,
 };
 
-use dsh_config::Layers;
-use dsh_frontend::Locale;
+use dsh_config::{Layers, Origin};
+use dsh_frontend::{Launch, Locale};
 use dsh_runtime::{Ctx, Host};
 use dsh_trust::{Status, Trust};
 use nix::unistd::{AccessFlags, access};
@@ -20,6 +20,7 @@ pub fn check(ctx: &Ctx, host: &Host) -> Vec<Finding> {
         ctx.get::<Layers>()
             .map(|layers| config(&layers, &host.home)),
     );
+    findings.extend(preset(ctx));
     findings.extend(ctx.get::<Trust>().map(|trust| project(&trust, &host.cwd)));
     findings.extend([git(host), terminal(host)]);
     findings
@@ -54,6 +55,13 @@ fn config(layers: &Layers, home: &Path) -> Finding {
             &labels
         },
     )
+}
+
+/// The fault of the preset that `--preset` names, if it has one.
+fn preset(ctx: &Ctx) -> Option<Finding> {
+    let (id, layers) = (ctx.get::<Launch>()?.preset.clone()?, ctx.get::<Layers>()?);
+    let fault = layers.shelf.load(&id, &Origin::of("--preset")).err()?;
+    Some(broken("preset", fault, "mend its file, or name another"))
 }
 
 fn project(trust: &Trust, cwd: &Path) -> Finding {

@@ -257,8 +257,8 @@ async fn hold(watcher: &Watcher, agent: &Arc<Agent>) -> Result<(Maintenance, Tim
 
 /// The model still sees its edits, so it has to hear that the files say otherwise.
 fn tell_model(agent: &Arc<Agent>, did: &str, report: &Reverted) -> Result {
-    if !report.restored.is_empty() {
-        let names = files::name(&report.restored);
+    let names = files::name(&report.changed());
+    if !names.is_empty() {
         let news = format!("The user {did} these files: {names}.");
         agent.inject(Message::context(Checkpoint::NAME, news))?;
     }

@@ -81,7 +81,7 @@ async fn attempt(
     // One that failed half way has no end, like one that was killed.
     if report.is_ok() || after == before {
         session.append(Replaced {
-            named: report.iter().map(|it| name(&it.restored)).collect(),
+            named: report.iter().map(|it| name(&it.changed())).collect(),
             after: after.clone(),
         })?;
     }
@@ -115,6 +115,7 @@ pub fn describe(report: &Reverted) -> String {
     let uncovered = "Left alone, because snapshots skip huge files, build folders and git history";
     let lists = [
         ("Restored", &report.restored),
+        ("Removed", &report.removed),
         ("Kept, because they were edited elsewhere", &report.edited),
         (uncovered, &report.uncovered),
         ("Could not be restored", &report.failed),

@@ -43,9 +43,20 @@ impl Snapshots {
     }
 
     /// Whether a look at what changed since then is quick enough, beside the time that has passed.
-    pub fn is_worth_a_look(&self, since: Instant) -> bool {
+    fn is_worth_a_look(&self, since: Instant) -> bool {
         let (time, cost) = (since.elapsed(), *self.last_look.lock());
         time >= BRIEF && cost <= BRIEF.max(time / THRIFT)
+    }
+
+    /// A new snapshot, unless it would slow the work down.
+    pub async fn retake(&self, agent: &Agent, since: Instant) -> Result<Option<SnapshotId>> {
+        if !self.is_worth_a_look(since) {
+            return Ok(None);
+        }
+        let began = Instant::now();
+        let snapshot = self.snapshot(agent).await;
+        *self.last_look.lock() = began.elapsed();
+        snapshot.map(Some)
     }
 
     /// The paths that changed since then. It gives none where a look would slow the work down.

@@ -253,14 +253,13 @@ impl Watcher {
             return log_edits(root, turn, paths);
         }
         // The turn has done nothing yet, so any edits are a part of what it starts from.
-        if self.snapshots.is_worth_a_look(lull.since) {
-            let now = self.snapshots.snapshot(root).await?;
-            let logged = |timeline: &Timeline| timeline.turn(turn)?.before.clone();
-            if root.session.read(logged).as_ref() != Some(&now) {
-                log_start(root, turn, now).await?;
+        let logged = |timeline: &Timeline| timeline.turn(turn)?.before.clone();
+        match self.snapshots.retake(root, lull.since).await? {
+            Some(now) if root.session.read(logged).as_ref() != Some(&now) => {
+                log_start(root, turn, now).await
             }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn end(&self, agent: Arc<Agent>) {

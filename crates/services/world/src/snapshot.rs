@@ -88,12 +88,21 @@ pub enum OnEdited {
 /// What a [`Revert`] did.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reverted {
-    /// The files and links that were put back or removed.
+    /// The files and links that were put back.
     pub restored: Vec<String>,
+    /// Those that were removed, because the work had made them.
+    pub removed: Vec<String>,
     /// The paths that were left because somebody else had changed them.
     pub edited: Vec<String>,
     /// The paths that changed, but that snapshots do not cover.
     pub uncovered: Vec<String>,
     /// The paths that could not be restored, each with the reason.
     pub failed: Vec<String>,
+}
+
+impl Reverted {
+    /// The files and links that were put back or removed.
+    pub fn changed(&self) -> Vec<String> {
+        [&self.restored[..], &self.removed].concat()
+    }
 }

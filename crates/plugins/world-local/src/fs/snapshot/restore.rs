@@ -33,9 +33,8 @@ pub fn revert(store: &Store, folder: &Path, revert: &Revert) -> io::Result<Rever
         let name = step.path.to_string_lossy();
         match outcome {
             Err(error) => report.failed.push(format!("{name}: {error}")),
-            Ok(()) if step.present.iter().chain(&step.wanted).any(Node::is_leaf) => {
-                report.restored.push(name.into());
-            }
+            Ok(()) if step.wanted.iter().any(Node::is_leaf) => report.restored.push(name.into()),
+            Ok(()) if step.present.iter().any(Node::is_leaf) => report.removed.push(name.into()),
             Ok(()) => {}
         }
     }

@@ -133,7 +133,7 @@ fn what_was_not_saved_is_named_and_left_alone() {
     );
     let report = bench.revert(&before, &after, OnEdited::Stop);
     assert_eq!(report.uncovered, ["cache", "data", "dist", "grows", "huge"]);
-    assert_eq!(report.restored, ["build/a", "local/a"]);
+    assert_eq!(report.removed, ["build/a", "local/a"]);
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn ignore_files_count_only_up_to_a_size_that_they_share() {
     let after = bench.after("mkdir inner/{out,dist}; touch inner/{out,dist}/a");
     let report = bench.revert(&before, &after, OnEdited::Stop);
     assert_eq!(report.uncovered, ["inner/out"]);
-    assert_eq!(report.restored, ["inner/dist/a"]);
+    assert_eq!(report.removed, ["inner/dist/a"]);
 }
 
 #[test]
