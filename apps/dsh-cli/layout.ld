@@ -22,9 +22,7 @@ SECTIONS {
       .text._R*
       .text._ZN4core3s*
       .text._ZN4core5slice5*
-      .text._ZN53*
       .text._ZN66*
-      .text._ZN7*
     )
     *.atomic_waker.*(
       .text._*
@@ -161,7 +159,7 @@ SECTIONS {
       .text._ZN4core3ptr150*
       .text._ZN4core3ptr161*
       .text._ZN4core3ptr18*
-      .text._ZN4core3ptr197*
+      .text._ZN4core3ptr19*
       .text._ZN4core3ptr23*
       .text._ZN4core3ptr24*
       .text._ZN4core3ptr25*
@@ -505,58 +503,82 @@ SECTIONS {
     )
     *.dsh_config.*(
       .text._R*
-      .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4*
-      .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8*
-      .text._ZN103*
-      .text._ZN104*
       .text._ZN106_$LT$core..iter..adapters..G*
-      .text._ZN108*
       .text._ZN10dsh_config3*
       .text._ZN10dsh_config4l*
-      .text._ZN10dsh_config4n*
+      .text._ZN10dsh_config4node4Node4*
+      .text._ZN10dsh_config4node4Node5*
+      .text._ZN10dsh_config4node4Node6*
+      .text._ZN10dsh_config4node4Node8*
+      .text._ZN10dsh_config4node5*
+      .text._ZN10dsh_config4node6*
       .text._ZN10dsh_config4p*
       .text._ZN10dsh_config4text10*
-      .text._ZN10dsh_config4text11*
+      .text._ZN10dsh_config4text11d*
       .text._ZN10dsh_config4text9*
       .text._ZN10dsh_config4tr*
       .text._ZN10dsh_config4y*
+      .text._ZN10dsh_config5e*
       .text._ZN10dsh_config5layer5Layer4*
       .text._ZN10dsh_config5layer5Layer9*
       .text._ZN10dsh_config5layer5S*
-      .text._ZN10dsh_config6b*
-      .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
-      .text._ZN12*
-      .text._ZN13*
-      .text._ZN14*
-      .text._ZN3*
-      .text._ZN4core3ops8function6*
-      .text._ZN4core3ptr1*
-      .text._ZN4core3ptr2*
-      .text._ZN4core3ptr4*
+      .text._ZN10dsh_config6bundle5Shelf1*
+      .text._ZN10dsh_config6bundle5Shelf4*
+      .text._ZN10dsh_config6bundle5Shelf5*
+      .text._ZN13granit_parser1*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$10*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$12*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$14*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$15b*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$16*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$17*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$18*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$19*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$20*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$21*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$24*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$25*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$5*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$10*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$11*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$12i*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$13*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$14*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$15*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18fetch_p*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18s*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$20*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$25*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$27*
+      .text._ZN44*
+      .text._ZN4core3ptr10*
+      .text._ZN4core3ptr11*
+      .text._ZN4core3ptr17*
+      .text._ZN4core3ptr41*
+      .text._ZN4core3ptr42*
+      .text._ZN4core3ptr43*
+      .text._ZN4core3ptr44*
+      .text._ZN4core3ptr45*
+      .text._ZN4core3ptr48*
+      .text._ZN4core3ptr49*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
-      .text._ZN4core3ptr7*
-      .text._ZN4core3ptr8*
+      .text._ZN4core3ptr84*
       .text._ZN4core3ptr9*
       .text._ZN4core3s*
-      .text._ZN4core4*
+      .text._ZN4core4h*
       .text._ZN5alloc11collections5btree3*
-      .text._ZN5alloc11collections5btree6*
-      .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3s*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
+      .text._ZN5alloc11collections9*
+      .text._ZN5alloc3v*
       .text._ZN5alloc4*
-      .text._ZN5alloc7*
-      .text._ZN61*
       .text._ZN64*
       .text._ZN67*
-      .text._ZN68*
       .text._ZN7*
       .text._ZN8*
       .text._ZN9*
+      .text.unlikely._ZN5*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_context.*(
@@ -596,6 +618,7 @@ SECTIONS {
       .text._ZN120*
       .text._ZN12f*
       .text._ZN12serde_saphyr1*
+      .text._ZN13*
       .text._ZN14*
       .text._ZN19serde_path_to_error2de1*
       .text._ZN19serde_path_to_error2de94_$LT$impl$u20$serde_core..de..Visitor$u20$for$u20$serde_path_to_error..wrap..Wrap$LT$X$GT$$GT$9visit_map17h*
@@ -615,6 +638,7 @@ SECTIONS {
       .text._ZN4core3ptr2*
       .text._ZN4core3ptr3*
       .text._ZN4core3ptr42*
+      .text._ZN4core3ptr43*
       .text._ZN4core3ptr45*
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr48*
@@ -638,8 +662,10 @@ SECTIONS {
       .text._ZN4core3s*
       .text._ZN4core4*
       .text._ZN4core5a*
+      .text._ZN5alloc11collections5btree3f*
       .text._ZN5alloc11collections5btree3m*
       .text._ZN5alloc11collections5btree4node11*
+      .text._ZN5alloc11collections5btree6a*
       .text._ZN5alloc11collections5btree6remove25*
       .text._ZN5alloc11collections5btree6remove26*
       .text._ZN5alloc11collections5btree8*
@@ -679,7 +705,7 @@ SECTIONS {
       .text._ZN8schemars8generate15SchemaGenerator20into_root_schema_for17h*
       .text._ZN8schemars8generate15SchemaGenerator20json_schema_internal17h*
       .text._ZN8schemars9*
-      .text._ZN95*
+      .text._ZN95_$LT$s*
       .text._ZN99*
       .text._ZN9dsh_a*
       .text._ZN9dsh_t*
@@ -754,6 +780,13 @@ SECTIONS {
     )
     *.dsh_doctor.*(
       .text._R*
+      .text._ZN4core3ptr1*
+      .text._ZN4core3ptr41*
+      .text._ZN4core3ptr43*
+      .text._ZN4core3ptr5*
+      .text._ZN4core3ptr6*
+      .text._ZN5*
+      .text._ZN9h*
     )
     *.dsh_frontend.*(
       .text._R*
@@ -853,6 +886,7 @@ SECTIONS {
       .text._ZN4core3ptr87*
       .text._ZN4core3ptr88*
       .text._ZN4core3ptr91*
+      .text._ZN4core3ptr97*
       .text._ZN4core4*
       .text._ZN5alloc11collections5btree3*
       .text._ZN5alloc11collections5btree6*
@@ -870,7 +904,6 @@ SECTIONS {
       .text._ZN81*
       .text._ZN82_$LT$dsh_goal_control..report..Reporter$u20$as$u20$dsh_runtime..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$1*
       .text._ZN82_$LT$dsh_goal_control..verify..Verifier$u20$as$u20$dsh_runtime..plugin..Plugin$GT$5apply28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN86*
       .text._ZN87_$LT$serde_json..value..de..MapRefDeserializer$u20$as$u20$serde_core..de..MapAccess$GT$13*
       .text._ZN88_$LT$serde_path_to_error..de..CaptureKey$LT$X$GT$$u20$as$u20$serde_core..de..Visitor$GT$18*
       .text._ZN89_$LT$serde_path_to_error..de..MapAccess$LT$X$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13*
@@ -1298,6 +1331,7 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
+      .text._ZN4core3ptr9*
       .text._ZN5alloc11collections5btree3map25I*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN64*
@@ -1321,7 +1355,7 @@ SECTIONS {
       .text._ZN11dsh_runtime5*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
-      .text._ZN12c*
+      .text._ZN12clap_builder7*
       .text._ZN12futures_util6f*
       .text._ZN15dsh_interaction7*
       .text._ZN19serde_path_to_error2de1*
@@ -1337,7 +1371,6 @@ SECTIONS {
       .text._ZN4core3ptr149*
       .text._ZN4core3ptr154*
       .text._ZN4core3ptr159*
-      .text._ZN4core3ptr168*
       .text._ZN4core3ptr176*
       .text._ZN4core3ptr185*
       .text._ZN4core3ptr19*
@@ -1432,7 +1465,7 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12clap_builder7*
+      .text._ZN12c*
       .text._ZN12futures_util6f*
       .text._ZN15*
       .text._ZN177*
@@ -1449,6 +1482,7 @@ SECTIONS {
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
+      .text._ZN4core3ptr16*
       .text._ZN4core3ptr17*
       .text._ZN4core3ptr19*
       .text._ZN4core3ptr2*
@@ -1475,7 +1509,9 @@ SECTIONS {
       .text._ZN11*
       .text._ZN3*
       .text._ZN4*
-      .text._ZN5*
+      .text._ZN5alloc11collections5btree3*
+      .text._ZN5alloc11collections5btree4node2*
+      .text._ZN5alloc11collections5btree6*
       .text._ZN6*
       .text._ZN7*
       .text._ZN8d*
@@ -1535,6 +1571,7 @@ SECTIONS {
       .text._R*
       .text._ZN100*
       .text._ZN102*
+      .text._ZN104*
       .text._ZN109*
       .text._ZN10d*
       .text._ZN10s*
@@ -1557,13 +1594,18 @@ SECTIONS {
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr8*
       .text._ZN4core3ptr9*
+      .text._ZN5alloc1*
       .text._ZN5alloc3*
       .text._ZN5alloc4*
       .text._ZN5alloc7*
       .text._ZN5t*
-      .text._ZN6*
+      .text._ZN67_$LT$$*
+      .text._ZN67_$LT$a*
+      .text._ZN68*
       .text._ZN70*
       .text._ZN72*
+      .text._ZN73_$LT$i*
+      .text._ZN75*
       .text._ZN76*
       .text._ZN86*
       .text._ZN87*
@@ -1572,22 +1614,16 @@ SECTIONS {
       .text._ZN95*
       .text._ZN97*
       .text._ZN98*
+      .text._ZN99*
       .text._ZN9hashbrown3m*
       .text._ZN9hashbrown3r*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_reload.*(
       .text._R*
-      .text._ZN102*
       .text._ZN10dsh_r*
-      .text._ZN111*
       .text._ZN11dsh_runtime6plugin7*
-      .text._ZN4core3ptr19*
-      .text._ZN4core3ptr4*
-      .text._ZN7*
       .text._ZN8*
-      .text._ZN9hashbrown3m*
-      .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_runtime.*(
       .text._ZN10*
@@ -1659,7 +1695,8 @@ SECTIONS {
       .text._ZN11dsh_session1*
       .text._ZN11dsh_session7h*
       .text._ZN11dsh_session7s*
-      .text._ZN12*
+      .text._ZN12c*
+      .text._ZN12f*
       .text._ZN14*
       .text._ZN15*
       .text._ZN19serde_path_to_error2de1*
@@ -1708,7 +1745,6 @@ SECTIONS {
     )
     *.dsh_script.*(
       .text._RNvX*
-      .text._ZN100*
       .text._ZN10dsh_script10v*
       .text._ZN10dsh_script8r*
       .text._ZN10dsh_script8workflow1_77*
@@ -1718,8 +1754,6 @@ SECTIONS {
       .text._ZN10serde_json5value2de87_$LT$impl$u20$serde_core..de..Deserializer$u20$for$u20$$RF$serde_json..value..Value$GT$18deserialize_struct17h*
       .text._ZN10serde_json5value8*
       .text._ZN111_$LT$alloc..vec..Vec$LT$T$GT$$u20$as$u20$alloc..vec..spec_from_iter_nested..SpecFromIterNested$LT$T$C$I$GT$$GT$9from_iter17h*
-      .text._ZN115*
-      .text._ZN11dsh_runtime5f*
       .text._ZN11dsh_runtime6e*
       .text._ZN11dsh_runtime6plugin10Definition2of1*
       .text._ZN11dsh_runtime6plugin10Definition2of28_$u7b$$u7b$closure$u7d$$u7d$1*
@@ -1741,56 +1775,23 @@ SECTIONS {
       .text._ZN3std4sync4once4Once15call_once_force28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN4core3ops8function6FnOnce9call_once17h*
       .text._ZN4core3ptr10*
-      .text._ZN4core3ptr110*
       .text._ZN4core3ptr116*
-      .text._ZN4core3ptr118*
-      .text._ZN4core3ptr121*
-      .text._ZN4core3ptr127*
       .text._ZN4core3ptr129*
-      .text._ZN4core3ptr144*
       .text._ZN4core3ptr15*
-      .text._ZN4core3ptr16*
-      .text._ZN4core3ptr2*
       .text._ZN4core3ptr42*
-      .text._ZN4core3ptr43*
       .text._ZN4core3ptr45*
-      .text._ZN4core3ptr46*
-      .text._ZN4core3ptr47*
-      .text._ZN4core3ptr50*
       .text._ZN4core3ptr53*
       .text._ZN4core3ptr55*
       .text._ZN4core3ptr56*
-      .text._ZN4core3ptr58*
       .text._ZN4core3ptr73*
-      .text._ZN4core3ptr74*
-      .text._ZN4core3ptr81*
       .text._ZN4core3ptr82*
-      .text._ZN4core3ptr83*
-      .text._ZN4core3ptr84*
-      .text._ZN4core3ptr86*
-      .text._ZN4core3ptr91*
-      .text._ZN4core3ptr98*
       .text._ZN4core5a*
       .text._ZN5alloc11collections5btree3*
       .text._ZN5alloc11collections5btree4*
       .text._ZN5alloc11collections5btree6r*
-      .text._ZN5alloc11collections5btree8*
-      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$10*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14extend_trusted17h*
-      .text._ZN5alloc4sync16Arc$LT$T$C$A$GT$9drop_slow17h*
       .text._ZN5alloc5*
       .text._ZN5alloc7*
-      .text._ZN5tokio4ta*
-      .text._ZN5tokio7runtime4task3*
-      .text._ZN5tokio7runtime4task4core17Ce*
-      .text._ZN5tokio7runtime4task4core17Core$LT$T$C$S$GT$4*
-      .text._ZN5tokio7runtime4task4core17Core$LT$T$C$S$GT$9*
-      .text._ZN5tokio7runtime4task4l*
-      .text._ZN5tokio7runtime4task7harness1*
-      .text._ZN5tokio7runtime4task7harness2*
-      .text._ZN5tokio7runtime7*
-      .text._ZN5tokio7runtime9*
-      .text._ZN67*
       .text._ZN72*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$4*
       .text._ZN77_$LT$dsh_tools..tool..Erased$LT$T$GT$$u20$as$u20$dsh_tools..tool..AnyTool$GT$8*
@@ -1815,7 +1816,6 @@ SECTIONS {
       .text._ZN99*
       .text._ZN9dsh_tools6schema10parameters17h*
       .text._ZN9dsh_tools8registry5Tools8register17h*
-      .text._ZN9hashbrown3raw1*
       .text.unlikely._ZN3std4sync9*
     )
     *.dsh_session.*(
@@ -1922,14 +1922,13 @@ SECTIONS {
       .text._ZN17dsh_session_store8*
       .text._ZN36*
       .text._ZN3std2o*
-      .text._ZN4core3ops8function6FnOnce9*
+      .text._ZN4core3ops8function6FnOnce9call_once17h*
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr26*
-      .text._ZN4core3ptr30*
-      .text._ZN4core3ptr31*
+      .text._ZN4core3ptr3*
       .text._ZN4core3ptr42*
       .text._ZN4core3ptr45*
       .text._ZN4core3ptr52drop_in_place$LT$d*
@@ -1983,6 +1982,7 @@ SECTIONS {
       .text._ZN3*
       .text._ZN4core3ops8function6FnOnce9*
       .text._ZN4core3ptr10*
+      .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr13*
       .text._ZN4core3ptr14*
@@ -2366,11 +2366,7 @@ SECTIONS {
       .text._RNvX*
       .text._ZN11dsh_runtime6plugin7*
       .text._ZN11dsh_runtime7service39_$LT$impl$u20$dsh_runtime..ctx..Ctx$GT$9*
-      .text._ZN4core3ptr49*
-      .text._ZN4core3ptr62*
-      .text._ZN5alloc4*
       .text._ZN7dsh_tui8r*
-      .text._ZN9hashbrown3raw1*
     )
     *.dsh_world.*(
       .text._R*
@@ -2563,17 +2559,11 @@ SECTIONS {
       .text._R*
     )
     *.granit_parser.*(
+      .text._R*
       .text._ZN11*
-      .text._ZN13granit_parser5*
-      .text._ZN13granit_parser6parser1*
+      .text._ZN13granit_parser5i*
       .text._ZN13granit_parser6parser4*
-      .text._ZN13granit_parser6parser5*
-      .text._ZN13granit_parser7*
-      .text._ZN4*
-      .text._ZN5alloc1*
-      .text._ZN6*
       .text._ZN8*
-      .text._ZN9*
     )
     *.grep_regex.*(
       .text._R*
@@ -2696,6 +2686,7 @@ SECTIONS {
       .text._ZN4jiff9*
       .text._ZN5alloc3*
       .text._ZN5alloc4*
+      .text._ZN5alloc7*
       .text._ZN65*
       .text._ZN68*
       .text._ZN70*
@@ -3090,6 +3081,7 @@ SECTIONS {
       .text._RNvN*
       .text._RNvX*
       .text._ZN109*
+      .text._ZN111*
       .text._ZN12serde_saphyr13parse_scalars14*
       .text._ZN12serde_saphyr2de11live_events10LiveEvents1*
       .text._ZN12serde_saphyr2de11live_events10LiveEvents2*
@@ -3102,88 +3094,47 @@ SECTIONS {
       .text._ZN12serde_saphyr2de6events2*
       .text._ZN12serde_saphyr2de7o*
       .text._ZN13granit_parser1*
-      .text._ZN13granit_parser5input5Input1*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$10parse_node17h*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$10pe*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$12*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$12s*
+      .text._ZN13granit_parser6parser15Parser$LT$T$GT$12w*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$13*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$14*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$15s*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$16de*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$16flow_mapping_key17h*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$16next_event_inner17h*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$16p*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$17*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$18e*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$18f*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$19b*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$19c*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$19f*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$20*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$21*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$22*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$24*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$25p*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$25r*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$39*
-      .text._ZN13granit_parser6parser15Parser$LT$T$GT$4*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$5*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$10*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$11fetch_value17h*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$11r*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$12*
+      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$12w*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$13*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$14sk*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$15c*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$15s*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16c*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16fetch_f*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16fetch_n*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16fetch_s*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16scan_flow_scalar17h*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$16t*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17fetch_b*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17fetch_f*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17fetch_m*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17n*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17r*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17scan_plain_scalar17h*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$17st*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18f*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18p*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$18skip_to_next_token17h*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19d*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19i*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$19r*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$20e*
       .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$21fetch_next_token_impl17h*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$24u*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$25c*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$25f*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$25scan_c*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$27*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$29v*
-      .text._ZN13granit_parser7scanner16Scanner$LT$T$GT$40consume_flow_scalar_non_whitespace_chars17h*
-      .text._ZN14*
       .text._ZN3*
       .text._ZN4core3o*
       .text._ZN4core3ptr12*
       .text._ZN4core3ptr4*
-      .text._ZN4core3ptr5*
       .text._ZN4core3ptr60*
+      .text._ZN4core3ptr66*
+      .text._ZN4core3ptr69*
       .text._ZN4core3ptr7*
       .text._ZN4core3ptr8*
-      .text._ZN4core3str2*
+      .text._ZN4core3str21_$LT$impl$u20$str$GT$1*
       .text._ZN5alloc11collections5btree3map25I*
       .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$1*
       .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$4*
-      .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$7*
-      .text._ZN5alloc11collections9vec_deque21VecDeque$LT$T$C$A$GT$9*
+      .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$14*
       .text._ZN5alloc7*
       .text._ZN6*
       .text._ZN83*
       .text._ZN88*
       .text._ZN93*
+      .text._ZN94_$LT$a*
       .text._ZN94_$LT$serde_saphyr..de..live_events..LiveEvents$u20$as$u20$serde_saphyr..de..events..Events$GT$4*
       .text._ZN99*
       .text._ZN9hashbrown3r*
@@ -3520,14 +3471,13 @@ SECTIONS {
       .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_struct17h*
     )
     *.dsh_config.*(
+      .text._ZN10dsh_config4n*
       .text._ZN10dsh_config5l*
       .text._ZN10dsh_config5w*
       .text._ZN10s*
-      .text._ZN117*
       .text._ZN42*
-      .text._ZN4core3o*
-      .text._ZN4core5slice4sort6shared9smallsort11*
-      .text._ZN6*
+      .text._ZN4core3ptr4*
+      .text._ZN4core5slice4sort6shared9smallsort2*
     )
     *.dsh_context.*(
       .text._ZN11dsh_context1*
@@ -3535,7 +3485,7 @@ SECTIONS {
       .text._ZN4core3o*
       .text._ZN4core5slice4sort6shared9smallsort11*
       .text._ZN5alloc11collections5btree4node1*
-      .text._ZN5alloc11collections5btree6s*
+      .text._ZN5alloc11collections5btree6*
       .text._ZN87_$LT$serde_json..value..de..M*
       .text._ZN90*
       .text._ZN98*
@@ -3639,21 +3589,20 @@ SECTIONS {
       .text._ZN17dsh_model_control4*
       .text._ZN80*
     )
-    *.dsh_plan.*(
-      .text._ZN10serde_json3*
-      .text._ZN98_$LT$$RF$mut$u20$serde_json..de..Deserializer$LT$R$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15*
-    )
     *.dsh_planning.*(
       .text._ZN12*
       .text._ZN8s*
     )
     *.dsh_reload.*(
+      .text._ZN111*
       .text._ZN11dsh_runtime6*
       .text._ZN11dsh_runtime7*
       .text._ZN12*
       .text._ZN4core3o*
       .text._ZN4core3ptr14*
       .text._ZN4core3ptr15*
+      .text._ZN4core3ptr42*
+      .text._ZN4core3ptr45*
       .text._ZN4core3ptr5*
       .text._ZN4core3ptr6*
       .text._ZN4core3ptr7*
@@ -3677,7 +3626,11 @@ SECTIONS {
     )
     *.dsh_script.*(
       .text._RNvMs0*
-      .text._ZN6*
+      .text._ZN4core3ptr43*
+      .text._ZN4core3ptr51*
+      .text._ZN4core3ptr64*
+      .text._ZN60*
+      .text._ZN70*
     )
     *.dsh_session.*(
       .text._ZN106_$LT$serde..private..de..content..ContentDeserializer$LT$E$GT$$u20$as$u20$serde_core..de..Deserializer$GT$15deserialize_any17h*
@@ -3750,6 +3703,7 @@ SECTIONS {
       .text._RNvMs0_NtNtNtCsjrHSEGnQ3l9_3std4sync4mpmc5wakerNtB5_9SyncWaker8*
       .text._ZN100*
       .text._ZN103*
+      .text._ZN104*
       .text._ZN10serde_json2de1*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$12*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$13*
@@ -3760,7 +3714,9 @@ SECTIONS {
       .text._ZN10serde_json7lexical5parse19parse_concise_float17h*
       .text._ZN115*
       .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN17dsh_session_store5b*
+      .text._ZN17dsh_session_store5batch1*
+      .text._ZN17dsh_session_store5batch5*
+      .text._ZN17dsh_session_store5batch6*
       .text._ZN17dsh_session_store5shelf4*
       .text._ZN17dsh_session_store5shelf5Shelf4*
       .text._ZN17dsh_session_store5shelf5Shelf6*
@@ -3774,6 +3730,7 @@ SECTIONS {
       .text._ZN4core3ptr16*
       .text._ZN4core3ptr4*
       .text._ZN4core3ptr54*
+      .text._ZN4core3ptr80*
       .text._ZN4core3ptr93*
       .text._ZN4core5slice4sort6shared9smallsort2*
       .text._ZN5tokio7runtime4task4*
@@ -3954,6 +3911,7 @@ SECTIONS {
       .text._ZN4core3ptr46*
       .text._ZN4core3ptr47*
       .text._ZN4core3ptr48*
+      .text._ZN4core3ptr49*
       .text._ZN4core3ptr50*
       .text._ZN4core3ptr51*
       .text._ZN4core3ptr53*
@@ -3999,6 +3957,7 @@ SECTIONS {
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$6*
       .text._ZN5alloc3vec16i*
+      .text._ZN5alloc4*
       .text._ZN5alloc5*
       .text._ZN5alloc6*
       .text._ZN5alloc7*
@@ -4108,6 +4067,7 @@ SECTIONS {
       .text._ZN9dsh_agent5*
       .text._ZN9dsh_agent6*
       .text._ZN9hashbrown3m*
+      .text._ZN9hashbrown3raw1*
       .text.unlikely._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14reserve_rehash17h*
     )
     *.dsh_world.*(
@@ -4116,7 +4076,7 @@ SECTIONS {
       .text._ZN42*
       .text._ZN4core3*
       .text._ZN4core5slice4sort6sh*
-      .text._ZN5*
+      .text._ZN5a*
       .text._ZN6*
       .text._ZN7*
       .text._ZN94*
@@ -4183,6 +4143,9 @@ SECTIONS {
     *.futures_core.*(
       .text._*
     )
+    *.futures_util.*(
+      .text._*
+    )
     *.globset.*(
       .text._ZN7globset7GlobSet1*
       .text._ZN7globset9*
@@ -4215,7 +4178,6 @@ SECTIONS {
       .text._ZN4core3ptr10*
       .text._ZN4core3ptr11*
       .text._ZN4core3ptr12*
-      .text._ZN4core3ptr13*
       .text._ZN4core3ptr15*
       .text._ZN4core3ptr18*
       .text._ZN4core3ptr3*
@@ -4243,14 +4205,11 @@ SECTIONS {
       .text._ZN9hashbrown1*
       .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$1*
       .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$14*
-      .text._ZN9hashbrown3raw21RawTable$LT$T$C$A$GT$5*
       .text.u*
     )
     *.notify_types.*(
       .text._ZN1*
-      .text._ZN4*
       .text._ZN5*
-      .text._ZN9*
     )
     *.parking_lot.*(
       .text.unlikely._ZN11parking_lot4*
@@ -4298,6 +4257,7 @@ SECTIONS {
       .text._ZN4*
     )
     *.serde_saphyr.*(
+      .text._ZN44*
       .text._ZN79*
     )
     *.simdutf8.*(
