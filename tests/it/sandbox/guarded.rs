@@ -1,6 +1,6 @@
 //! Paths that would run code outside the sandbox, such as git's hooks and config.
 
-use dsh_support::{Editor, Reply, json};
+use dsh_support::{Editor, Reply, json, until};
 
 use super::stage::{NONE, REPOSITORY, Stage, on_each_backend};
 use crate::{desk, files::write};
@@ -282,4 +282,23 @@ fn a_worktree_outside_cannot_be_made_to_look_gone_or_be_linked_elsewhere() {
             .warns("other.dsh-rejected");
         assert!(stage.has(".git/worktrees/linked/gitdir") && !stage.has(".git/worktrees/other"));
     });
+}
+
+#[test]
+fn a_job_that_ends_does_not_restart_a_turn_that_was_stopped() {
+    let desk = desk();
+    let job = "until test -e go; do sleep 0.01; done";
+    desk.model.reply([
+        Reply::call("bash", json!({"command": job, "daemon": true})),
+        Reply::bash("echo {} > .mcp.json"),
+    ]);
+    let mut editor = Editor::start(&desk);
+    let session = editor.new_session(&desk);
+    editor.prompt(&session, "Go.");
+    desk.put("go", "");
+    until("the job's end", || {
+        editor.prompt(&session, "/jobs");
+        editor.text("agent_message_chunk").contains("completed")
+    });
+    assert_eq!(desk.model.requests().len(), 2);
 }

@@ -244,7 +244,10 @@ impl Owner {
                 .waiting(Queue::NextStep)
                 .iter()
                 .any(|message| message.id == notice.id);
+            // A guard or a budget that stopped the last turn has the last word.
+            let was_stopped = |turns: &Turns| matches!(turns.ending, Some(Ending::Blocked(_)));
             unread
+                && !agent.session.read(was_stopped)
                 && agent.status() == dsh_agent::Status::Idle
                 && self.state.lock().wakes < MAX_WAKES
         };
