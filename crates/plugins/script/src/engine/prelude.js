@@ -17,9 +17,10 @@
     const check = (key, it) => {
       const type = typeof it;
       if (type === "string") return it.toWellFormed();
+      if (type === "boolean" || Number.isFinite(it)) return it;
       const lossy = [Map, Set, Promise, RegExp].find((kind) => it instanceof kind)?.name;
       const what = lossy ?? (["function", "symbol", "bigint"].includes(type) ? type : null);
-      if (what || (type === "number" && !Number.isFinite(it))) {
+      if (what || type === "number") {
         const place = key === "" || key === "Ok" ? "it is" : `\`${key}\` holds`;
         throw new TypeError(`${place} ${what ? `a ${what}` : it}`);
       }
